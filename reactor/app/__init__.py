@@ -1,0 +1,1 @@
+"""Configuration, the public handle, and reports over a state directory."""

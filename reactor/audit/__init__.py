@@ -1,0 +1,1 @@
+"""Checks a ledger with no key, model or network."""

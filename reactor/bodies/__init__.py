@@ -1,0 +1,1 @@
+"""Render bodies that run outside the engine's loop."""

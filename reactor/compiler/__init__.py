@@ -1,0 +1,1 @@
+"""Freezes contracts into a plan."""

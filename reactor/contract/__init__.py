@@ -1,0 +1,1 @@
+"""Reads `.prose.md` files."""

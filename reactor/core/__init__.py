@@ -1,0 +1,1 @@
+"""Value types, canonical JSON and errors."""

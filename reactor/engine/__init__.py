@@ -1,0 +1,1 @@
+"""The reconciler: the only code that commits."""

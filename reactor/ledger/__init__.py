@@ -1,0 +1,1 @@
+"""The signed, append-only log, in SQLite and as an export."""

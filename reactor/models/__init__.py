@@ -1,0 +1,1 @@
+"""Model calls: providers, cassettes and the embedded model."""
