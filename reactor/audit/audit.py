@@ -1,0 +1,114 @@
+"""`verify` and `replay` over a state directory or an export, with their verdict."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
+
+from reactor.audit.tables import check_tables
+from reactor.audit.verify import Verified, Verifier
+from reactor.core.errors import ReactorError, UsageError
+from reactor.core.jsonvalue import Object
+from reactor.core.records import FREE
+from reactor.ledger.database import FILE_NAME
+from reactor.ledger.export import Export, read_checkpoint
+from reactor.ledger.format import Archive, Mismatch
+from reactor.ledger.reader import Reader
+
+
+def audit(
+    target: Path,
+    *,
+    replay: bool,
+    trust: Sequence[str] = (),
+    checkpoint: Path | None = None,
+    progress: Callable[[int], None] = lambda entries: None,
+) -> Object:
+    verifier = Verifier([_public_key(key) for key in trust], read_checkpoint(checkpoint) if checkpoint else None)
+    target = _locate(target)
+    verdict: Object = {"ok": True, "ledger": str(target)}
+    with ExitStack() as stack:
+        archive: Archive
+        if target.is_file():
+            archive = Export(target)
+            entries = verifier.read(archive)
+        else:
+            archive = reader = stack.enter_context(stack.enter_context(closing(Reader(target))).snapshot())
+            entries = check_tables(reader, verifier.read(reader))
+        try:
+            if replay:
+                from reactor.audit.replay import Replay
+
+                again = Replay(archive)
+                again.run(_counted(entries, progress))
+                verdict["unsettled"] = sorted(str(unit) for unit in again.world.due())
+            else:
+                deque(_counted(entries, progress), maxlen=0)
+        except Mismatch as error:
+            verdict |= {"ok": False, "error": {"seq": error.seq, "node": error.node, "message": str(error)}}
+    return verdict | _summary(verifier, verdict.get("error"))
+
+
+def _locate(target: Path) -> Path:
+    if target.name == FILE_NAME:
+        return target.parent
+    if target.is_dir() and not (target / FILE_NAME).exists():
+        if (target / "receipts.json").exists():
+            raise ReactorError(f"{target} holds the TypeScript Reactor's state, which this Reactor cannot read.")
+        if len(exports := list(target.glob("*.jsonl"))) == 1:
+            return exports[0]
+    return target
+
+
+def _counted(entries: Iterable[Verified], progress: Callable[[int], None]) -> Iterator[Verified]:
+    for verified in entries:
+        if verified.entry.seq % 1000 == 0:
+            progress(verified.entry.seq)
+        yield verified
+
+
+def _public_key(given: str) -> str:
+    """A key in hex, or a file that holds one in hex or PEM."""
+    content = given
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", given):
+        try:
+            content = Path(given).read_text(encoding="utf-8-sig").strip()
+            if content.startswith("-----") and isinstance(
+                key := load_pem_public_key(content.encode()), Ed25519PublicKey
+            ):
+                content = key.public_bytes_raw().hex()
+        except (OSError, ValueError):
+            content = ""
+    if not re.fullmatch(r"[0-9a-fA-F]{64}", content):
+        raise UsageError(
+            f"--trust takes a public key as 64 hex digits, or a file that holds one; `{given}` is neither."
+        )
+    return content.lower()
+
+
+def _summary(verifier: Verifier, error: Object | None) -> Object:
+    blamed = error["node"].partition("[")[0] if error else None
+    nodes = [
+        {
+            "node": name,
+            "receipts": chain.receipts,
+            "ok": name != blamed,
+            "head": chain.head,
+            "errors": [error["message"]] if error and name == blamed else [],
+            "cost": {"fresh": chain.cost.fresh, "reused": chain.cost.reused},
+        }
+        for name, chain in sorted(verifier.chains.items())
+    ]
+    cost = sum((chain.cost for chain in verifier.chains.values()), FREE)
+    return {
+        "entries": verifier.seq,
+        "receipts": sum(chain.receipts for chain in verifier.chains.values()),
+        "head": verifier.head,
+        "signers": list(dict.fromkeys(verifier.signers)),
+        "nodes": nodes,
+        "cost": {"fresh": cost.fresh, "reused": cost.reused},
+    } | ({"empty": True} if error and not verifier.seq and error["seq"] is None else {})

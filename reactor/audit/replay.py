@@ -1,0 +1,133 @@
+"""Derives every fingerprint, check and skip decision again, from the stored evidence and plans.
+
+What a model or a Python function returned is taken from the ledger and put through the gate again.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import msgspec
+
+from reactor.audit.verify import Verified
+from reactor.core.errors import Rejected
+from reactor.core.jsonvalue import brief, decode, encode, fingerprint
+from reactor.core.records import Compiled, Delivery, Evidence, Patch, Receipt, Tick, Unit
+from reactor.core.truth import Truth
+from reactor.ledger.format import Archive, Mismatch, decode_delivery, decode_entry, decode_patch, decode_plan
+from reactor.rules.skip import Action
+from reactor.rules.world import Arrival, Step, World
+
+
+class _Differs(Exception):
+    pass
+
+
+class Replay:
+    def __init__(self, archive: Archive) -> None:
+        self._archive = archive
+        self.world = World(self._deliveries)
+        self._plan = ""
+        self._pins = self._find_pins()
+        self._pinned: dict[tuple[int, Unit], Step] = {}
+        self._reusable: dict[str, tuple[str, str]] = {}
+
+    def run(self, entries: Iterable[Verified]) -> None:
+        """Raises `Mismatch` at the first entry that does not follow from those before it."""
+        for entry, record in entries:
+            data = record.data or b"null"
+            try:
+                if isinstance(entry, Compiled):
+                    self._plan = entry.data
+                    self.world.adopt(decode_plan(data))
+                elif isinstance(entry, Evidence):
+                    self.world.inbox[entry.node].append(Arrival(entry.seq, record.hash, decode_delivery(data)))
+                elif isinstance(entry, Tick):
+                    self.world.epochs[entry.unit] = entry.seq
+                elif isinstance(entry, Receipt):
+                    self._receipt(entry, record.hash, data)
+            except (_Differs, Rejected, msgspec.DecodeError) as error:
+                raise Mismatch(str(error), entry.seq, str(entry.unit)) from None
+            for unit in self._pins.pop(entry.seq, ()):
+                if unit.node in self.world.nodes:
+                    self._pinned[entry.seq, unit] = self.world.step(unit)
+
+    def _receipt(self, receipt: Receipt, receipt_hash: str, data: bytes) -> None:
+        world, unit = self.world, receipt.unit
+        _expect("plan", receipt.plan, self._plan)
+        if unit.node not in world.nodes:
+            raise _Differs("the plan has no such node")
+        step = world.step(unit) if receipt.pinned == receipt.seq - 1 else self._pinned.pop((receipt.pinned, unit), None)
+        if step is None:
+            raise _Differs(f"it cannot have read its inputs at entry {receipt.pinned}")
+        _expect("contract fingerprint", receipt.contract, step.memo.contract)
+        _expect("input fingerprints", receipt.inputs, step.memo.inputs)
+        _expect("freshness epoch", receipt.epoch, step.memo.epoch)
+        status, patch = self._outcome(receipt, step, data)
+        _expect("decision", "retired" if receipt.retired else receipt.status, status)
+        _expect("evidence cursor", receipt.cursor, world.cursor(step, receipt.status))
+        moved: dict[str, list[str]] = {}
+        if patch is not None and encode(patch) != data:
+            raise _Differs(f"its truth is {brief(decode(data), 200)}, and replay derives {brief(patch, 200)}")
+        if patch is not None or receipt.retired:
+            moved, _ = world.publish(unit, patch)
+        _expect("fingerprints", receipt.fingerprints, world.inputs.published(unit))
+        _expect("moved facets", receipt.moved, moved)
+        self._check_reuse(receipt, receipt_hash, step)
+        world.follow(receipt, receipt_hash)
+
+    def _outcome(self, receipt: Receipt, step: Step, data: bytes) -> tuple[str, Patch | None]:
+        if step.action is not Action.RENDER:
+            return {Action.SKIP: "skipped", Action.RETIRE: "retired", Action.WAIT: "to wait"}[step.action], None
+        gate = self.world.gates[step.unit.node]
+        try:
+            if step.fault or gate.node.body.kind not in ("python", "model"):
+                patch = self.world.derive(step)
+                return "skipped" if patch is None else "rendered", patch
+            if receipt.status == "rendered":
+                output = Truth(None, {f: dict(items) for f, items in self._collections(step.unit).items()})
+                output.apply(decode_patch(data))
+                return "rendered", self.world.patch(step, gate.admit(output.value(), step.context))
+            if receipt.data:
+                gate.admit(decode(data)["output"], step.context)
+                return "rendered", None
+        except Rejected as error:
+            if receipt.status != "failed":
+                raise _Differs(f"it is {receipt.status}, and replay refuses it: {error}") from None
+        return "failed", None
+
+    def _collections(self, unit: Unit) -> dict[str, dict[str, object]]:
+        truth = self.world.head(unit).truth
+        return truth.collections if truth else {}
+
+    def _check_reuse(self, receipt: Receipt, receipt_hash: str, step: Step) -> None:
+        truth = self.world.head(receipt.unit).truth
+        if truth and (receipt.memo or receipt.reuses):
+            address, result = step.memo.address(receipt.key), fingerprint(truth.value())
+            if receipt.reuses:
+                _expect("reused receipt and truth", (receipt.reuses, result), self._reusable.get(address))
+            else:
+                _expect("memo key", receipt.memo, address)
+                self._reusable.setdefault(address, (receipt_hash, result))
+
+    def _find_pins(self) -> dict[int, list[Unit]]:
+        """A slow render commits long after it read its inputs. This looks ahead for when it did."""
+        pins = defaultdict(list)
+        # What is wrong with an unreadable record is for the verifier to say, in its turn.
+        with suppress(Mismatch, msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError):
+            for record in self._archive.records():
+                entry = decode_entry(record.body)
+                if isinstance(entry, Receipt) and entry.pinned != entry.seq - 1:
+                    pins[entry.pinned].append(entry.unit)
+        return pins
+
+    def _deliveries(self, node: str, until: int) -> Iterator[Delivery]:
+        for _, record in zip(range(until), self._archive.records(), strict=False):
+            entry = decode_entry(record.body)
+            if isinstance(entry, Evidence) and entry.node == node:
+                yield decode_delivery(record.data or b"")
+
+
+def _expect(what: str, recorded: object, derived: object) -> None:
+    if recorded != derived:
+        raise _Differs(f"it records the {what} {brief(recorded, 300)}, and replay derives {brief(derived, 300)}")

@@ -1,0 +1,160 @@
+"""The plan: everything that a run, and a later replay, needs to know about the contracts.
+
+A field at its default is left out of the encoding, so adding one changes no stored hash.
+"""
+
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from reactor.core.errors import NotFoundError, suggest
+from reactor.core.jsonvalue import Json, Object, fingerprint
+
+ATOMIC = "@atomic"
+
+Path: TypeAlias = tuple[str, ...]
+Origin: TypeAlias = Literal["stated", "model", "default"]
+Topic: TypeAlias = Literal["wiring", "instances", "fold", "schema", "materiality", "check", "cadence"]
+RuleKind: TypeAlias = Literal[
+    "material",
+    "immaterial",
+    "immaterial everywhere",
+    "unordered",
+    "case-insensitive",
+    "spacing-insensitive",
+    "exact",
+    "nearest",
+]
+
+
+class _Frozen(Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class Need(_Frozen, frozen=True):
+    """A subscription. `name` is what the render calls it."""
+
+    name: str
+    node: str
+    facet: str = ATOMIC
+    key: str = ""
+    each: bool = False
+    where: str = ""
+    by: str = ""
+
+    def __str__(self) -> str:
+        clauses = "".join(f" {word} {cel}" for word, cel in (("where", self.where), ("by", self.by)) if cel)
+        return ("each " if self.each else "") + self.name + clauses
+
+
+class Rule(_Frozen, frozen=True):
+    """One step of a canonicalizer, for the field at `path` inside `part`."""
+
+    kind: RuleKind
+    part: Path
+    path: Path
+    step: int | float = 0
+
+
+class Computed(_Frozen, frozen=True):
+    """A field set by CEL. In a collection it is set in every item."""
+
+    path: Path
+    cel: str
+    schema: Object | None = None
+
+
+class Check(_Frozen, frozen=True):
+    """A postcondition. One with no CEL is attested by the model that renders."""
+
+    words: str
+    cel: str = ""
+    facet: str = ""
+
+
+class Body(_Frozen, frozen=True):
+    kind: Literal["upsert", "latest", "computed", "python", "model"]
+    function: str = ""
+    code: str = ""
+    model: str = ""
+
+
+class Cadence(_Frozen, frozen=True):
+    """When a truth lapses though its inputs stand still: `every` so many seconds, or by `cron` in `zone`."""
+
+    every: int = 0
+    cron: str = ""
+    zone: str = ""
+
+
+class Decision(_Frozen, frozen=True):
+    """Why the plan says what it says: the `words` it rests on, and the exact form that would `pin` it."""
+
+    topic: Topic
+    outcome: str
+    origin: Origin
+    words: str
+    pin: str = ""
+    open: bool = False
+
+
+class Node(_Frozen, frozen=True):
+    """`answers` is the memo of compile's questions, and `sample` the fields that it saw in evidence."""
+
+    name: str
+    body: Body
+    schema: Object
+    words: dict[str, str]
+    gateway: bool = False
+    id: str = ""
+    pure: bool = False
+    needs: tuple[Need, ...] = ()
+    collections: dict[str, Path] = {}
+    canonicalizer: tuple[Rule, ...] = ()
+    computed: tuple[Computed, ...] = ()
+    checks: tuple[Check, ...] = ()
+    cadences: tuple[Cadence, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    answers: dict[str, Json] = {}
+    sample: dict[str, str] = {}
+    fingerprint: str = ""
+
+    @property
+    def keyed(self) -> bool:
+        return any(need.each for need in self.needs)
+
+    @property
+    def folds(self) -> bool:
+        """Whether code alone takes this gateway's evidence."""
+        return self.body.kind in ("upsert", "latest")
+
+    @property
+    def facets(self) -> list[str]:
+        declared = [*self.schema.get("properties", ()), *(field.path[0] for field in self.computed)]
+        return sorted(set(declared))
+
+    def sealed(self) -> "Node":
+        """This node with its contract fingerprint, which leaves out provenance and the model's name."""
+        body = replace(self.body, model="")
+        covered = replace(self, fingerprint="", decisions=(), answers={}, sample={}, body=body)
+        return replace(self, fingerprint=fingerprint(covered))
+
+
+class Plan(_Frozen, frozen=True):
+    """`nodes` is in dependency order: a producer stands before its subscribers."""
+
+    nodes: tuple[Node, ...]
+
+    @property
+    def hash(self) -> str:
+        return fingerprint(self)
+
+    def node(self, name: str) -> Node:
+        for node in self.nodes:
+            if node.name == name:
+                return node
+        for node in self.nodes:
+            if name and node.id == name:
+                return node
+        raise NotFoundError(f"There is no node `{name}`. {suggest(name, (n.name for n in self.nodes))}")

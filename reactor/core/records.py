@@ -1,0 +1,146 @@
+"""The entries of the ledger, and the data that each carries. The format is in docs/ledger.md."""
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from msgspec import Struct
+
+from reactor.core.jsonvalue import Json, Object
+
+Status: TypeAlias = Literal["rendered", "skipped", "failed", "suspended"]
+Source: TypeAlias = Literal["input", "self", "external"]
+
+
+class Unit(NamedTuple):
+    """What has a truth and a chain of receipts: a node, or one instance of a keyed node."""
+
+    node: str
+    key: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.node}[{self.key}]" if self.key else self.node
+
+    @classmethod
+    def parse(cls, name: str) -> "Unit":
+        node, bracket, rest = name.partition("[")
+        return cls(node, rest[:-1]) if bracket and rest.endswith("]") else cls(name)
+
+
+class Cost(Struct, frozen=True, omit_defaults=True):
+    """`unmetered` counts the calls for which the provider reported no usage."""
+
+    provider: str = ""
+    model: str = ""
+    calls: int = 0
+    fresh: int = 0
+    reused: int = 0
+    unmetered: int = 0
+
+    def __add__(self, other: "Cost") -> "Cost":
+        return Cost(
+            other.provider or self.provider,
+            other.model or self.model,
+            self.calls + other.calls,
+            self.fresh + other.fresh,
+            self.reused + other.reused,
+            self.unmetered + other.unmetered,
+        )
+
+
+FREE = Cost()
+
+
+class Wake(Struct, frozen=True):
+    source: Source
+    refs: tuple[str, ...]
+
+
+class Patch(Struct, frozen=True, omit_defaults=True):
+    """A truth as a change: its plain facets whole, and what differs in each of its collections."""
+
+    fields: Object = {}
+    put: dict[str, Object] = {}
+    drop: dict[str, list[str]] = {}
+
+
+class Delivery(Struct, frozen=True):
+    items: list[Json]
+    snapshot: bool
+
+
+class Entry(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
+    """`link` is the hash of the entry before, and `data` the hash of what is stored with this one."""
+
+    seq: int = 0
+    link: str = ""
+    as_of: str = ""
+    data: str = ""
+    node: str = ""
+    key: str = ""
+
+    @property
+    def unit(self) -> Unit:
+        return Unit(self.node, self.key)
+
+    @property
+    def kind(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Signer(Entry, tag="signer"):
+    """The public key that signs this entry and those after it."""
+
+    public_key: str
+
+
+class Compiled(Entry, tag="plan"):
+    """The receipt of a compile. Its data is the `Plan`, so `data` is the plan's hash."""
+
+    cost: Cost = FREE
+
+
+class Evidence(Entry, tag="evidence"):
+    """Its data is a `Delivery`."""
+
+    source: str
+
+
+class Tick(Entry, tag="tick"):
+    """Advances the freshness epoch of a node, or of one instance."""
+
+    cause: str
+
+
+class Receipt(Entry, tag="receipt", kw_only=True):
+    """Its data is a `Patch` if it rendered, or the output that the gate refused.
+
+    `memo` is set where a later render may reuse this one, and `reuses` where this one did.
+    """
+
+    status: Status
+    plan: str
+    contract: str
+    wake: Wake
+    pinned: int
+    prev: str = ""
+    inputs: dict[str, str] = {}
+    epoch: int = 0
+    cursor: int = 0
+    fingerprints: dict[str, str] = {}
+    moved: dict[str, list[str]] = {}
+    retired: bool = False
+    memo: str = ""
+    reuses: str = ""
+    reason: str = ""
+    cost: Cost = FREE
+
+
+AnyEntry: TypeAlias = Signer | Compiled | Evidence | Tick | Receipt
+
+
+class Checkpoint(Struct, frozen=True, forbid_unknown_fields=True):
+    """A signed statement that the ledger reached entry `seq`, whose hash is `head`."""
+
+    seq: int
+    head: str
+    public_key: str
+    sig: str

@@ -1,0 +1,64 @@
+"""What passes between the engine and a render body."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from reactor.core.jsonvalue import Json, Object
+from reactor.core.records import FREE, Cost
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """The keys of one input that moved since the prior truth was rendered."""
+
+    added: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    """All that a render may see: the canonical values that its memo key covers, and its prior truth."""
+
+    inputs: Object
+    item: Json = None
+    key: str | None = None
+    prior: Object | None = None
+    changes: dict[str, Change] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Repair:
+    """An output that the gate refused, and why."""
+
+    output: Json
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Render:
+    """`fresh` forbids any stored answer."""
+
+    context: Context
+    fresh: bool = False
+    repair: Repair | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Rendered:
+    """`unmet` lists the postconditions that the body was asked to attest, and did not."""
+
+    output: object
+    cost: Cost = FREE
+    unmet: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    reason: str
+    cost: Cost = FREE
+    transient: bool = False
+
+
+RenderBody: TypeAlias = Callable[[Render], Awaitable[Rendered | Failed]]

@@ -1,0 +1,44 @@
+"""A stored truth, with its collections held apart so that one edit touches one item."""
+
+from reactor.core.jsonvalue import Json, Object, same
+from reactor.core.records import Patch
+
+
+class Truth:
+    __slots__ = ("collections", "fields")
+
+    def __init__(self, fields: Object | None = None, collections: dict[str, Object] | None = None) -> None:
+        self.fields = fields or {}
+        self.collections = collections or {}
+
+    def apply(self, patch: Patch) -> None:
+        self.fields = patch.fields
+        self.collections = {facet: self.collections.get(facet, {}) for facet in patch.put}
+        for facet, items in self.collections.items():
+            items.update(patch.put[facet])
+            for key in patch.drop.get(facet, ()):
+                items.pop(key, None)
+
+    def changed_by(self, patch: Patch) -> bool:
+        return (
+            any(patch.put.values())
+            or any(patch.drop.values())
+            or patch.put.keys() != self.collections.keys()
+            or not same(patch.fields, self.fields)
+        )
+
+    def patch_to(self, value: Object, collections: list[str]) -> Patch:
+        """The least patch that turns this truth into `value`."""
+        put: dict[str, Object] = {}
+        drop = {facet: sorted(items) for facet, items in self.collections.items()}
+        for facet in collections:
+            if facet in value:
+                old, new = self.collections.get(facet, {}), value[facet]
+                put[facet] = {k: item for k, item in new.items() if k not in old or not same(old[k], item)}
+                drop[facet] = sorted(old.keys() - new.keys())
+        drop = {facet: keys for facet, keys in drop.items() if keys}
+        return Patch({name: member for name, member in value.items() if name not in put}, put, drop)
+
+    def value(self) -> Json:
+        """The whole truth. Later patches leave it as it is."""
+        return self.fields | {facet: dict(items) for facet, items in self.collections.items()}

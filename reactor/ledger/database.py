@@ -1,0 +1,85 @@
+"""The SQLite file: its tables, its format version, and opening it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from reactor.core.errors import StateError
+from reactor.ledger.format import VERSION
+from reactor.ledger.index import INDEX_TABLES
+
+FILE_NAME = "ledger.sqlite"
+
+_TABLES = f"""
+CREATE TABLE entries (
+    seq INTEGER PRIMARY KEY, kind TEXT NOT NULL, node TEXT NOT NULL, key TEXT NOT NULL, memo TEXT,
+    hash TEXT NOT NULL, sig TEXT NOT NULL, body BLOB NOT NULL, data BLOB
+);
+CREATE INDEX entries_by_unit ON entries (node, key, seq);
+CREATE INDEX entries_by_memo ON entries (memo) WHERE memo IS NOT NULL;
+CREATE TABLE checkpoint (only INTEGER PRIMARY KEY CHECK (only = 1), body BLOB NOT NULL);
+CREATE TABLE cursors (
+    source TEXT NOT NULL, item TEXT NOT NULL, seen TEXT NOT NULL, PRIMARY KEY (source, item)
+) WITHOUT ROWID;
+{INDEX_TABLES}
+PRAGMA user_version = {VERSION};
+"""
+
+
+def open_for_writing(state: Path) -> sqlite3.Connection:
+    with explained(state):
+        connection = sqlite3.connect(state / FILE_NAME, isolation_level=None)
+        connection.execute("PRAGMA journal_mode = WAL")
+        # FULL syncs the log at every commit. NORMAL could lose acknowledged evidence to a power cut.
+        connection.execute("PRAGMA synchronous = FULL")
+        if not _version(connection, state):
+            connection.executescript(f"BEGIN; {_TABLES} COMMIT;")
+        return connection
+
+
+def open_for_reading(state: Path) -> sqlite3.Connection:
+    """A directory with no ledger reads as an empty one, and is left as it is."""
+    path = state / FILE_NAME
+    with explained(state):
+        if path.exists():
+            address = path.resolve().as_uri() + "?mode=ro"
+            connection = sqlite3.connect(address, uri=True, isolation_level=None)
+            try:
+                version = _version(connection, state)
+            except sqlite3.OperationalError:
+                # WAL mode wants to make files beside the ledger. On read-only media nothing can be writing.
+                connection.close()
+                if path.with_name(FILE_NAME + "-wal").exists():
+                    raise
+                connection = sqlite3.connect(address + "&immutable=1", uri=True, isolation_level=None)
+                version = _version(connection, state)
+            if version:
+                return connection
+            connection.close()
+        connection = sqlite3.connect(":memory:", isolation_level=None)
+        connection.executescript(_TABLES)
+        return connection
+
+
+@contextmanager
+def explained(state: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.Error as error:
+        raise state_error(state, error) from None
+
+
+def state_error(state: Path, error: sqlite3.Error) -> StateError:
+    damaged = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR"))
+    remedy = "Restore it from a backup." if damaged else "Check that it is writable and that the disk has room."
+    return StateError(f"Cannot use the ledger {state / FILE_NAME}: {error}. {remedy}")
+
+
+def _version(connection: sqlite3.Connection, state: Path) -> int:
+    version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version > VERSION:
+        raise StateError(
+            f"{state / FILE_NAME} has format {version}, and this Reactor reads up to {VERSION}. Upgrade Reactor."
+        )
+    return version

@@ -1,0 +1,51 @@
+"""A record as it is stored, and exactly what its signature and a checkpoint's cover."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, Protocol
+
+import msgspec
+
+from reactor.core.errors import ReactorError
+from reactor.core.plan import Plan
+from reactor.core.records import AnyEntry, Checkpoint, Delivery, Patch
+
+VERSION = 1
+
+decode_entry: Callable[[bytes], Any] = msgspec.json.Decoder(AnyEntry).decode
+decode_patch = msgspec.json.Decoder(Patch).decode
+decode_delivery = msgspec.json.Decoder(Delivery).decode
+decode_plan = msgspec.json.Decoder(Plan).decode
+decode_checkpoint = msgspec.json.Decoder(Checkpoint).decode
+
+
+class Record(NamedTuple):
+    """`body` is an entry in canonical JSON. `data` is what the entry's own `data` is the hash of."""
+
+    body: bytes
+    hash: str
+    sig: str
+    data: bytes | None
+
+
+class Mismatch(ReactorError):
+    """A ledger is not what its signer wrote, or does not follow from its evidence."""
+
+    def __init__(self, message: str, seq: int | None = None, node: str = "") -> None:
+        super().__init__(message)
+        self.seq, self.node = seq, node
+
+
+class Archive(Protocol):
+    """A ledger that can be read from its start: a state directory's, or an export."""
+
+    def records(self) -> Iterator[Record]: ...
+
+    def checkpoint(self) -> Checkpoint | None: ...
+
+
+def entry_message(entry_hash: str) -> bytes:
+    return f"reactor entry {VERSION} {entry_hash}".encode()
+
+
+def checkpoint_message(seq: int, head: str) -> bytes:
+    return f"reactor checkpoint {VERSION} {seq} {head}".encode()

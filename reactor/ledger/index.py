@@ -1,0 +1,78 @@
+"""The tables that say where things stand now. They follow from the entries, and `verify` rebuilds them."""
+
+import sqlite3
+from collections import defaultdict
+
+from reactor.core.jsonvalue import encode
+from reactor.core.records import Entry, Patch, Receipt, Unit
+
+# heads: each unit's last entry of each kind, and as kind `truth` the receipt of its standing truth.
+# truths: an outline under an empty facet and item, then a row for each item of a collection.
+INDEX_TABLES = """
+CREATE TABLE heads (
+    kind TEXT NOT NULL, node TEXT NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, status TEXT NOT NULL,
+    PRIMARY KEY (kind, node, key)
+) WITHOUT ROWID;
+CREATE TABLE truths (
+    node TEXT NOT NULL, key TEXT NOT NULL, facet TEXT NOT NULL, item TEXT NOT NULL, value BLOB NOT NULL,
+    PRIMARY KEY (node, key, facet, item)
+);
+CREATE TABLE totals (
+    node TEXT NOT NULL, cause TEXT NOT NULL, status TEXT NOT NULL, receipts INTEGER NOT NULL,
+    calls INTEGER NOT NULL, fresh INTEGER NOT NULL, reused INTEGER NOT NULL, unmetered INTEGER NOT NULL,
+    PRIMARY KEY (node, cause, status)
+) WITHOUT ROWID;
+"""
+INDEX_ORDER = {"heads": "kind, node, key", "truths": "node, key, facet, item", "totals": "node, cause, status"}
+
+_ADD_TOTALS = """
+INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+    receipts = receipts + excluded.receipts, calls = calls + excluded.calls, fresh = fresh + excluded.fresh,
+    reused = reused + excluded.reused, unmetered = unmetered + excluded.unmetered
+"""
+
+
+class Index:
+    """Gathers what a run of entries changes, and writes it in one go."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+        self._heads: dict[tuple[str, str, str], tuple[int, str]] = {}
+        self._truths: dict[tuple[str, str, str, str], bytes | None] = {}
+        self._totals: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0] * 5)
+
+    def add(self, entry: Entry, patch: Patch | None) -> None:
+        node, key = entry.node, entry.key
+        if not isinstance(entry, Receipt):
+            self._heads[entry.kind, node, key] = entry.seq, ""
+            return
+        self._heads["receipt", node, key] = entry.seq, "retired" if entry.retired else entry.status
+        totals, cost = self._totals[node, entry.wake.source, entry.status], entry.cost
+        for column, amount in enumerate((1, cost.calls, cost.fresh, cost.reused, cost.unmetered)):
+            totals[column] += amount
+        if entry.retired:
+            self._retire(entry.unit)
+        elif patch is not None:
+            self._heads["truth", node, key] = entry.seq, ""
+            self._truths[node, key, "", ""] = encode(Patch(patch.fields, {facet: {} for facet in patch.put}))
+            for facet, items in patch.put.items():
+                self._truths.update(((node, key, facet, item), encode(value)) for item, value in items.items())
+            for facet, gone in patch.drop.items():
+                self._truths.update(((node, key, facet, item), None) for item in gone)
+
+    def write(self) -> None:
+        run = self._connection.executemany
+        run("REPLACE INTO heads VALUES (?, ?, ?, ?, ?)", [(*at, *head) for at, head in self._heads.items()])
+        run("REPLACE INTO truths VALUES (?, ?, ?, ?, ?)", [(*at, v) for at, v in self._truths.items() if v])
+        run(
+            "DELETE FROM truths WHERE node = ? AND key = ? AND facet = ? AND item = ?",
+            [at for at, value in self._truths.items() if value is None],
+        )
+        run(_ADD_TOTALS, [(*at, *totals) for at, totals in self._totals.items()])
+        for gathered in (self._heads, self._truths, self._totals):
+            gathered.clear()
+
+    def _retire(self, unit: Unit) -> None:
+        self.write()
+        self._connection.execute("DELETE FROM heads WHERE kind = 'truth' AND node = ? AND key = ?", unit)
+        self._connection.execute("DELETE FROM truths WHERE node = ? AND key = ?", unit)

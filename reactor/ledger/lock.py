@@ -1,0 +1,85 @@
+"""One writer for a state directory. The system frees the lock when its holder dies."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from reactor.core.errors import StateError
+from reactor.core.files import write_whole
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_NOTE = "writer.json"
+
+
+class Holder(msgspec.Struct, frozen=True):
+    """Who writes. `url` is where a `serve` listens, once it does."""
+
+    pid: int = 0
+    command: str = "another process"
+    url: str = ""
+
+
+class Busy(StateError):
+    def __init__(self, state: Path, holder: Holder) -> None:
+        where = f", listening on {holder.url}" if holder.url else ""
+        super().__init__(
+            f"{state} is in use by {holder.command} (process {holder.pid}{where}). "
+            "Stop it first, or use another --state-dir."
+        )
+        self.holder = holder
+
+
+class WriterLock:
+    def __init__(self, state: Path, command: str) -> None:
+        """Takes the lock, or raises `Busy`."""
+        self._note, self._command = state / _NOTE, command
+        self._lock = _lock(state)
+        if (state / "receipts.json").exists():
+            raise StateError(f"{state} holds the TypeScript Reactor's state. Choose another with --state-dir.")
+        try:
+            state.mkdir(parents=True, exist_ok=True)
+            self._lock.acquire()
+        except TimeoutError:
+            raise Busy(state, _noted(state) or Holder()) from None
+        except OSError as error:
+            raise StateError(
+                f"Cannot write to the state directory {state}: {error.strerror}. "
+                "Make it writable, or choose another with --state-dir."
+            ) from None
+        self.announce("")
+
+    def announce(self, url: str) -> None:
+        write_whole(self._note, [msgspec.json.encode(Holder(os.getpid(), self._command, url))])
+
+    def release(self) -> None:
+        with suppress(OSError):
+            self._note.unlink()
+        self._lock.release()
+
+
+def holder_of(state: Path) -> Holder | None:
+    """Who writes now. A killed writer leaves its note behind, but not its lock."""
+    if holder := _noted(state):
+        try:
+            with _lock(state):
+                return None
+        except OSError:
+            return holder
+    return None
+
+
+def _lock(state: Path) -> "BaseFileLock":
+    from filelock import FileLock  # it brings asyncio, which `status` can mostly do without
+
+    return FileLock(state / "writer.lock", blocking=False, thread_local=False)
+
+
+def _noted(state: Path) -> Holder | None:
+    with suppress(OSError, msgspec.DecodeError):
+        return msgspec.json.decode((state / _NOTE).read_bytes(), type=Holder)
+    return None

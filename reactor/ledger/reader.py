@@ -1,0 +1,190 @@
+"""Reading a state directory's ledger. Safe beside its writer."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import msgspec
+
+from reactor.core.errors import NotFoundError, StateError
+from reactor.core.jsonvalue import decode
+from reactor.core.plan import Plan
+from reactor.core.records import Checkpoint, Compiled, Cost, Delivery, Entry, Receipt, Unit
+from reactor.core.truth import Truth
+from reactor.ledger.database import open_for_reading, state_error
+from reactor.ledger.format import (
+    Record,
+    decode_checkpoint,
+    decode_delivery,
+    decode_entry,
+    decode_patch,
+    decode_plan,
+)
+
+_END = 2**63 - 1
+
+
+class Total(NamedTuple):
+    node: str
+    cause: str
+    status: str
+    receipts: int
+    cost: Cost
+
+
+class Reader:
+    def __init__(self, state: Path, connection: sqlite3.Connection | None = None) -> None:
+        self.state = state
+        self._connection = connection or open_for_reading(state)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Self]:
+        """Reads inside all see the same commit."""
+        self._connection.execute("BEGIN")
+        try:
+            yield self
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise damaged(self.state, str(error)) from None
+        finally:
+            self._connection.execute("ROLLBACK")
+
+    def rows(self, query: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
+        try:
+            # Not `yield from`, which would close the cursor after its connection when left unfinished.
+            for row in self._connection.execute(query, parameters):  # noqa: UP028
+                yield row
+        except sqlite3.Error as error:
+            raise state_error(self.state, error) from None
+
+    def records(self) -> Iterator[Record]:
+        query = "SELECT CAST(body AS BLOB), hash, sig, CAST(data AS BLOB) FROM entries ORDER BY seq"
+        return map(Record._make, self.rows(query))
+
+    def checkpoint(self) -> Checkpoint | None:
+        return next((decode_checkpoint(body) for (body,) in self.rows("SELECT body FROM checkpoint")), None)
+
+    def heads(self, kind: str, status: str | None = None, limit: int = -1) -> Iterator[tuple[Any, str]]:
+        """Each unit's last entry of one kind, with its hash."""
+        query = """SELECT body, hash FROM heads JOIN entries USING (seq)
+            WHERE heads.kind = ?1 AND (?2 IS NULL OR status = ?2) LIMIT ?3"""
+        return ((decode_entry(body), entry_hash) for body, entry_hash in self.rows(query, [kind, status, limit]))
+
+    def head(self, kind: str, unit: Unit) -> tuple[Any, str] | None:
+        query = """SELECT body, hash FROM heads JOIN entries USING (seq)
+            WHERE heads.kind = ? AND heads.node = ? AND heads.key = ?"""
+        return next(((decode_entry(body), found) for body, found in self.rows(query, [kind, *unit])), None)
+
+    def compiled(self, until: int = _END) -> tuple[Compiled, Plan] | None:
+        """The plan in force at entry `until`."""
+        query = """SELECT body, data FROM entries WHERE node = '' AND key = '' AND kind = 'plan' AND seq <= ?
+            ORDER BY seq DESC LIMIT 1"""
+        return next(((decode_entry(b), decode_plan(data)) for b, data in self.rows(query, [until])), None)
+
+    def compiles(self) -> list[tuple[Compiled, str]]:
+        query = "SELECT body, hash FROM entries WHERE node = '' AND key = '' AND kind = 'plan' ORDER BY seq"
+        return [(decode_entry(body), entry_hash) for body, entry_hash in self.rows(query)]
+
+    def receipts(
+        self, node: str | None = None, key: str | None = None, *, after: int = 0, limit: int = -1, last: bool = False
+    ) -> list[tuple[Receipt, str]]:
+        """The first or `last` receipts after entry `after`, oldest first. A node includes its instances."""
+        only = {"node": node, "key": key}
+        where = "".join(f" AND {column} = ?" for column, value in only.items() if value is not None)
+        query = f"""SELECT body, hash FROM entries WHERE kind = 'receipt' AND seq > ? {where}
+            ORDER BY seq {"DESC" if last else ""} LIMIT ?"""
+        found = self.rows(query, [after, *(value for value in only.values() if value is not None), limit])
+        receipts = [(decode_entry(body), entry_hash) for body, entry_hash in found]
+        return receipts[::-1] if last else receipts
+
+    def find(self, reference: str) -> Entry:
+        """The entry with this number, or whose hash starts so."""
+        wanted = reference.lstrip("#").lower()
+        found = []
+        if wanted.isascii() and wanted.isdigit() and len(wanted) < 12:
+            found = list(self.rows("SELECT body FROM entries WHERE seq = ?", [int(wanted)]))
+        if not found and len(wanted) >= 6:
+            query = "SELECT body FROM entries WHERE substr(hash, 1, ?) = ? LIMIT 2"
+            found = list(self.rows(query, [len(wanted), wanted]))
+        if len(found) != 1:
+            count = "More than one receipt matches" if found else "No receipt matches"
+            raise NotFoundError(f"{count} `{reference}`. Give a number or a hash from `reactor receipts list`.")
+        entry: Entry = decode_entry(found[0][0])
+        return entry
+
+    def reusable(self, memo: str) -> tuple[int, str] | None:
+        query = "SELECT seq, hash FROM entries WHERE memo = ? LIMIT 1"
+        return next(self.rows(query, [memo]), None)
+
+    def deliveries(self, node: str, after: int = 0, until: int = _END) -> Iterator[tuple[int, str, Delivery]]:
+        query = """SELECT seq, hash, data FROM entries
+            WHERE node = ? AND key = '' AND kind = 'evidence' AND seq > ? AND seq <= ? ORDER BY seq"""
+        for seq, entry_hash, data in self.rows(query, [node, after, until]):
+            yield seq, entry_hash, decode_delivery(data)
+
+    def truths(self, node: str | None = None, key: str | None = None) -> dict[Unit, Truth]:
+        """The standing truths: all, a node's, or one unit's."""
+        given = [value for value in (node, key) if value is not None]
+        where = ["", "WHERE node = ?", "WHERE node = ? AND key = ?"][len(given)]
+        truths: dict[Unit, Truth] = {}
+        query = f"SELECT node, key, facet, item, value FROM truths {where} ORDER BY node, key, facet, item"
+        for name, instance, facet, item, value in self.rows(query, given):
+            if not facet:
+                outline = decode_patch(value)
+                truths[Unit(name, instance)] = Truth(outline.fields, outline.put)
+            elif (holder := truths.get(Unit(name, instance))) and facet in holder.collections:
+                holder.collections[facet][item] = decode(value)
+        return truths
+
+    def truths_at(self, until: int, node: str, key: str | None = None) -> dict[Unit, Truth]:
+        """As `truths`, when entry `until` was the last."""
+        query = f"""SELECT body, data FROM entries WHERE node = ? {"" if key is None else "AND key = ?"}
+            AND kind = 'receipt' AND seq <= ? ORDER BY key, seq"""
+        truths: dict[Unit, Truth] = {}
+        for body, data in self.rows(query, [node, *([] if key is None else [key]), until]):
+            receipt: Receipt = decode_entry(body)
+            if receipt.retired:
+                truths.pop(receipt.unit, None)
+            elif receipt.status == "rendered":
+                truths.setdefault(receipt.unit, Truth()).apply(decode_patch(data))
+        return truths
+
+    def truth_of(self, unit: Unit, seq: int) -> Truth:
+        """The truth that receipt `seq` committed."""
+        patch = decode_patch(next(self.rows("SELECT data FROM entries WHERE seq = ?", [seq]))[0])
+        return self.truths_at(seq, *unit)[unit] if patch.put else Truth(patch.fields)
+
+    def last_change(self, node: str, key: str | None) -> int | None:
+        """The last receipt that set or retired a truth of the node."""
+        query = """SELECT max(seq) FROM heads WHERE kind IN ('truth', 'receipt') AND node = ?1
+            AND (?2 IS NULL OR key = ?2) AND (kind = 'truth' OR status = 'retired')"""
+        seq: int | None = next(self.rows(query, [node, key]))[0]
+        return seq
+
+    def keys(self, node: str, limit: int) -> list[str]:
+        return [
+            key
+            for (key,) in self.rows("SELECT key FROM heads WHERE kind = 'truth' AND node = ? LIMIT ?", [node, limit])
+        ]
+
+    def standing(self) -> Iterator[tuple[str, str, int]]:
+        """How many units of each node ended in each status."""
+        return self.rows("SELECT node, status, count(*) FROM heads WHERE kind = 'receipt' GROUP BY 1, 2")
+
+    def totals(self) -> list[Total]:
+        rows = self.rows("SELECT node, cause, status, receipts, calls, fresh, reused, unmetered FROM totals")
+        return [Total(node, cause, status, n, Cost("", "", *cost)) for node, cause, status, n, *cost in rows]
+
+    def cursor(self, source: str) -> dict[str, str]:
+        return dict(self.rows("SELECT item, seen FROM cursors WHERE source = ?", [source]))
+
+
+def damaged(state: Path, cause: str) -> StateError:
+    return StateError(
+        f"The ledger in {state} is damaged: {cause}. "
+        "`reactor receipts verify` names the first bad record; restore the ledger from a backup."
+    )

@@ -1,0 +1,94 @@
+"""Appending to the ledger. Entries gather in one transaction, which `commit` makes durable."""
+
+import sqlite3
+from pathlib import Path
+
+import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from reactor.core.clock import Clock
+from reactor.core.jsonvalue import digest, encode
+from reactor.core.records import Checkpoint, Entry, Patch, Receipt, Signer, Unit
+from reactor.ledger.database import explained, open_for_writing, state_error
+from reactor.ledger.format import checkpoint_message, entry_message
+from reactor.ledger.index import Index
+from reactor.ledger.reader import Reader, damaged
+
+
+class Writer:
+    """The caller holds the state directory's lock. `read` also sees what is not yet committed."""
+
+    def __init__(self, state: Path, key: Ed25519PrivateKey, clock: Clock) -> None:
+        self._key, self._clock = key, clock
+        self._connection = open_for_writing(state)
+        self._index = Index(self._connection)
+        self.read = Reader(state, self._connection)
+        self.public_key = key.public_key().public_bytes_raw().hex()
+        self.seq: int = 0
+        self._head: str = ""
+        try:
+            last = self.read.rows("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")
+            self.seq, self._head = next(last, (0, ""))
+            signer, checkpoint = self.read.head("signer", Unit("")), self.read.checkpoint()
+            # Signing on from a cut-off tail would make it look whole.
+            if (self.seq, self._head) != ((checkpoint.seq, checkpoint.head) if checkpoint else (0, "")):
+                raise damaged(state, "it does not end at its checkpoint")
+        except BaseException as error:
+            self.close()
+            raise damaged(state, str(error)) if isinstance(error, msgspec.DecodeError) else error from None
+        self.signed_by: str | None = signer[0].public_key if signer else None
+
+    def append(self, entry: Entry, data: object = None) -> str:
+        """Numbers, links, signs and stores `entry`. Returns its hash."""
+        if self.signed_by != self.public_key:
+            self.signed_by = self.public_key
+            self.append(Signer(self.public_key))
+        payload = None if data is None else encode(data)
+        entry.seq, entry.link = self.seq + 1, self._head
+        entry.as_of = self._clock.now().isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        entry.data = digest(payload) if payload else ""
+        body = encode(entry)
+        entry_hash = digest(body)
+        signature = self._key.sign(entry_message(entry_hash)).hex()
+        memo = entry.memo or None if isinstance(entry, Receipt) else None
+        row = entry.seq, entry.kind, entry.node, entry.key, memo, entry_hash, signature, body, payload
+        try:
+            self._begin()
+            self._connection.execute("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+            self._index.add(entry, data if isinstance(data, Patch) else None)
+        except sqlite3.Error as error:
+            raise state_error(self.read.state, error) from None
+        self.seq, self._head = entry.seq, entry_hash
+        return entry_hash
+
+    def move_cursor(self, source: str, seen: dict[str, str | None]) -> None:
+        """Notes what a source has delivered, in the transaction of that evidence. None forgets an item."""
+        if not seen:
+            return
+        with explained(self.read.state):
+            self._begin()
+            run = self._connection.executemany
+            run("REPLACE INTO cursors VALUES (?, ?, ?)", [(source, item, v) for item, v in seen.items() if v])
+            run(
+                "DELETE FROM cursors WHERE source = ? AND item = ?",
+                [(source, item) for item, value in seen.items() if not value],
+            )
+
+    def commit(self) -> None:
+        if not self._connection.in_transaction:
+            return
+        # Stored with every commit, so that an export can be closed without the private key.
+        signature = self._key.sign(checkpoint_message(self.seq, self._head)).hex()
+        checkpoint = encode(Checkpoint(self.seq, self._head, self.public_key, signature))
+        with explained(self.read.state):
+            self._index.write()
+            self._connection.execute("REPLACE INTO checkpoint VALUES (1, ?)", [checkpoint])
+            self._connection.execute("COMMIT")
+
+    def close(self) -> None:
+        """Whatever was not committed is dropped."""
+        self._connection.close()
+
+    def _begin(self) -> None:
+        if not self._connection.in_transaction:
+            self._connection.execute("BEGIN IMMEDIATE")

@@ -1,0 +1,170 @@
+"""Who reads what: every unit's inputs, and the units that a published truth wakes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from reactor.core.jsonvalue import Json, Object, fingerprint
+from reactor.core.plan import ATOMIC, Need, Node, Plan
+from reactor.core.records import Patch, Unit
+from reactor.rules.canonical import Canonicalizer
+from reactor.rules.selection import Selection
+from reactor.rules.view import View
+
+_ABSENT = fingerprint(None)
+
+
+@dataclass(slots=True)
+class _Readers:
+    """The nodes that read one facet through one `where` and `by`."""
+
+    selection: Selection | None
+    whole: list[str] = field(default_factory=list)
+    each: list[str] = field(default_factory=list)
+    of_key: dict[str, list[str]] = field(default_factory=dict)
+
+
+class Inputs:
+    def __init__(self, plan: Plan) -> None:
+        self._nodes = {node.name: node for node in plan.nodes}
+        self._canonical = {node.name: Canonicalizer(node) for node in plan.nodes}
+        self._views: dict[str, dict[str, View]] = {name: {} for name in self._nodes}
+        self._readers: dict[tuple[str, str], dict[tuple[str, str], _Readers]] = defaultdict(dict)
+        self._selections: dict[Need, Selection | None] = {}
+        self._subscribers: dict[str, dict[str, None]] = defaultdict(dict)
+        self._drivers: dict[str, Selection] = {}
+        for node in plan.nodes:
+            for need in node.needs:
+                self._subscribe(node, need)
+
+    def _subscribe(self, node: Node, need: Need) -> None:
+        producer, shared = self._nodes[need.node], self._readers[need.node, need.facet]
+        if (need.where, need.by) not in shared:
+            has_items = producer.keyed or need.facet in producer.collections
+            shared[need.where, need.by] = _Readers(Selection(need) if has_items else None)
+        readers = shared[need.where, need.by]
+        self._selections[need] = readers.selection
+        self._subscribers[need.node][node.name] = None
+        if need.each and readers.selection:
+            self._drivers.setdefault(node.name, readers.selection)
+            readers.each.append(node.name)
+        elif need.key:
+            readers.of_key.setdefault(need.key, []).append(node.name)
+        else:
+            readers.whole.append(node.name)
+
+    def units(self, name: str) -> list[Unit]:
+        """The units that the node should have now. Its first `each` decides its instances."""
+        driver = self._drivers.get(name)
+        return [Unit(name)] if driver is None else [Unit(name, key) for key in driver.present]
+
+    def wanted(self, unit: Unit) -> bool:
+        driver = self._drivers.get(unit.node)
+        return not unit.key if driver is None else unit.key in driver.present
+
+    def fed(self, node: Node) -> bool:
+        """Whether the node has something to read, or needs nothing."""
+        return not node.needs or node.keyed or any(self._published(need) for need in node.needs)
+
+    def fingerprints(self, unit: Unit) -> dict[str, str]:
+        found = {}
+        for need in self._nodes[unit.node].needs:
+            if selection := self._selections[need]:
+                found[need.name] = selection.fingerprint(_key(need, unit)) or _ABSENT
+            else:
+                view = self._views[need.node].get("")
+                found[need.name] = view.fingerprints.get(need.facet, _ABSENT) if view else _ABSENT
+        return found
+
+    def values(self, unit: Unit) -> Object:
+        found = {}
+        for need in self._nodes[unit.node].needs:
+            if selection := self._selections[need]:
+                found[need.name] = selection.value(_key(need, unit))
+            else:
+                view = self._views[need.node].get("")
+                found[need.name] = view.value(need.facet) if view else None
+        return found
+
+    def fault(self, unit: Unit) -> str | None:
+        """Why the unit's inputs cannot be told, if a `where` or `by` failed."""
+        for need in self._nodes[unit.node].needs:
+            if (selection := self._selections[need]) and (fault := selection.fault(_key(need, unit))):
+                return f"input `{need.name}`, {fault}"
+        return None
+
+    def published(self, unit: Unit) -> dict[str, str]:
+        view = self._views[unit.node].get(unit.key)
+        return view.fingerprints if view else {}
+
+    def load(self, unit: Unit, whole: Patch) -> None:
+        """As `publish`, for a stored truth: it wakes nobody."""
+        view = self._views[unit.node][unit.key] = View()
+        for facet, keys in view.apply(whole, self._canonical[unit.node]).items():
+            for readers in self._readers.get((unit.node, facet), {}).values():
+                if readers.selection:
+                    for item in _items(unit, view, facet, keys):
+                        readers.selection.update(*item)
+
+    def publish(
+        self, unit: Unit, patch: Patch | None, *, whole: bool = False
+    ) -> tuple[dict[str, list[str]], list[Unit]]:
+        """Applies a patch, or with None removes the truth. Returns what moved and whom that wakes."""
+        views = self._views[unit.node]
+        was_silent = not views
+        if patch is None:
+            gone, view = views.pop(unit.key, None), View()
+            moved: dict[str, list[str]] = {facet: [] for facet in gone.fingerprints} if gone else {}
+        else:
+            view = views.get(unit.key) or views.setdefault(unit.key, View())
+            moved = view.apply(patch, self._canonical[unit.node], whole=whole)
+        woken: dict[Unit, None] = {}
+        for facet, keys in sorted(moved.items()):
+            for readers in self._readers.get((unit.node, facet), {}).values():
+                woken.update(dict.fromkeys(self._tell(readers, _items(unit, view, facet, keys))))
+        if was_silent or not views:
+            woken.update(dict.fromkeys(self._waiting_on(unit.node)))
+        return moved, list(woken)
+
+    def _tell(self, readers: _Readers, items: Iterable[tuple[str, Json, str | None]]) -> Iterator[Unit]:
+        if readers.selection:
+            keys = [moved for item in items for moved in readers.selection.update(*item)]
+            if not keys:
+                return
+            for key in keys:
+                yield from (Unit(name, key) for name in readers.each)
+                for name in readers.of_key.get(key, ()):
+                    yield from self.units(name)
+        for name in readers.whole:
+            yield from self.units(name)
+
+    def _waiting_on(self, name: str) -> Iterator[Unit]:
+        """Nodes that an empty first truth feeds, though no fingerprint of theirs moves."""
+        for subscriber in self._subscribers.get(name, ()):
+            if not self._views[subscriber]:
+                yield from self._waiting_on(subscriber) if subscriber in self._drivers else [Unit(subscriber)]
+
+    def _published(self, need: Need) -> bool:
+        if need.key and (selection := self._selections[need]):
+            return need.key in selection.present
+        producer = self._nodes[need.node]
+        if self._views[need.node] or not producer.keyed:
+            return bool(self._views[need.node])
+        # A keyed node with no items to read has published an empty mapping.
+        driver = next(each for each in producer.needs if each.each)
+        return not self._drivers[need.node].present and self._published(driver)
+
+
+def _key(need: Need, unit: Unit) -> str | None:
+    return unit.key if need.each else need.key or None
+
+
+def _items(unit: Unit, view: View, facet: str, keys: list[str]) -> Iterator[tuple[str, Json, str | None]]:
+    """What moved, as the items of a selection. An instance whose facet is null counts as absent."""
+    if unit.key:
+        value = view.value(facet) if facet != ATOMIC or view.fingerprints else None
+        yield unit.key, value, None if value is None else view.fingerprints[facet]
+    elif (items := view.collections.get(facet)) is not None:
+        yield from ((key, items.values.get(key), items.fingerprints.get(key)) for key in keys)
+    else:
+        yield from ((key, None, None) for key in keys)

@@ -1,0 +1,177 @@
+"""The state that the ledger adds up to. The engine and replay each keep one, by the same steps."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from reactor.core.errors import Rejected
+from reactor.core.jsonvalue import Object
+from reactor.core.plan import Node, Plan
+from reactor.core.records import Delivery, Patch, Receipt, Unit
+from reactor.core.render import Context
+from reactor.core.truth import Truth
+from reactor.rules.fold import fold, refold
+from reactor.rules.gate import Gate
+from reactor.rules.inputs import Inputs
+from reactor.rules.skip import Action, MemoKey, decide
+
+ARRIVALS = "evidence"
+
+
+@dataclass(slots=True)
+class Head:
+    """Where one unit stands. `memo` and `pinned` are those of its truth, not of its last receipt."""
+
+    receipt: str = ""
+    alive: bool = False
+    failed: bool = False
+    cursor: int = 0
+    truth: Truth | None = None
+    memo: MemoKey | None = None
+    pinned: int = 0
+
+    def follow(self, receipt: Receipt, receipt_hash: str) -> None:
+        self.receipt, self.cursor = receipt_hash, receipt.cursor
+        self.alive, self.failed = not receipt.retired, receipt.status == "failed"
+        if receipt.status == "rendered":
+            self.memo, self.pinned = MemoKey(receipt.contract, receipt.inputs, receipt.epoch), receipt.pinned
+        elif receipt.retired:
+            self.memo = None
+
+
+class Arrival(NamedTuple):
+    seq: int
+    hash: str
+    delivery: Delivery
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """What a unit is due to do, with all that it may see, as of one moment."""
+
+    unit: Unit
+    action: Action
+    memo: MemoKey
+    context: Context
+    arrivals: tuple[Arrival, ...] = ()
+    fault: str | None = None
+
+
+_NOTHING = Context({})
+_UNBORN = Head()
+
+
+class World:
+    """`history(node, seq)` gives a gateway's deliveries up to entry `seq`."""
+
+    def __init__(self, history: Callable[[str, int], Iterable[Delivery]]) -> None:
+        self._history = history
+        self.heads: dict[Unit, Head] = {}
+        self.epochs: dict[Unit, int] = {}
+        self.inbox: dict[str, deque[Arrival]] = defaultdict(deque)
+        self.adopt(Plan(()))
+
+    def adopt(self, plan: Plan) -> None:
+        """Reads every stored truth anew, under the canonicalizers and wiring of `plan`."""
+        self.nodes: dict[str, Node] = {node.name: node for node in plan.nodes}
+        self.gates = {node.name: Gate(node) for node in plan.nodes}
+        self.inputs = Inputs(plan)
+        for unit, head in self.heads.items():
+            node = self.nodes.get(unit.node)
+            if node and head.truth and bool(unit.key) == node.keyed:
+                self.inputs.load(unit, _whole(head.truth, node))
+
+    def head(self, unit: Unit) -> Head:
+        return self.heads.get(unit, _UNBORN)
+
+    def due(self) -> list[Unit]:
+        """The units that are behind, or whose last attempt failed."""
+        units = [unit for name in self.nodes for unit in self.inputs.units(name)]
+        units += [unit for unit, head in self.heads.items() if head.alive and unit.node in self.nodes]
+        actions = {unit: self._decide(unit)[0] for unit in dict.fromkeys(units)}
+        return [
+            unit
+            for unit, action in actions.items()
+            if action in (Action.RENDER, Action.RETIRE) or (action is Action.SKIP and self.head(unit).failed)
+        ]
+
+    def step(self, unit: Unit) -> Step:
+        action, memo = self._decide(unit)
+        if action is not Action.RENDER:
+            return Step(unit, action, memo, _NOTHING)
+        node, truth = self.nodes[unit.node], self.head(unit).truth
+        waiting = self.inbox.get(unit.node, ())
+        if node.folds:
+            # One delivery at a time, so that each has its own receipt.
+            return Step(unit, action, memo, _NOTHING, (waiting[0],) if waiting else ())
+        arrivals = tuple(waiting) if node.gateway else ()
+        inputs = self.inputs.values(unit)
+        if node.gateway:
+            inputs[ARRIVALS] = [item for arrival in arrivals for item in arrival.delivery.items]
+        item = next((inputs[need.name] for need in node.needs if need.each), None)
+        context = Context(inputs, item, unit.key or None, truth.value() if truth and not node.pure else None)
+        return Step(unit, action, memo, context, arrivals, self.inputs.fault(unit))
+
+    def derive(self, step: Step) -> Patch | None:
+        """Runs a body that is code alone. None means that a delivery changes nothing. Raises `Rejected`."""
+        gate, head = self.gates[step.unit.node], self.head(step.unit)
+        if step.fault:
+            raise Rejected(step.fault)
+        if not gate.node.folds:
+            return self.patch(step, gate.admit({}, step.context))
+        truth = head.truth or Truth()
+        if head.memo != step.memo and (head.receipt or not step.arrivals):
+            return refold(gate, truth, self._history(step.unit.node, self.cursor(step, "rendered")))
+        patch = fold(gate, truth, step.arrivals[0].delivery)
+        return patch if head.truth is None or truth.changed_by(patch) else None
+
+    def patch(self, step: Step, value: Object) -> Patch:
+        """The patch that makes an admitted value the unit's truth."""
+        truth = self.head(step.unit).truth or Truth()
+        return truth.patch_to(value, list(self.nodes[step.unit.node].collections))
+
+    def cursor(self, step: Step, status: str) -> int:
+        """The last evidence taken. A model or function that failed is shown the same arrivals again."""
+        taken = step.arrivals and (status != "failed" or self.nodes[step.unit.node].folds)
+        return step.arrivals[-1].seq if taken else self.head(step.unit).cursor
+
+    def publish(self, unit: Unit, patch: Patch | None) -> tuple[dict[str, list[str]], list[Unit]]:
+        """Stores a truth, or with None retires it. Returns what moved and whom that wakes."""
+        head, node = self._own(unit), self.nodes[unit.node]
+        if patch is None:
+            head.truth = None
+            return self.inputs.publish(unit, None)
+        head.truth = head.truth or Truth()
+        reshaped = head.truth.collections.keys() != patch.put.keys()
+        head.truth.apply(patch)
+        return self.inputs.publish(unit, _whole(head.truth, node) if reshaped else patch, whole=reshaped)
+
+    def follow(self, receipt: Receipt, receipt_hash: str) -> None:
+        self._own(receipt.unit).follow(receipt, receipt_hash)
+        waiting = self.inbox.get(receipt.node)
+        while waiting and waiting[0].seq <= receipt.cursor:
+            waiting.popleft()
+
+    def _own(self, unit: Unit) -> Head:
+        return self.heads.get(unit) or self.heads.setdefault(unit, Head())
+
+    def _decide(self, unit: Unit) -> tuple[Action, MemoKey]:
+        node, head, wanted = self.nodes[unit.node], self.head(unit), self.inputs.wanted(unit)
+        epoch = max(self.epochs.get(unit, 0), self.epochs.get(Unit(unit.node), 0)) if self.epochs else 0
+        memo = MemoKey(node.fingerprint, self.inputs.fingerprints(unit) if wanted else {}, epoch)
+        mail = node.gateway and bool(self.inbox.get(unit.node))
+        if node.gateway:
+            # A node that has only now become a gateway has a truth, and no evidence to fold.
+            fed = mail or head.cursor > 0
+            standing = head.memo if fed else None
+        else:
+            fed, standing = head.memo is not None or self.inputs.fed(node), head.memo
+        return decide(memo, standing, wanted=wanted, alive=head.alive, fed=fed, mail=mail), memo
+
+
+def _whole(truth: Truth, node: Node) -> Patch:
+    """A stored truth as one patch, its collections being those that `node` declares."""
+    value = truth.value()
+    put = {facet: value.pop(facet) for facet in node.collections if isinstance(value.get(facet), dict)}
+    return Patch(value, put)
