@@ -31,8 +31,7 @@ def prepare(target: Path) -> None:
             lock.release()
     except OSError as error:
         raise ModelError(
-            f"Could not prepare {target}: {error}. "
-            "Set REACTOR_CACHE_DIR to a writable folder with room for the model."
+            f"Could not prepare {target}: {error}. Set REACTOR_CACHE_DIR to a writable folder with room for the model."
         ) from error
 
 

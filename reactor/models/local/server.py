@@ -106,9 +106,7 @@ class _Child:
         command = (sys.executable, "-P", "-m", "reactor.models.local.child")
         try:
             # In a session of its own the child misses the terminal's Ctrl-C, and the parent decides its end.
-            process = await asyncio.create_subprocess_exec(
-                *command, stdin=PIPE, stdout=PIPE, start_new_session=True
-            )
+            process = await asyncio.create_subprocess_exec(*command, stdin=PIPE, stdout=PIPE, start_new_session=True)
         except OSError as error:
             raise ModelError(
                 f"Could not run {sys.executable} for the embedded model: {error}. "

@@ -1,0 +1,147 @@
+"""The fingerprint of a Python render: its module's code, its defaults and its plain closure values.
+
+Comments, formatting and the file's location don't count. Nor does state that the function itself
+adds to, such as a list of calls: it would move the fingerprint at every start.
+"""
+
+import ast
+import functools
+import inspect
+from collections.abc import Iterator
+from dataclasses import fields, is_dataclass
+from datetime import date, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from fractions import Fraction
+from pathlib import Path, PurePath
+from re import Pattern
+from types import CodeType, FunctionType, MethodType
+
+from reactor.core.jsonvalue import Json, digest, fingerprint
+
+_PLAIN = (type(None), int, float, complex, str, bytes, range, Decimal, Fraction, date, time, timedelta, Enum)
+_MUTATORS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "popleft"}
+_MUTATORS |= {"popitem", "remove", "discard", "clear"}
+
+
+def code_fingerprint(function: object) -> str:
+    return fingerprint(_describe(function, ()))
+
+
+def _describe(value: object, within: tuple[int, ...]) -> Json:
+    if isinstance(value, (*_PLAIN, PurePath, Pattern)):
+        return ascii(value)
+    if id(value) in within or len(within) > 16:
+        return "…"
+    inner = functools.partial(_describe, within=(*within, id(value)))
+    if isinstance(value, list | tuple):
+        return [inner(element) for element in value]
+    if isinstance(value, set | frozenset):
+        return sorted(fingerprint(inner(element)) for element in value)
+    if isinstance(value, dict):
+        return [[inner(key), inner(member)] for key, member in value.items()]
+    if isinstance(value, functools.partial):
+        code = getattr(value.func, "__code__", None)
+        given = dict(zip(code.co_varnames if code else map(str, range(99)), value.args, strict=False))
+        return [inner(value.func), inner(_settled(given | value.keywords, code))]
+    if isinstance(value, MethodType):
+        state = _settled(getattr(value.__self__, "__dict__", {}), value.__func__.__code__, whole_module=True)
+        return [inner(value.__func__), inner(state)]
+    if isinstance(value, FunctionType):
+        return [_code(value.__code__), inner(_settled(_captured(value), value.__code__))]
+    if isinstance(call := getattr(value, "__call__", None), MethodType):  # noqa: B004
+        return inner(call)
+    if is_dataclass(value) and not isinstance(value, type):
+        return [inner(getattr(value, field.name, None)) for field in fields(value)]
+    wrapped = getattr(value, "__wrapped__", None)
+    return inner(wrapped) if wrapped else getattr(value, "__qualname__", type(value).__qualname__)
+
+
+def _captured(function: FunctionType) -> dict[str, object]:
+    parameters = inspect.signature(function, follow_wrapped=False).parameters.values()
+    captured = {p.name: p.default for p in parameters if p.default is not p.empty}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            captured[name] = cell.cell_contents
+        except ValueError:  # not yet assigned
+            continue
+    return captured
+
+
+def _settled(values: dict[str, object], code: CodeType | None, whole_module: bool = False) -> dict[str, object]:
+    """`values` without those that the code changes as it runs."""
+    if code is None:
+        return values
+    tree = _module(code)
+    scopes = _definitions(tree, code) if tree else []
+    if tree and whole_module:
+        scopes = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)]
+        scopes = [scope for scope in scopes if getattr(scope, "name", "") not in ("__init__", "__post_init__")]
+    changed = {name for scope in scopes for name in _mutated(scope)}
+    if not scopes and _MUTATORS & set(code.co_names):  # no source to read
+        changed = {name for name, value in values.items() if isinstance(value, list | dict | set)}
+    return {name: value for name, value in sorted(values.items()) if name not in changed}
+
+
+def _mutated(scope: ast.AST) -> Iterator[str]:
+    for node in ast.walk(scope):
+        target: ast.AST | None = None
+        if isinstance(node, ast.Nonlocal):
+            yield from node.names
+        elif isinstance(node, ast.Subscript | ast.Attribute) and not isinstance(node.ctx, ast.Load):
+            target = node
+        elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _MUTATORS:
+            target = node.func.value
+        while isinstance(target, ast.Subscript | ast.Attribute):
+            if isinstance(target, ast.Attribute):
+                yield target.attr
+            target = target.value
+        if isinstance(target, ast.Name):
+            yield target.id
+
+
+def _code(code: CodeType) -> Json:
+    tree = _module(code)
+    definitions = _definitions(tree, code) if tree else []
+    if tree and len(definitions) == 1:
+        return [_module_digest(tree), ast.unparse(definitions[0])]
+    # Typed at a prompt, or one of several lambdas on a line. Bytecode differs between Python versions.
+    return [_module_digest(tree) if tree else "", _bytecode(code)]
+
+
+def _bytecode(code: CodeType) -> Json:
+    constants = [_bytecode(c) if isinstance(c, CodeType) else _describe(c, ()) for c in code.co_consts]
+    return [code.co_code.hex(), code.co_names, constants]
+
+
+def _definitions(tree: ast.Module, code: CodeType) -> list[ast.AST]:
+    return _by_line(tree).get((code.co_firstlineno, code.co_name), [])
+
+
+def _module(code: CodeType) -> ast.Module | None:
+    try:
+        return _parsed(Path(code.co_filename).read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(source: bytes) -> ast.Module:
+    return ast.parse(source)
+
+
+@functools.lru_cache(maxsize=64)
+def _module_digest(tree: ast.Module) -> str:
+    return digest(ast.unparse(tree).encode(errors="backslashreplace"))
+
+
+@functools.lru_cache(maxsize=64)
+def _by_line(tree: ast.Module) -> dict[tuple[int, str], list[ast.AST]]:
+    found: dict[tuple[int, str], list[ast.AST]] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda):
+            found.setdefault((node.lineno, "<lambda>"), []).append(node)
+        elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            first = min(part.lineno for part in [node, *node.decorator_list])
+            found.setdefault((first, node.name), []).append(node)
+    return found

@@ -1,0 +1,104 @@
+"""A render by a Python function, sync or async."""
+
+import asyncio
+import contextvars
+import importlib
+import inspect
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeAlias
+
+from reactor.core.errors import ReactorError, suggest
+from reactor.core.jsonvalue import copy, digest
+from reactor.core.render import Context, Failed, Render, Rendered
+
+RenderFunction: TypeAlias = Callable[[Context], Any]
+
+
+class PythonBody:
+    def __init__(self, function: RenderFunction) -> None:
+        self._function = function
+
+    async def __call__(self, render: Render) -> Rendered | Failed:
+        # Copies, so that a function which edits what it is given cannot touch anyone's truth.
+        inputs, item, prior = copy([render.context.inputs, render.context.item, render.context.prior])
+        context = replace(render.context, inputs=inputs, item=item, prior=prior)
+        try:
+            if inspect.iscoroutinefunction(self._function):
+                output = self._function(context)
+            else:
+                output = await _in_thread(self._function, context)
+            return Rendered(await output if inspect.isawaitable(output) else output)
+        except (Exception, SystemExit) as error:
+            return Failed(_describe(error), transient=True)
+        except asyncio.CancelledError as error:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            return Failed(_describe(error), transient=True)
+
+
+def _in_thread(function: RenderFunction, context: Context) -> "asyncio.Future[Any]":
+    """On a daemon thread, where a function that hangs cannot keep the process from ending."""
+    future: Future[Any] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(function(context))
+            except StopIteration as error:  # which a future cannot carry
+                future.set_exception(RuntimeError(_describe(error)))
+            except BaseException as error:
+                future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+    return asyncio.wrap_future(future)
+
+
+class Modules:
+    """Loads the functions that contracts name as `module:function`, from the project's folder first."""
+
+    def __init__(self, project: Path) -> None:
+        self._project = project.resolve()
+        self._loaded: dict[str, ModuleType] = {}
+
+    def function(self, reference: str) -> RenderFunction:
+        name, _, attribute = reference.partition(":")
+        if not name or not attribute:
+            raise ReactorError(f"`{reference}` does not name a function. Write `module:function`.")
+        try:
+            module = self._loaded.get(name) or self._loaded.setdefault(name, self._load(name.removesuffix(".py")))
+        except (Exception, SystemExit) as error:
+            raise ReactorError(
+                f"cannot load the module `{name}`: {_describe(error)}. It is looked for beside the contracts first."
+            ) from None
+        function: RenderFunction | None = getattr(module, attribute, None)
+        if not callable(function):
+            known = (name for name, value in vars(module).items() if inspect.isfunction(value))
+            raise ReactorError(f"the module `{name}` has no function `{attribute}`. {suggest(attribute, known)}")
+        return function
+
+    def _load(self, name: str) -> ModuleType:
+        if str(self._project) not in sys.path:
+            sys.path.append(str(self._project))
+        path = self._project / (name.replace(".", "/") + ".py")
+        if not path.is_file():
+            return importlib.import_module(name)
+        # From source and under a name of its own: an edit counts at once, and two projects may share a name.
+        module = ModuleType(f"{name}_{digest(bytes(path))[:12]}")
+        module.__file__, module.__package__ = str(path), name.rpartition(".")[0]
+        sys.modules[module.__name__] = module
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        return module
+
+
+def _describe(error: BaseException) -> str:
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__ and f.line]
+    place = f" (at {Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"

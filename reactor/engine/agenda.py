@@ -1,0 +1,94 @@
+"""Which woken units may start: those with nothing unsettled above them."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator
+from heapq import heappop, heappush
+
+from reactor.core.plan import Node, Plan
+from reactor.core.records import Source, Unit
+from reactor.engine.calls import Call, Job
+
+
+class _Place:
+    """A node's place in the graph, and its work. Sets of nodes are bit masks by height."""
+
+    def __init__(self, node: Node, height: int, places: dict[str, "_Place"]) -> None:
+        self.node, self.height, self.bit = node, height, 1 << height
+        self.above = 0
+        # An instance waits for all of `awaits`, but in its `lanes` only for the instance with its own key.
+        self.awaits = 0
+        self.lanes: set[_Place] = set()
+        for need in node.needs:
+            producer = places[need.node]
+            self.above |= producer.above | producer.bit
+            if need.each and not need.by and producer.node.keyed:
+                self.awaits |= producer.awaits
+                self.lanes |= producer.lanes | {producer}
+            else:
+                self.awaits |= producer.above | producer.bit
+        self.woken: OrderedDict[str, Job] = OrderedDict()
+        self.held: set[str] = set()
+        self.since = 0.0
+
+
+class Agenda:
+    def __init__(self, plan: Plan, patience: float, now: Callable[[], float]) -> None:
+        self._places: dict[str, _Place] = {}
+        for height, node in enumerate(plan.nodes):
+            self._places[node.name] = _Place(node, height, self._places)
+        self._by_height = list(self._places.values())
+        self._patience, self._now = patience, now
+        self._busy = 0
+        self._waiting: set[_Place] = set()
+        self._starved: set[_Place] = set()
+        self._pass: list[int] = []
+
+    def __len__(self) -> int:
+        return sum(len(place.woken) for place in self._waiting)
+
+    def wake(self, unit: Unit, source: Source, refs: Iterable[str], calls: Iterable[Call]) -> None:
+        place = self._places[unit.node]
+        if place not in self._waiting:
+            self._waiting.add(place)
+            self._busy |= place.bit
+            place.since = self._now()
+            heappush(self._pass, place.height)
+        (place.woken.get(unit.key) or place.woken.setdefault(unit.key, Job(source))).join(refs, calls)
+
+    def ready(self, has_room: Callable[[Node], bool]) -> Iterator[tuple[Unit, Job]]:
+        """One pass from the top, taking in what it wakes. Each unit is held until it is released."""
+        self._pass = sorted(place.height for place in self._waiting)
+        while self._pass:
+            place = self._by_height[heappop(self._pass)]
+            if not place.awaits & self._busy:
+                yield from self._take(place, has_room)
+
+    def release(self, unit: Unit) -> None:
+        place = self._places[unit.node]
+        place.held.discard(unit.key)
+        if not place.held and not place.woken:
+            self._busy &= ~place.bit
+
+    def overtook(self, unit: Unit, started: float) -> None:
+        """Notes a finished render, so that a steady stream of them cannot hold a subscriber back for ever."""
+        bit, long_ago = self._places[unit.node].bit, self._now() - self._patience
+        self._starved |= {p for p in self._waiting if p.above & bit and p.since < min(started, long_ago)}
+
+    def holds_back(self, gateway: str) -> bool:
+        """Whether new evidence must wait in the inbox until a starved node below has had its turn."""
+        bit = self._places[gateway].bit
+        return any(place.above & bit for place in self._starved)
+
+    def _take(self, place: _Place, has_room: Callable[[Node], bool]) -> Iterator[tuple[Unit, Job]]:
+        blocked = 0
+        while len(place.woken) > blocked and has_room(place.node):
+            key = next(iter(place.woken))
+            if key in place.held or any(key in lane.held or key in lane.woken for lane in place.lanes):
+                place.woken.move_to_end(key)
+                blocked += 1
+            else:
+                place.held.add(key)
+                yield Unit(place.node.name, key), place.woken.pop(key)
+        if not place.woken:
+            self._waiting.discard(place)
+            self._starved.discard(place)

@@ -1,0 +1,156 @@
+"""Following one caller's evidence through the graph, so that it learns what it set off."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+from reactor.core.records import FREE, Cost, Receipt, Source, Unit
+
+
+@dataclass(frozen=True, slots=True)
+class Disposition:
+    node: str
+    disposition: str
+    reason: str = ""
+
+
+@dataclass(slots=True)
+class Report:
+    """What one call did. An instance of a keyed node is named `node[key]`."""
+
+    _outcomes: dict[Unit, tuple[str, str]] = field(default_factory=dict)
+    _receipts: dict[int, Cost] = field(default_factory=dict)
+
+    @property
+    def dispositions(self) -> list[Disposition]:
+        return [Disposition(str(unit), *outcome) for unit, outcome in self._outcomes.items()]
+
+    @property
+    def rendered(self) -> list[str]:
+        return self._named("rendered")
+
+    @property
+    def skipped(self) -> list[str]:
+        return self._named("skipped")
+
+    @property
+    def failed(self) -> list[str]:
+        return self._named("failed")
+
+    @property
+    def receipts(self) -> int:
+        return len(self._receipts)
+
+    @property
+    def cost(self) -> Cost:
+        return sum(self._receipts.values(), FREE)
+
+    def __repr__(self) -> str:
+        return f"Report(rendered={self.rendered}, skipped={self.skipped}, failed={self.failed})"
+
+    def _named(self, wanted: str) -> list[str]:
+        return [str(unit) for unit, (status, _) in self._outcomes.items() if status == wanted]
+
+    def _note(self, unit: Unit, status: str, reason: str) -> None:
+        # A unit that rendered and was then woken for nothing has still rendered.
+        if status != "skipped" or self._outcomes.get(unit, ("",))[0] != "rendered":
+            self._outcomes[unit] = status, reason
+
+
+class _Signal:
+    """As a future, but a waiter's cancellation, or an error that nobody reads, does no harm."""
+
+    def __init__(self) -> None:
+        self._event = asyncio.Event()
+        self._error: BaseException | None = None
+
+    def set(self, error: BaseException | None = None) -> None:
+        if not self._event.is_set():
+            self._error = error
+            self._event.set()
+
+    async def wait(self) -> None:
+        await self._event.wait()
+        if self._error:
+            raise self._error
+
+
+class Call:
+    """One caller's request. `open` counts the work that it woke and that is not yet done."""
+
+    def __init__(self) -> None:
+        self.report = Report()
+        self.open = 0
+        self.gateways: set[str] = set()
+        self.behind: list[Call] = []
+        self._stored, self._settled = _Signal(), _Signal()
+
+    async def stored(self) -> None:
+        """Waits until what the call brought is durable."""
+        await self._stored.wait()
+
+    async def settled(self) -> Report:
+        """Waits until all that it woke is committed and durable."""
+        await self._settled.wait()
+        return self.report
+
+    def note(self, receipt: Receipt) -> None:
+        self.report._receipts[receipt.seq] = receipt.cost
+        self.report._note(receipt.unit, receipt.status, receipt.reason)
+
+    def note_idle(self, unit: Unit, reason: str) -> None:
+        """Tells the caller of a unit that had nothing to do, and so has no receipt."""
+        self.report._note(unit, "skipped", reason)
+
+
+class Callers:
+    """The calls that are yet to be answered, oldest first."""
+
+    def __init__(self) -> None:
+        self._calls: dict[Call, None] = {}
+        self._heard: list[Call] = []
+
+    def expect(self, call: Call) -> None:
+        self._calls[call] = None
+        call.open += 1
+
+    def heard(self, call: Call) -> None:
+        self._heard.append(call)
+        call.open -= 1
+
+    def repeats(self, call: Call, gateway: str) -> None:
+        """A delivery that moved nothing is settled only when the earlier ones that it repeats are."""
+        earlier = takewhile(lambda other: other is not call, self._calls)
+        call.behind += [other for other in earlier if other.open and gateway in other.gateways]
+
+    def answer(self) -> None:
+        """To be called after a sync."""
+        for call in self._heard:
+            call._stored.set()
+        self._heard.clear()
+        for call in list(self._calls):
+            if not call.open and not any(other in self._calls for other in call.behind):
+                del self._calls[call]
+                call._settled.set()
+
+    def abandon(self, error: BaseException) -> None:
+        for call in self._calls:
+            call._stored.set(error)
+            call._settled.set(error)
+
+
+@dataclass(slots=True)
+class Job:
+    """Why a unit is to be looked at, and who waits for that. Wakes that arrive meanwhile merge into it."""
+
+    source: Source
+    refs: dict[str, None] = field(default_factory=dict)
+    calls: set[Call] = field(default_factory=set)
+
+    def join(self, refs: Iterable[str], calls: Iterable[Call]) -> None:
+        self.refs.update(dict.fromkeys(refs))
+        for call in calls:
+            if call not in self.calls:
+                self.calls.add(call)
+                call.open += 1

@@ -1,0 +1,63 @@
+"""`ctx.changes`: how a Python render's inputs differ from those of its prior truth."""
+
+from reactor.core.jsonvalue import Json, Object, same
+from reactor.core.plan import Node, Plan
+from reactor.core.records import Unit
+from reactor.core.render import Change
+from reactor.ledger.reader import Reader
+from reactor.rules.skip import MemoKey
+from reactor.rules.world import Head, Step, World
+
+
+class Changes:
+    """Remembers the inputs behind each standing truth. What it has not seen, it reads from the ledger."""
+
+    def __init__(self, world: World, ledger: Reader) -> None:
+        self._world, self._ledger = world, ledger
+        self._seen: dict[Unit, tuple[MemoKey, Object]] = {}
+        for unit, head in world.heads.items():
+            node = world.nodes.get(unit.node)
+            if node and _tracked(node) and head.memo and head.memo.inputs == world.inputs.fingerprints(unit):
+                self._seen[unit] = head.memo, world.inputs.values(unit)
+
+    def since_prior(self, step: Step) -> dict[str, Change]:
+        node, head = self._world.nodes[step.unit.node], self._world.head(step.unit)
+        if node.body.kind != "python":
+            return {}
+        before = self._before(step.unit, head) if head.memo and _tracked(node) else {}
+        return {
+            name: _change(before.get(name), value)
+            for name, value in step.context.inputs.items()
+            if name not in before or not same(before[name], value)
+        }
+
+    def remember(self, step: Step) -> None:
+        if _tracked(self._world.nodes[step.unit.node]):
+            self._seen[step.unit] = step.memo, step.context.inputs
+
+    def forget(self, unit: Unit) -> None:
+        self._seen.pop(unit, None)
+
+    def _before(self, unit: Unit, head: Head) -> Object:
+        memo, inputs = self._seen.get(unit, (None, {}))
+        if memo == head.memo or not (compiled := self._ledger.compiled(until=head.pinned)):
+            return inputs
+        plan: Plan = compiled[1]
+        then = World(lambda node, until: ())
+        for need in plan.node(unit.node).needs:
+            for producer, truth in self._ledger.truths_at(head.pinned, need.node).items():
+                then.heads[producer] = Head(truth=truth)
+        then.adopt(plan)
+        return then.inputs.values(unit)
+
+
+def _tracked(node: Node) -> bool:
+    return node.body.kind == "python" and not node.pure and not node.gateway
+
+
+def _change(before: Json, now: Json) -> Change:
+    old, new = (value if isinstance(value, dict) else {} for value in (before, now))
+    changed = (key for key in old.keys() & new.keys() if old[key] is not new[key] and not same(old[key], new[key]))
+    return Change(
+        tuple(sorted(new.keys() - old.keys())), tuple(sorted(changed)), tuple(sorted(old.keys() - new.keys()))
+    )

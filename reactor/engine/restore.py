@@ -1,0 +1,31 @@
+"""Rebuilds the world from a ledger's tables, at a cost that follows the units and not their history."""
+
+from reactor.core.plan import Plan
+from reactor.core.records import Receipt
+from reactor.ledger.reader import Reader, damaged
+from reactor.rules.world import Arrival, Head, World
+
+
+def restore(ledger: Reader, plan: Plan) -> World:
+    world = World(lambda node, until: (delivery for *_, delivery in ledger.deliveries(node, until=until)))
+    with ledger.snapshot():
+        truths = ledger.truths()
+        published: list[Receipt] = []
+        for receipt, receipt_hash in ledger.heads("truth"):
+            head = world.heads[receipt.unit] = Head(truth=truths.get(receipt.unit))
+            head.follow(receipt, receipt_hash)
+            published.append(receipt)
+        for receipt, receipt_hash in ledger.heads("receipt"):
+            world.follow(receipt, receipt_hash)
+        world.epochs.update((tick.unit, tick.seq) for tick, _ in ledger.heads("tick"))
+        for evidence, _ in ledger.heads("evidence"):
+            waiting = ledger.deliveries(evidence.node, after=world.head(evidence.unit).cursor)
+            world.inbox[evidence.node].extend(map(Arrival._make, waiting))
+    world.adopt(plan)
+    # Otherwise an edited truth would flow on into newly signed receipts.
+    for receipt in published:
+        node = world.nodes.get(receipt.node)
+        unchanged = node is not None and node.fingerprint == receipt.contract
+        if unchanged and world.inputs.published(receipt.unit) != receipt.fingerprints:
+            raise damaged(ledger.state, f"the stored truth of `{receipt.unit}` does not match its receipt")
+    return world

@@ -1,0 +1,82 @@
+"""The project's model, for compile and for renders. It loads and starts nothing until it is asked."""
+
+import asyncio
+import importlib
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from reactor.core.errors import ModelError
+from reactor.core.jsonvalue import Json
+from reactor.core.records import FREE, Cost
+from reactor.models.cassettes import Cassettes
+from reactor.models.local.server import LocalServer
+from reactor.models.prompt import Prompt, read_answer
+from reactor.models.settings import LOCAL, Endpoint
+
+if TYPE_CHECKING:
+    from reactor.models.exchange import Wire
+
+
+class Unrecorded(ModelError):
+    """No model may be called, and no cassette has the answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A call that ends in an `error` may still have had a cost."""
+
+    value: Json
+    cost: Cost
+    error: ModelError | None = None
+
+
+class Models:
+    def __init__(self, endpoint: Endpoint, cassettes: Cassettes | None, offline: bool) -> None:
+        self.endpoint, self._cassettes = endpoint, cassettes
+        self.live = not offline and not (cassettes and cassettes.mode == "replay")
+        self._offline = offline
+        self._local = LocalServer(endpoint.gguf, endpoint.settings.context) if endpoint.provider == LOCAL else None
+        self._wire: Wire | None = None
+        self._loading = asyncio.Lock()
+
+    @property
+    def may_answer(self) -> bool:
+        return self.live or self._cassettes is not None
+
+    def require_ready(self) -> None:
+        """Raises at once where every call would fail for want of a key or a package."""
+        if self.live and not (self._cassettes and self._cassettes.mode == "auto"):
+            self.endpoint.require_ready()
+
+    async def ask(self, prompt: Prompt, model: str, *, fresh: bool = False) -> Answer:
+        """With `fresh`, a cassette answers only if no model may be called."""
+        if not self.may_answer:
+            return Answer(None, FREE, self._unrecorded())
+        async with self._loading:
+            await asyncio.to_thread(importlib.import_module, "reactor.models.session")
+        from reactor.models.exchange import Exchange, Wire
+        from reactor.models.session import run_session
+
+        self._wire = self._wire or Wire(self.endpoint, self._locate)
+        replay = not self.live or not (fresh or (self._cassettes and self._cassettes.mode == "record"))
+        exchange = Exchange(self.endpoint, self._wire, self._cassettes, replay)
+        try:
+            return Answer(read_answer(await run_session(prompt, model, self.endpoint, exchange)), exchange.cost)
+        except ModelError as error:
+            return Answer(None, exchange.cost, error)
+
+    async def close(self) -> None:
+        if self._wire:
+            await self._wire.close()
+        if self._local:
+            await self._local.stop()
+
+    async def _locate(self) -> tuple[str, str]:
+        if not self.live:
+            raise self._unrecorded()
+        self.endpoint.require_ready()
+        return await self._local.start() if self._local else (self.endpoint.base_url, self.endpoint.key)
+
+    def _unrecorded(self) -> Unrecorded:
+        remedy = "Run without --offline" if self._offline else "Set `cassettes.mode` to `auto`"
+        return Unrecorded(f"this needs a model, and no cassette holds the call. {remedy}.")

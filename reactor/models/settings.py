@@ -1,0 +1,127 @@
+"""Which model answers, and where."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+from msgspec import Struct
+
+from reactor.core.errors import ModelError, suggest
+
+LOCAL = "local"
+
+
+class ModelSettings(Struct, frozen=True):
+    """The `model` block of `reactor.yml`."""
+
+    provider: str | None = None
+    base_url: str | None = None
+    api_key_env: str | None = None
+    render_model: str | None = None
+    compile_model: str | None = None
+    temperature: float | None = None
+    reasoning_effort: str | None = None
+    max_turns: int = 200
+    timeout: float | None = None
+    gguf: str | None = None
+    context: int = 8192
+
+
+class CassetteSettings(Struct, frozen=True):
+    dir: str = "cassettes"
+    mode: Literal["replay", "record", "auto"] = "auto"
+
+
+class _Provider(NamedTuple):
+    base_url: str
+    key_variable: str
+    model: str
+
+
+# In the order in which a key in the environment picks one.
+PROVIDERS = {
+    "openrouter": _Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "google/gemini-3.5-flash"),
+    "openai": _Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5.6-luna"),
+    "anthropic": _Provider("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-haiku-4-5"),
+    "google": _Provider(
+        "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", "gemini-3.5-flash"
+    ),
+    "ollama": _Provider("http://127.0.0.1:11434/v1", "", ""),
+    LOCAL: _Provider("", "", "SmolLM3-3B"),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    provider: str
+    base_url: str
+    key_variable: str
+    render_model: str
+    compile_model: str
+    settings: ModelSettings
+    gguf: Path | None = None
+    key: str = field(default="", repr=False)
+
+    @property
+    def takes_schema(self) -> bool:
+        """Anthropic's OpenAI-compatible route ignores `response_format`, so there it goes in the prompt."""
+        return self.provider != "anthropic"
+
+    def require_ready(self) -> None:
+        """Raises if a call could not be made. Nothing is sent or fetched."""
+        if self.provider == LOCAL:
+            from reactor.models.local.server import require_packages
+
+            require_packages(self.gguf)
+        elif self.key_variable and not self.key:
+            raise ModelError(
+                f"{self.key_variable} is not set, and the provider `{self.provider}` needs it. Export it, put it "
+                "in a `.env` file, or set `model: {provider: local}` in reactor.yml to use the embedded model."
+            )
+        elif not self.key.isascii() or not self.key.isprintable():
+            raise ModelError(f"{self.key_variable} holds characters that no key has. Copy the key again.")
+        elif not self.render_model:
+            raise ModelError(
+                f"The provider `{self.provider}` has no default model. Set `model.render_model` in reactor.yml."
+            )
+
+
+def resolve_endpoint(settings: ModelSettings, project: Path, environment: Mapping[str, str] = os.environ) -> Endpoint:
+    name = (settings.provider or _implied_provider(settings, environment)).lower()
+    if name not in PROVIDERS and not settings.base_url:
+        raise ModelError(
+            f"The provider `{name}` is not known, so it needs `model.base_url`. {suggest(name, PROVIDERS)}"
+        )
+    provider = PROVIDERS.get(name, _Provider("", "", ""))
+    base_url = (settings.base_url or provider.base_url).rstrip("/")
+    if settings.base_url and not _is_web_address(base_url):
+        raise ModelError("`model.base_url` must be an http:// or https:// address, such as https://example.org/v1.")
+    variable = settings.api_key_env or provider.key_variable
+    gguf = project / Path(settings.gguf).expanduser() if settings.gguf else None
+    render = settings.render_model or settings.compile_model or provider.model
+    compile_ = settings.compile_model or render
+    if name == LOCAL:
+        render = compile_ = gguf.stem if gguf else provider.model
+    return Endpoint(name, base_url, variable, render, compile_, settings, gguf, environment.get(variable, "").strip())
+
+
+def _implied_provider(settings: ModelSettings, environment: Mapping[str, str]) -> str:
+    if settings.gguf:
+        return LOCAL
+    # An address of the user's own must not be sent a key that happens to be in the environment.
+    if settings.base_url:
+        return "custom"
+    if settings.api_key_env:
+        return next((n for n, p in PROVIDERS.items() if p.key_variable == settings.api_key_env), "openrouter")
+    return next((name for name, p in PROVIDERS.items() if environment.get(p.key_variable)), LOCAL)
+
+
+def _is_web_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False

@@ -1,0 +1,74 @@
+"""Response schemas in the subset that providers enforce: closed objects with every field required."""
+
+from reactor.core.jsonvalue import Json, Object
+
+_STRICT_KEYWORDS = {
+    *("type", "properties", "required", "additionalProperties", "items", "enum", "anyOf", "description"),
+    *("$defs", "$ref", "format", "pattern", "minimum", "maximum", "minItems", "maxItems"),
+}
+
+
+def closed(properties: Object) -> Object:
+    """An object with just these members, in this order."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def response_schema(schema: Json) -> Json:
+    """`schema` with its objects closed. An optional field becomes one that may be null."""
+    if not isinstance(schema, dict):
+        return schema
+    converted = dict(sorted(schema.items()))
+    if "items" in schema:
+        converted["items"] = response_schema(schema["items"])
+    if "anyOf" in schema:
+        converted["anyOf"] = [response_schema(option) for option in schema["anyOf"]]
+    if "$defs" in schema:
+        converted["$defs"] = {name: response_schema(part) for name, part in sorted(schema["$defs"].items())}
+    if (declared := schema.get("properties")) and not isinstance(schema.get("additionalProperties"), dict):
+        # A model writes fields in schema order. `required` is the one place that keeps the author's.
+        required = [name for name in schema.get("required", ()) if name in declared]
+        members = {name: response_schema(declared[name]) for name in required}
+        members |= {name: nullable(response_schema(declared[name])) for name in sorted(declared.keys() - required)}
+        converted |= closed(members) | {"type": schema.get("type", "object")}
+    return converted
+
+
+def nullable(schema: Json) -> Json:
+    if not isinstance(schema, dict) or not schema or "null" in schema.get("type", ()):
+        return schema
+    if isinstance(schema.get("type"), str):
+        choices = {"enum": [*schema["enum"], None]} if "enum" in schema else {}
+        return schema | {"type": [schema["type"], "null"]} | choices
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+def is_strict(schema: Json) -> bool:
+    if (
+        not isinstance(schema, dict)
+        or schema.keys() - _STRICT_KEYWORDS
+        or not schema.keys() & {"type", "anyOf", "$ref"}
+    ):
+        return False
+    kinds = schema.get("type", ())
+    if ("object" in kinds and schema.get("additionalProperties") is not False) or (
+        "array" in kinds and "items" not in schema
+    ):
+        return False
+    parts = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values(), *schema.get("anyOf", ())]
+    return all(map(is_strict, [*parts, *([schema["items"]] if "items" in schema else [])]))
+
+
+def without_absent(value: Json, schema: Json) -> Json:
+    """Undoes `response_schema` on an answer: a null for an optional field means that it is absent."""
+    if not isinstance(schema, dict):
+        return value
+    if isinstance(value, list):
+        return [without_absent(element, schema.get("items")) for element in value]
+    if not isinstance(value, dict):
+        return value
+    declared, required = schema.get("properties", {}), schema.get("required", ())
+    return {
+        name: without_absent(member, declared.get(name))
+        for name, member in value.items()
+        if member is not None or name in required or name not in declared
+    }
