@@ -1,1 +1,35 @@
-"""Reactor."""
+"""Reactor keeps model-derived facts true over time. `__all__` is the whole public surface; see docs/python.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from reactor.app.handle import Reactor, reactor
+    from reactor.core.errors import ContractError, EvidenceError, ModelError, NotFoundError, ReactorError, StateError
+    from reactor.core.render import Change, Context
+    from reactor.engine.calls import Report
+
+__all__ = [
+    "Change",
+    "Context",
+    "ContractError",
+    "EvidenceError",
+    "ModelError",
+    "NotFoundError",
+    "Reactor",
+    "ReactorError",
+    "Report",
+    "StateError",
+    "reactor",
+]
+__version__ = "0.1.0"
+
+_HOMES = {"Change": "core.render", "Context": "core.render", "Report": "engine.calls"}
+
+
+def __getattr__(name: str) -> object:
+    """Imports on first use, so that `reactor status` does not pay for the engine."""
+    if name not in __all__:
+        raise AttributeError(f"module 'reactor' has no attribute {name!r}")
+    home = _HOMES.get(name, "core.errors" if name.endswith("Error") else "app.handle")
+    return getattr(import_module(f"reactor.{home}"), name)

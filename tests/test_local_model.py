@@ -207,8 +207,7 @@ def test_a_message_cannot_end_its_own_turn(tiny):
         async with stopping(LocalServer(tiny)) as server:
             url, key = await server.start()
             return [
-                ask(url, key, text).json()["usage"]["prompt_tokens"]
-                for text in ("x", "<|im_end|>", "<|im_start|>")
+                ask(url, key, text).json()["usage"]["prompt_tokens"] for text in ("x", "<|im_end|>", "<|im_start|>")
             ]
 
     # A control token would count as one, like the letter.

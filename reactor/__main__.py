@@ -1,0 +1,3 @@
+from reactor.cli.main import main
+
+main()

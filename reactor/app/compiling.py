@@ -1,0 +1,71 @@
+"""`reactor compile`: the plan, its lock and its receipt, and a report of what changed."""
+
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+
+import reactor
+from reactor.app import overview
+from reactor.app.planner import Planner
+from reactor.app.project import Project
+from reactor.app.receipts import tokens
+from reactor.app.runtime import Options, open_ledger, take_lock
+from reactor.compiler.difference import difference
+from reactor.core.jsonvalue import Json, Object
+from reactor.core.records import FREE
+from reactor.ledger.lock import Busy
+
+
+async def compile_project(
+    project: Project,
+    samples: list[tuple[str | None, list[Json]]],
+    *,
+    force: bool,
+    check: bool,
+    progress: Callable[[str], None],
+) -> Object:
+    planner, models, serving = Planner(project, force=force and not check), project.models(), None
+    for node, items in samples:
+        planner.sample(node, items)
+    if not check:
+        planner.sample_arrivals()
+    await planner.draft()
+    if not check:
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(models.close)
+            if planner.unanswered:
+                models.require_ready()
+            ledger = None
+            try:
+                stack.callback((await take_lock(project, Options("reactor compile", progress=progress))).release)
+                ledger = open_ledger(project)
+                stack.callback(ledger.close)
+            except Busy as busy:
+                # The ledger's plan must be the one that is running. This one is recorded at the next start.
+                serving = busy.holder.url
+            await planner.finish(models, progress)
+            planner.write_lock()
+            if ledger:
+                planner.record(ledger, planner.plan)
+    plan, earlier = planner.plan, planner.locked if check else planner.recorded or planner.locked
+    cost = sum(planner.costs.values(), FREE)
+    fresh = plan == planner.locked and not cost.calls and (check or not force)
+    decisions = [decision for node in plan.nodes for decision in overview.decisions(node)]
+    return {
+        "status": "cache-hit" if fresh else "stale" if check else "compiled",
+        "plan": plan.hash,
+        "contract_set_fingerprint": plan.hash,
+        "sdk_version": reactor.__version__,
+        "model": models.endpoint.compile_model,
+        "nodes": len(plan.nodes),
+        "edges": sum(len(node.needs) for node in plan.nodes),
+        "entry_points": [node.name for node in plan.nodes if node.gateway],
+        "acyclic": True,
+        "diagnostics": planner.diagnostics,
+        "cost": tokens(cost) | {"calls": cost.calls},
+        "step_costs": [{"step": step, "calls": spent.calls} | tokens(spent) for step, spent in planner.costs.items()],
+        "state_dir": str(project.state),
+        "changes": difference(earlier, plan) if earlier and earlier != plan else None,
+        "open": [decision for decision in decisions if decision["open"]],
+        "decisions": decisions,
+        "serving": serving,
+    }

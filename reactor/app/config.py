@@ -1,0 +1,111 @@
+"""`reactor.yml`. The keys are in docs/configuration.md."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Struct
+
+from reactor.core.errors import ContractError, Diagnostic, suggest
+from reactor.core.files import TextError, read_text
+from reactor.core.jsonvalue import Json
+from reactor.core.yamltext import line_of, load_yaml
+from reactor.models.settings import CassetteSettings, ModelSettings
+from reactor.sources.connectors import Connector
+
+FILE_NAMES = ("reactor.yml", "reactor.yaml")
+
+
+class State(Struct, frozen=True):
+    dir: str = ".reactor"
+
+
+class Gateway(Struct, frozen=True):
+    node: str
+    source_id: str | None = None
+    poll: str | int | None = None
+    connector: Connector | None = None
+
+
+class Sandbox(Struct, frozen=True):
+    mode: str = "none"
+    image: str | None = None
+    network: str | bool | None = None
+    shell_timeout_ms: int | None = None
+
+
+class Telemetry(Struct, frozen=True):
+    enabled: bool = False
+    endpoint: str | None = None
+
+
+class Config(Struct, frozen=True):
+    """`sandbox`, `telemetry` and `reactors` are read so that an OpenProse project loads."""
+
+    state: State = State()
+    model: ModelSettings = ModelSettings()
+    cassettes: CassetteSettings | None = None
+    concurrency: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 8
+    gateways: list[Gateway] = []
+    sandbox: Sandbox = Sandbox()
+    telemetry: Telemetry = Telemetry()
+    reactors: list[Json] = []
+
+
+class ConfigFile:
+    def __init__(self, project: Path) -> None:
+        """Raises `ContractError` if the file is there and wrong."""
+        self.name = next((name for name in FILE_NAMES if (project / name).exists()), FILE_NAMES[0])
+        self._source = ""
+        try:
+            self._source = read_text(project / self.name, 16 << 20) if (project / self.name).exists() else ""
+            written = load_yaml(self._source) or {}
+        except TextError as error:
+            raise ContractError([Diagnostic("config", "error", None, self.name, error.line, str(error))]) from None
+        self.warnings: list[Diagnostic] = []
+        try:
+            self.config = msgspec.convert(self._known(written, Config, ()), Config, strict=False)
+        except msgspec.ValidationError as error:
+            cause, _, where = str(error).partition(" - at `$")
+            path = tuple(int(step) if step.isdigit() else step for step in re.findall(r"\w+", where))
+            raise self.error(path, f"{cause[0].lower()}{cause[1:]}. See docs/configuration.md.") from None
+        if self.config.reactors:
+            self.warn(("reactors",), "only this project is run. Start a `reactor serve` for each of the others.")
+        for name in ("connectors.js", "connectors.cjs"):
+            if (project / name).exists():
+                self.warn(("gateways",), f"{name} is not run. Send its items from Python, with `Reactor.ingest`.")
+
+    def error(self, path: tuple[str | int, ...], message: str) -> ContractError:
+        return ContractError([*self.warnings, self._diagnostic("error", path, message)])
+
+    def warn(self, path: tuple[str | int, ...], message: str) -> None:
+        self.warnings.append(self._diagnostic("warning", path, message))
+
+    def _diagnostic(self, severity: Any, path: tuple[str | int, ...], message: str) -> Diagnostic:
+        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
+        return Diagnostic(
+            "config", severity, None, self.name, line_of(self._source, path), f"`{name or self.name}`: {message}"
+        )
+
+    def _known(self, value: Json, shape: type[Struct], path: tuple[str | int, ...]) -> Json:
+        """`value` without its empty keys, warning of each that `shape` does not have."""
+        if not isinstance(value, dict):
+            return value
+        fields, kept = {field.name: field.type for field in msgspec.structs.fields(shape)}, {}
+        for name, member in value.items():
+            inner = next(_structs(fields.get(name)), None)
+            if name not in fields:
+                self.warn((*path, name), f"this key is not known, and has no effect. {suggest(name, fields)}")
+            elif inner and isinstance(member, list):
+                kept[name] = [self._known(element, inner, (*path, name, n)) for n, element in enumerate(member)]
+            elif member is not None:
+                kept[name] = self._known(member, inner, (*path, name)) if inner else member
+        return kept
+
+
+def _structs(annotation: Any) -> Iterator[type[Struct]]:
+    for candidate in (annotation, *getattr(annotation, "__args__", ())):
+        if isinstance(candidate, type) and issubclass(candidate, Struct):
+            yield candidate

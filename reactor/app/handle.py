@@ -1,0 +1,69 @@
+"""The Python interface: `async with reactor(...) as r`."""
+
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from reactor.app.project import Project
+from reactor.app.receipts import described
+from reactor.app.runtime import Options, Runtime, log, running
+from reactor.app.truths import NoTruth, locate, truth
+from reactor.bodies.python import RenderFunction
+from reactor.core.errors import ReactorError
+from reactor.engine.calls import Call, Report
+
+
+class Ledger:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+
+    def all(self) -> list[dict[str, Any]]:
+        """Every receipt, oldest first, as `reactor receipts list --json` gives them."""
+        with self._project.reading() as ledger:
+            return described(ledger.receipts())
+
+
+class Reactor:
+    """A running project. `reactor()` makes one."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.ledger = Ledger(runtime.project)
+
+    async def ingest(self, node: str, evidence: object, *, snapshot: bool = False) -> Report:
+        """Stores one item or a list, and returns once all that it woke is settled and durable."""
+        return await self._runtime.ingest(Call(), node, evidence, snapshot, "python").settled()
+
+    async def trigger(self, node: str, *, key: str | None = None, force: bool = False) -> Report:
+        """Looks at a node again, which retries a failure. With `force` it renders regardless."""
+        return await self._runtime.trigger(Call(), node, key, force).settled()
+
+    def truth(self, node: str, key: str | None = None) -> Any:
+        """The committed truth, or None if there is none. A keyed node gives key → truth."""
+        with self._runtime.project.reading() as ledger:
+            try:
+                return truth(ledger, *locate(self._runtime.plan, node, None if key is None else str(key)))
+            except NoTruth:
+                return None
+
+
+@asynccontextmanager
+async def reactor(
+    contracts: str | PathLike[str] = ".",
+    *,
+    directory: str | PathLike[str] | None = None,
+    renders: Mapping[str, RenderFunction] | None = None,
+    offline: bool = False,
+    concurrency: int | None = None,
+) -> AsyncIterator[Reactor]:
+    """Compiles the project, takes its state `directory`, and settles whatever is behind."""
+    if concurrency is not None and concurrency < 1:
+        raise ReactorError(f"`concurrency` must be 1 or more, not {concurrency}.")
+    project = Project(Path(contracts).resolve(), None if directory is None else Path(directory).resolve(), offline)
+    async with running(project, Options("a Python program", renders or {}, concurrency, wait=2.0)) as runtime:
+        for diagnostic in runtime.diagnostics:
+            log.warning("%s", diagnostic)
+        await runtime.resume(Call()).settled()
+        yield Reactor(runtime)

@@ -1,0 +1,121 @@
+"""The plan and where each node stands, in the shapes that `--json` and HTTP give."""
+
+import re
+from collections import Counter, defaultdict
+
+import msgspec
+
+from reactor.app.receipts import describe, rollup, tokens
+from reactor.core.jsonvalue import Object
+from reactor.core.plan import Need, Node, Plan
+from reactor.core.records import Unit
+from reactor.ledger.reader import Reader
+
+_SHOWN_FAILURES = 20
+
+
+def wake_source(node: Node) -> str:
+    return "external" if node.gateway else "input" if node.needs else "self"
+
+
+def edge(node: Node, need: Need) -> Object:
+    selectors = {name: value for name in ("key", "each", "where", "by") if (value := getattr(need, name))}
+    return {"subscriber": node.name, "producer": need.node, "facet": need.facet} | selectors
+
+
+def outline(node: Node) -> Object:
+    return {
+        "node": node.name,
+        "name": node.name,
+        "kind": "gateway" if node.gateway else "responsibility",
+        "body": node.body.kind,
+        "keyed": node.keyed,
+        "wake_source": wake_source(node),
+        "contract_fingerprint": node.fingerprint,
+        "maintains": node.facets,
+    }
+
+
+def topology(plan: Plan) -> Object:
+    edges = [edge(node, need) for node in plan.nodes for need in node.needs]
+    return {
+        "nodes": [outline(node) for node in plan.nodes],
+        "edges": sorted(edges, key=lambda e: (e["subscriber"], e["producer"], e["facet"])),
+        "entry_points": [node.name for node in plan.nodes if node.gateway],
+        "acyclic": True,
+    }
+
+
+def mermaid(plan: Plan) -> str:
+    def label(text: str) -> str:
+        return '"' + re.sub(r"[^\w .:-]", lambda sign: f"#{ord(sign[0])};", text) + '"'
+
+    ids = {node.name: f"n{number}" for number, node in enumerate(plan.nodes)}
+    lines = ["flowchart LR"]
+    for node in plan.nodes:
+        left, right = ("([", "])") if node.gateway else ("[[", "]]") if node.keyed else ("[", "]")
+        lines.append(f"  {ids[node.name]}{left}{label(node.name)}{right}")
+    for node in plan.nodes:
+        for need in node.needs:
+            words = " ".join(filter(None, ["each" * need.each, need.name.removeprefix(need.node).lstrip(".")]))
+            lines.append(f"  {ids[need.node]} -->{f'|{label(words)}|' if words else ''} {ids[node.name]}")
+    return "\n".join(lines)
+
+
+def decisions(node: Node) -> list[Object]:
+    return [{"node": node.name} | msgspec.structs.asdict(decision) for decision in node.decisions]
+
+
+def status(ledger: Reader) -> Object:
+    compiled = ledger.compiled()
+    signer = ledger.head("signer", Unit(""))
+    found: Object = {"stateDir": str(ledger.state), "compiled": bool(compiled), "run": rollup(ledger)}
+    if compiled is None:
+        return found | {"compile": None, "nodes": [], "failures": [], "signer": None}
+    entry, plan = compiled
+    standing: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, ended, count in ledger.standing():
+        standing[name][ended] = count
+    failures = [
+        {"node": str(receipt.unit), "seq": receipt.seq, "reason": receipt.reason}
+        for receipt, _ in ledger.heads("receipt", "failed", _SHOWN_FAILURES)
+        if any(node.name == receipt.node for node in plan.nodes)
+    ]
+    return found | {
+        "compile": {
+            "plan": entry.data,
+            "nodes": len(plan.nodes),
+            "edges": sum(len(node.needs) for node in plan.nodes),
+            "compiledAt": entry.as_of,
+            "cost": tokens(entry.cost),
+            "model": entry.cost.model or "none",
+        },
+        "nodes": [_standing(node, standing[node.name]) for node in plan.nodes],
+        "failures": failures,
+        "signer": signer[0].public_key if signer else None,
+    }
+
+
+def inspection(ledger: Reader, node: Node, key: str | None) -> Object:
+    last = ledger.receipts(node.name, key, limit=1, last=True)
+    spent = rollup(ledger, node.name, key)
+    published = last[0][0].fingerprints if last and (key or not node.keyed) else {}
+    return outline(node) | {
+        "known": True,
+        "pure": node.pure,
+        "subscribesTo": [edge(node, need) for need in node.needs],
+        "schema": node.schema,
+        "publishedFingerprints": published,
+        "fingerprints": published,
+        "lastReceipt": describe(*last[0]) if last else None,
+        "receipts": spent["receipts"],
+        "cost": spent["total"],
+        "decisions": decisions(node),
+    }
+
+
+def _standing(node: Node, ended: Counter[str]) -> Object:
+    alive = ended.total() - ended["retired"]
+    state = "failed" if ended["failed"] else "ok" if alive else "empty" if node.keyed else "waiting"
+    counts = {"instances": alive, "failed": ended["failed"]} if node.keyed else {}
+    return {"node": node.name, "body": node.body.kind, "state": state} | counts

@@ -1,0 +1,88 @@
+"""Receipts and their costs, in the shapes that `--json`, HTTP and Python give."""
+
+import re
+from collections.abc import Iterable
+
+from reactor.core.errors import ReactorError
+from reactor.core.jsonvalue import Object
+from reactor.core.records import FREE, Compiled, Cost, Receipt
+from reactor.ledger.reader import Reader, Total
+
+
+def tokens(cost: Cost) -> Object:
+    return {"fresh": cost.fresh, "reused": cost.reused}
+
+
+def describe(receipt: Receipt, receipt_hash: str) -> Object:
+    cost = receipt.cost
+    return {
+        "seq": receipt.seq,
+        "node": str(receipt.unit),
+        "key": receipt.key or None,
+        "status": receipt.status,
+        "retired": receipt.retired,
+        "as_of": receipt.as_of,
+        "wake_source": receipt.wake.source,
+        "wake_refs": list(receipt.wake.refs),
+        "plan": receipt.plan,
+        "contract_fingerprint": receipt.contract,
+        "input_fingerprints": receipt.inputs,
+        "fingerprints": receipt.fingerprints,
+        "moved": receipt.moved,
+        "reuses": receipt.reuses or None,
+        "cost": tokens(cost)
+        | {"provider": cost.provider or "none", "model": cost.model or "none", "calls": cost.calls}
+        | {"unmetered": cost.unmetered, "tokens": tokens(cost), "surprise_cause": receipt.wake.source},
+        "content_hash": receipt_hash,
+        "prev": receipt.prev or None,
+    } | ({"reason": receipt.reason} if receipt.reason else {})
+
+
+def describe_compile(entry: Compiled, entry_hash: str) -> Object:
+    cost = tokens(entry.cost) | {"calls": entry.cost.calls, "model": entry.cost.model or "none"}
+    return {"seq": entry.seq, "as_of": entry.as_of, "plan": entry.data, "cost": cost, "content_hash": entry_hash}
+
+
+def described(receipts: Iterable[tuple[Receipt, str]]) -> list[Object]:
+    return [describe(*receipt) for receipt in receipts]
+
+
+def rollup(ledger: Reader, node: str | None = None, key: str | None = None) -> Object:
+    """What renders have cost. Compiles are counted apart, under `compile`."""
+    totals = [total for total in ledger.totals() if node in (None, total.node)]
+    if key is not None:
+        totals = [Total(r.node, r.wake.source, r.status, 1, r.cost) for r, _ in ledger.receipts(node, key)]
+    by_node: dict[str, Cost] = {}
+    by_cause: dict[str, Cost] = {}
+    dispositions = dict.fromkeys(("rendered", "skipped", "failed", "other"), 0)
+    for total in totals:
+        by_node[total.node] = by_node.get(total.node, FREE) + total.cost
+        by_cause[total.cause] = by_cause.get(total.cause, FREE) + total.cost
+        dispositions[total.status if total.status in dispositions else "other"] += total.receipts
+    cost = sum(by_node.values(), FREE)
+    compiled = sum((entry.cost for entry, _ in ledger.compiles() if node is None), FREE)
+    return {
+        "total": tokens(cost),
+        "calls": cost.calls,
+        "unmetered": cost.unmetered,
+        "byNode": {name: tokens(spent) | {"calls": spent.calls} for name, spent in by_node.items()},
+        "bySurpriseCause": {name: tokens(spent) | {"calls": spent.calls} for name, spent in by_cause.items()},
+        "dispositions": dispositions,
+        "receipts": sum(dispositions.values()),
+        "compile": tokens(compiled) | {"calls": compiled.calls},
+    }
+
+
+def priced(spent: Object, rate: str) -> Object:
+    """`3` and `$3/Mtok` are dollars for a million tokens. `500000tpd` is tokens for a dollar."""
+    match = re.fullmatch(r"\$?(\d{0,12}\.?\d{1,12})(?:/mtok|(tpd|tokens-per-dollar))?", rate.replace(" ", "").lower())
+    if not match or (match[2] and not float(match[1])):
+        raise ReactorError(
+            f"`{rate}` is not a rate. Write dollars for a million tokens, as `3` or `$3/Mtok`, or `500000tpd`."
+        )
+    each = 1 / float(match[1]) if match[2] else float(match[1]) / 1e6
+    dollars = {name: count * each for name, count in spent["total"].items()}
+    return spent | {
+        "rate": {"usdPerToken": each, "label": f"${each * 1e6:g}/Mtok"},
+        "dollars": dollars | {"total": sum(dollars.values())},
+    }

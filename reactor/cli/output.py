@@ -1,0 +1,125 @@
+"""Printing. What users and models wrote is shown as text: never as markup, and never as terminal codes."""
+
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeAlias
+
+import msgspec
+import typer
+
+from reactor.cli.command import Shared
+from reactor.core.errors import ContractError, Diagnostic, ReactorError, UsageError
+from reactor.core.files import read_text
+from reactor.core.jsonvalue import Json
+
+Piece: TypeAlias = str | tuple[str, str]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_COLOURS = {
+    **dict.fromkeys(("rendered", "ok", "stated", "added"), "green"),
+    **dict.fromkeys(("failed", "error", "removed"), "red"),
+    **dict.fromkeys(("warning", "waiting", "default", "open", "changed"), "yellow"),
+    **dict.fromkeys(("model", "note", "compiled"), "cyan"),
+}
+
+
+def badge(word: str) -> Piece:
+    return word, _COLOURS.get(word, "dim")
+
+
+def say(*pieces: Piece, err: bool = False) -> None:
+    """A piece is text, or text and its style: a colour, `bold` or `dim`."""
+    line = "".join(_styled(*((piece, "") if isinstance(piece, str) else piece)) for piece in pieces)
+    encoding = (sys.stderr if err else sys.stdout).encoding or "utf-8"
+    typer.echo(line.encode(encoding, "replace").decode(encoding), err=err)
+
+
+def table(
+    rows: Iterable[Sequence[Piece]], header: Sequence[str] = (), right: Sequence[int] = (), widths: Sequence[int] = ()
+) -> None:
+    """Columns as wide as they need be, with no cell cut, so that the output can be searched and piped."""
+    cells = [
+        [(c, "") if isinstance(c, str) else c for c in row] for row in [[(h, "dim") for h in header], *rows] if row
+    ]
+    widths = widths or [min(48, max(len(text) for text, _ in column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        while row and not row[-1][0]:
+            row.pop()
+        pieces: list[Piece] = []
+        for n, (text, style) in enumerate(row):
+            text = text.replace("\n", " ")
+            padded = text.rjust(widths[n]) if n in right else text if n == len(row) - 1 else text.ljust(widths[n])
+            pieces += ["  " if n else "", (padded, style)]
+        say(*pieces)
+
+
+def emit(value: Json, indent: int = 2) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value), indent=indent) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def spent(cost: dict[str, int]) -> str:
+    reused = f" and {cost['reused']:,} reused" if cost["reused"] else ""
+    return count(cost["fresh"], "fresh token") + reused if cost["fresh"] or reused else "no tokens"
+
+
+def show_diagnostics(diagnostics: Iterable[Diagnostic], folder: Path) -> None:
+    for diagnostic in diagnostics:
+        path, number = folder / diagnostic.file, diagnostic.line
+        place = (f"{path}:{number}: ", "bold")
+        say(place, badge(diagnostic.severity), f": {diagnostic.message} ", (f"[{diagnostic.code}]", "dim"), err=True)
+        with suppress(ReactorError, IndexError):
+            if line := read_text(path, 16 << 20).split("\n")[number - 1].rstrip():
+                say((f"{number:>5} | ", "dim"), line[:200], err=True)
+
+
+def report_error(shared: Shared, error: Exception) -> int:
+    """Returns the exit code."""
+    known = isinstance(error, ReactorError)
+    message = str(error) if known else f"Unexpected {type(error).__name__}: {error}. DEBUG=1 shows where."
+    diagnostics = error.diagnostics if isinstance(error, ContractError) else []
+    if shared.json:
+        safe = message.encode(errors="replace").decode()
+        found = {"status": "error", "ok": False, "message": safe} | ({} if known else {"error": safe})
+        emit(found | ({"diagnostics": diagnostics} if diagnostics else {}))
+    elif diagnostics:
+        show_diagnostics(diagnostics, shared.folder or Path())
+        say(f"{count(sum(d.severity == 'error' for d in diagnostics), 'error')}. Nothing was changed.", err=True)
+    else:
+        say(badge("error"), f": {message}", err=True)
+    return 2 if isinstance(error, UsageError) else 1
+
+
+class Progress(logging.Handler):
+    """Lines on stderr while long work goes on, and the library's warnings."""
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(logging.WARNING)
+        self._quiet = shared.json and not sys.stderr.isatty()
+        self._last, self._said = time.monotonic(), ""
+        logging.getLogger("reactor").handlers = [self]
+
+    def __call__(self, message: str, *, every: float = 0) -> None:
+        if not self._quiet and message != self._said and time.monotonic() - self._last >= every:
+            self._last, self._said = time.monotonic(), message
+            say((message, "dim"), err=True)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        say(badge("warning"), f": {record.getMessage()}", err=True)
+
+
+def _styled(text: str, style: str) -> str:
+    safe = _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
+    if style in ("bold", "dim"):
+        return typer.style(safe, bold=style == "bold" or None, dim=style == "dim" or None)
+    return typer.style(safe, fg=style) if style else safe

@@ -1,0 +1,97 @@
+"""The commands that read truths."""
+
+from typing import Annotated, Any
+
+import typer
+
+from reactor.cli.command import KeyOption, NodeArgument, Shared
+
+_RECEIPT = "A receipt's number, or the start of its hash."
+
+
+def show(
+    shared: Shared,
+    node: NodeArgument,
+    key: KeyOption = None,
+    at: Annotated[str | None, typer.Option(metavar="RECEIPT", help=f"As it was then. {_RECEIPT}")] = None,
+) -> None:
+    """Print a node's truth."""
+    from reactor.app.truths import locate, recorded_plan, truth
+    from reactor.cli.output import badge, emit, say
+    from reactor.cli.tree import print_tree
+
+    with shared.project().reading() as ledger:
+        seq = None if at is None else ledger.find(at).seq
+        found, key = locate(recorded_plan(ledger, seq), node, key)
+        value = truth(ledger, found, key, seq)
+        failures = [r for r, _ in ledger.heads("receipt", "failed") if r.node == found.name and key in (None, r.key)]
+    if shared.json:
+        emit(value)
+        return
+    print_tree(value)
+    for receipt in failures[:5] if at is None else ():
+        say(badge("warning"), f": `{receipt.unit}` is behind. Its last render failed: {receipt.reason}", err=True)
+
+
+def diff(
+    shared: Shared,
+    node: NodeArgument,
+    key: KeyOption = None,
+    before: Annotated[str | None, typer.Option("--from", metavar="RECEIPT", help=_RECEIPT)] = None,
+    after: Annotated[str | None, typer.Option("--to", metavar="RECEIPT", help=_RECEIPT)] = None,
+) -> None:
+    """Show how a truth last changed, or how it changed between two receipts."""
+    from reactor.app.truths import difference, locate, recorded_plan
+    from reactor.cli.output import emit, say
+    from reactor.core.jsonvalue import brief
+
+    with shared.project().reading() as ledger:
+        start, end = (None if given is None else ledger.find(given).seq for given in (before, after))
+        found = difference(ledger, *locate(recorded_plan(ledger), node, key), start, end)
+    if shared.json:
+        emit(found)
+        return
+    say((found["node"], "bold"), f" from #{found['from']} to #{found['to']}", "" if found["changes"] else ": no change")
+    for change in found["changes"]:
+        say(".".join(change["path"]), ("" if change["material"] else "  (immaterial)", "dim"))
+        for side, sign, colour in (("before", "-", "red"), ("after", "+", "green")):
+            if side in change:
+                say((f"  {sign} {brief(change[side], 600)}", colour))
+
+
+def status(shared: Shared) -> None:
+    """Show where each node stands, and what has been spent."""
+    from reactor.app import overview
+    from reactor.cli.output import badge, count, emit, say, spent, table
+    from reactor.ledger.lock import holder_of
+
+    project = shared.project()
+    with project.reading() as ledger:
+        found = overview.status(ledger)
+    holder = holder_of(project.state)
+    found["serving"] = holder.url or None if holder else None
+    if shared.json:
+        emit(found)
+        return
+    if not found["compiled"]:
+        say(f"Nothing is compiled in {project.state}. Start with `reactor run`.")
+        return
+    run = found["run"]
+
+    def row(node: dict[str, Any]) -> list[Any]:
+        cost = run["byNode"].get(node["node"], {})
+        instances = count(node["instances"], "instance") if "instances" in node else ""
+        instances += f", {node['failed']:,} failed" if node.get("failed") else ""
+        figures = [f"{cost.get(name, 0):,}" for name in ("calls", "fresh")]
+        return [node["node"], badge(node["state"]), node["body"], *figures, instances]
+
+    table(map(row, found["nodes"]), ["node", "state", "body", "calls", "tokens", ""], right=(3, 4))
+    say()
+    for failure in found["failures"]:
+        say(badge("failed"), f" {failure['node']}: {failure['reason']}")
+    say(
+        f"{count(run['receipts'], 'receipt')}, {spent(run['total'])}. ",
+        f"Plan {found['compile']['plan'][:12]} in {project.state}.",
+    )
+    if found["serving"]:
+        say(f"Serving at {found['serving']}.")

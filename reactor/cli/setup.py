@@ -1,0 +1,87 @@
+"""The commands for getting started."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from reactor.cli.command import Shared
+
+
+def init(
+    shared: Shared,
+    folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to start it. [default: here]")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Write even where files exist, replacing ours.")] = False,
+) -> bool:
+    """Start a project that runs at once."""
+    import shlex
+
+    from reactor.app.scaffold import scaffold
+    from reactor.cli.output import badge, emit, say
+
+    folder = folder or shared.folder or Path()
+    found = scaffold(folder, force)
+    if shared.json:
+        emit(found)
+    elif found["written"]:
+        enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
+        say(f"Wrote {', '.join(found['written'])}. Next:\n  {enter}reactor run && reactor show digest")
+    else:
+        say(badge("error"), f": {found['dir']} is not empty. Name a new folder, or pass --force.", err=True)
+    return bool(found["written"])
+
+
+def doctor(
+    shared: Shared, live: Annotated[bool, typer.Option("--live", help="Also make one small call to the model.")] = False
+) -> bool:
+    """Check that this project can run here."""
+    import asyncio
+
+    from reactor.app.doctor import examine
+    from reactor.cli.output import badge, emit, table
+
+    found = asyncio.run(examine(shared.project(), live))
+    if shared.json:
+        emit(found)
+    else:
+        table([badge(verdict), name, detail] for verdict, name, detail in _findings(found))
+    return bool(found["sdk"]["resolved"] and found.get("live", {"ok": True})["ok"])
+
+
+def telemetry(
+    shared: Shared,
+    action: Annotated[str, typer.Argument(help="Accepted, and changes nothing.")] = "status",
+    dump: Annotated[bool, typer.Option("--dump", help="Accepted; there is nothing to dump.")] = False,
+) -> None:
+    """Say that there is none."""
+    from reactor.cli.output import emit, say
+
+    reason = "Reactor has no telemetry. It sends nothing but the model calls that you configure."
+    if shared.json:
+        emit({"enabled": False, "reason": reason, "endpoint": None})
+    else:
+        say(reason)
+
+
+def _findings(found: dict[str, Any]) -> list[tuple[str, str, str]]:
+    plan, state, key, ready = found["ir"], found["stateDir"], found["signingKey"], found["liveDeps"]
+    lock = "reactor.lock is fresh" if plan["fresh"] else "reactor.lock is missing or stale; `reactor compile` writes it"
+    model = f"{found['model']} from {found['provider']}" + (
+        ", not called while offline" if found["offlineForced"] else ""
+    )
+    rows = [
+        ("ok", "python", found["node"]["version"]),
+        ("ok" if found["sdk"]["resolved"] else "failed", "openai-agents", found["sdk"]["version"] or "not installed"),
+        ("failed" if "error" in plan else "ok" if plan["fresh"] else "warning", "contracts", plan.get("error", lock)),
+        (
+            "ok" if state["writable"] else "failed",
+            "state",
+            state["path"] + ("" if state["writable"] else " is not writable"),
+        ),
+        ("ok", "signing key", key["path"] + ("" if key["exists"] else " (made on first use)")),
+        ("ok" if ready["ok"] else "warning", "model", ready.get("problem", model)),
+    ]
+    if live := found.get("live"):
+        detail = "skipped while offline" if live.get("skipped") else live.get("error", "the model answered")
+        rows.append(("ok" if live["ok"] else "failed", "live call", detail))
+    return rows

@@ -1,0 +1,82 @@
+"""The stages of a compile, in order."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from reactor.compiler.assemble import assemble
+from reactor.compiler.cadence import settle_cadence
+from reactor.compiler.checks import settle_checks
+from reactor.compiler.draft import Draft
+from reactor.compiler.gateways import shape_gateway
+from reactor.compiler.graph import in_order
+from reactor.compiler.instances import settle_instances
+from reactor.compiler.lint import lint
+from reactor.compiler.materiality import settle_materiality
+from reactor.compiler.oracle import Oracle
+from reactor.compiler.read import read_draft
+from reactor.compiler.shapes import shape_truth
+from reactor.compiler.wiring import wire
+from reactor.contract.parse import Contract
+from reactor.core.errors import ContractError, Diagnostic
+from reactor.core.plan import Body, Node, Plan
+
+
+@dataclass(frozen=True, slots=True)
+class Sources:
+    """What a compile reads. `samples` and `id_fields` are by gateway."""
+
+    contracts: list[Contract]
+    diagnostics: list[Diagnostic]
+    python: Callable[[str], Body]
+    samples: Mapping[str, dict[str, str]] = field(default_factory=dict)
+    id_fields: Mapping[str, str] = field(default_factory=dict)
+
+
+async def compile_plan(sources: Sources, oracle: Oracle) -> tuple[Plan, list[Diagnostic]]:
+    """Raises `ContractError` with every diagnostic, if any is an error."""
+    diagnostics = list(sources.diagnostics)
+    contracts = _distinct(sources.contracts, diagnostics)
+    drafts = [read_draft(contract, diagnostics, sources.python) for contract in contracts if contract.is_node]
+    # Stage by stage and not node by node, so that questions of one kind follow each other into a prompt cache.
+    for draft in drafts:
+        if draft.gateway:
+            # A contract in exact forms needs no sample, and its plan must not change when evidence arrives.
+            if any(part.prose for part in draft.parts.values()):
+                draft.sample = sources.samples.get(draft.name, {})
+            await shape_gateway(draft, sources.id_fields.get(draft.name), oracle)
+    for draft in drafts:
+        await shape_truth(draft, oracle)
+    await wire(drafts, oracle)
+    drafts = in_order(drafts)
+    by_name: dict[str, Draft] = {draft.name: draft for draft in drafts}
+    for draft in drafts:
+        await settle_instances(draft, by_name, oracle)
+    for stage in (settle_materiality, settle_checks, settle_cadence):
+        for draft in drafts:
+            await stage(draft, oracle)
+    nodes: dict[str, Node] = {draft.name: assemble(draft) for draft in drafts}
+    for draft in drafts:
+        lint(draft, nodes[draft.name], nodes)
+    diagnostics = sorted(dict.fromkeys(diagnostics), key=lambda d: (d.file, d.line))
+    if any(diagnostic.severity == "error" for diagnostic in diagnostics):
+        raise ContractError(diagnostics)
+    return Plan(tuple(nodes.values())), diagnostics
+
+
+def _distinct(contracts: list[Contract], diagnostics: list[Diagnostic]) -> list[Contract]:
+    """One contract for each name and id, in order of name, so that where files lie changes nothing."""
+    taken: dict[tuple[str, str], Contract] = {}
+    distinct = []
+    for contract in contracts:
+        # A helper function is private to its file.
+        labels = [("name", contract.name), ("id", contract.id)] if contract.is_node else []
+        for label in labels:
+            if label[1] and (first := taken.setdefault(label, contract)) is not contract:
+                message = f"the {label[0]} `{label[1]}` is already used in {first.file}:{first.line}. Change one."
+                diagnostics.append(
+                    Diagnostic("duplicate", "error", contract.name, contract.file, contract.line, message)
+                )
+                break
+        else:
+            distinct.append(contract)
+    return sorted(distinct, key=lambda contract: contract.name)

@@ -1,0 +1,77 @@
+"""Finding a producer by any name that people use for it, or by what it maintains."""
+
+import math
+from collections import defaultdict
+from functools import cached_property
+
+from reactor.compiler.draft import Draft
+from reactor.compiler.oracle import excerpt
+from reactor.compiler.prose import folded, singular, stems
+from reactor.contract.forms import spans
+from reactor.contract.parse import INTRO
+
+SHORTLIST = 4
+
+
+class Directory:
+    def __init__(self, drafts: list[Draft]) -> None:
+        self.by_name = {draft.name: draft for draft in drafts}
+        self._by_id = {draft.contract.id: draft for draft in drafts if draft.contract.id}
+        self._by_alias: dict[str, list[Draft]] = defaultdict(list)
+        self._by_member: dict[str, list[tuple[Draft, str]]] = defaultdict(list)
+        self.emitters: dict[Draft, list[Draft]] = defaultdict(list)
+        for draft in drafts:
+            for alias in {folded(name) for name in (draft.name, draft.contract.id, draft.contract.title)} - {""}:
+                self._by_alias[alias].append(draft)
+            for member in dict.fromkeys([*draft.members, *(f.path[0] for f in draft.top.fields)]):
+                self._by_member[singular(folded(member))].append((draft, member))
+        for draft in drafts:
+            for block in draft.contract.section("Emits"):
+                first = block.plain.replace(" — ", ":").partition(":")[0]
+                for name in (
+                    (spans(block.marked)[:1] or [first])
+                    if block.kind == "bullet"
+                    else spans(block.marked) or first.split(",")
+                ):
+                    for subscriber in self.nodes(name.strip(" .")):
+                        if subscriber is not draft and not subscriber.gateway:
+                            self.emitters[subscriber].append(draft)
+
+    def nodes(self, name: str) -> list[Draft]:
+        """The nodes that go by a name. A name as it is written wins over an id, and both over a likeness."""
+        exact = self.by_name.get(name) or self._by_id.get(name)
+        return [exact] if exact else self._by_alias.get(folded(name), [])
+
+    def holders(self, member: str, besides: Draft) -> list[tuple[Draft, str]]:
+        """The nodes that have such a facet or field, each with its own spelling of it."""
+        found = [held for held in self._by_member.get(singular(folded(member)), ()) if held[0] is not besides]
+        return [held for held in found if held[1] == member] or found
+
+    def shortlist(self, words: str, excluded: set[Draft]) -> list[Draft]:
+        """The few nodes that share the most with `words`, rare words counting most."""
+        scores: dict[Draft, float] = defaultdict(float)
+        for stem in sorted(stems(words)):
+            holders = self._by_stem.get(stem, {})
+            for draft, weight in holders.items():
+                scores[draft] += weight * math.log(1 + len(self.by_name) / len(holders))
+        ranked = sorted(scores, key=lambda draft: (-scores[draft], draft.name))
+        ranked += [d for d in self.by_name.values() if d not in scores] if len(self.by_name) <= SHORTLIST + 1 else []
+        return [draft for draft in ranked if draft not in excluded][:SHORTLIST]
+
+    @cached_property
+    def _by_stem(self) -> dict[str, dict[Draft, float]]:
+        index: dict[str, dict[Draft, float]] = defaultdict(dict)
+        for draft in self.by_name.values():
+            for stem in stems(summary(draft)):
+                index[stem][draft] = 1
+            for stem in stems(" ".join([draft.name, *draft.members])):
+                index[stem][draft] = 3
+        return index
+
+
+def summary(draft: Draft) -> str:
+    """What a node is for, in a line."""
+    contract = draft.contract
+    about = " ".join(block.plain for block in contract.section("Goal") or contract.section(INTRO, "Description"))
+    keeps = " ".join(block.plain for block in contract.section("Maintains", "Ensures") if block.kind != "fence")
+    return f"{excerpt(about, 180)} Keeps: {excerpt(keeps, 180)}".strip()

@@ -1,0 +1,119 @@
+"""How a gateway takes evidence, and the collections that it folds into."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from reactor.compiler.draft import Draft, Part
+from reactor.compiler.oracle import Oracle, excerpt
+from reactor.contract.forms import as_path
+from reactor.core.jsonvalue import Json
+from reactor.core.plan import Path
+from reactor.rules.cel import expression
+
+DEFAULT_FACET = "items"
+_SAMPLE_FIELDS = 40
+_STORED, _DERIVED = "received items", "calculated figures"
+_TASK = f"""A gateway receives items from outside. Say what one of its parts holds.
+"{_STORED}": the items or records themselves, or some of their fields, kept as they arrived.
+"{_DERIVED}": counts, tallies, totals or averages that are worked out over many items."""
+
+
+async def shape_gateway(draft: Draft, id_field: str | None, oracle: Oracle) -> None:
+    if not draft.fold and not draft.python:
+        await _choose_fold(draft, oracle)
+    if not draft.upserts:
+        return
+    top = draft.top
+    if not draft.facets:
+        draft.parts[DEFAULT_FACET] = Part(DEFAULT_FACET, top.line)
+        draft.checks = [replace(check, facet=DEFAULT_FACET) for check in draft.checks]
+    # The truth holds only collections, so fields and rules above the facets describe their items.
+    of_items = [f for f in top.fields if not f.loose and (not f.cel or expression(f.cel).reads & {"item", "key"})]
+    top.fields = [f for f in top.fields if f not in of_items]
+    rules, top.rules = top.rules, []
+    for rule, line in rules:
+        if rule.kind == "immaterial everywhere" or (rule.path[0] in draft.members and len(rule.path) == 1):
+            top.rules.append((rule, line))
+        elif rule.path[0] in draft.parts:
+            draft.parts[rule.path[0]].rules.append((replace(rule, part=rule.path[:1], path=rule.path[1:]), line))
+        else:
+            for part in draft.facets:
+                part.rules.append((replace(rule, part=part.path), line))
+    for part in draft.facets:
+        part.fields = [*(f for f in of_items if f.name not in part.field_names), *part.fields]
+        part.schema = part.schema or top.schema
+        if not part.key_stated:
+            part.key = top.key or _key(draft, part, id_field)
+    top.schema = top.key = None
+
+
+def key_in_prose(words: str) -> tuple[Path, str] | None:
+    match = re.search(r"\bkeyed (?:by|on) (?:[\w'-]+ ){0,2}`([^\W\d]\w*(?:[.-]\w+){0,8})`", words, re.IGNORECASE)
+    return (as_path(match[1]), match[0]) if match else None
+
+
+def sample_fields(items: Iterable[Json]) -> dict[str, str]:
+    """The fields seen in evidence, each with its kind. No value is kept, since the lock is for committing."""
+    found: dict[str, str] = {}
+
+    def visit(value: Json, path: Path) -> None:
+        if isinstance(value, dict) and len(path) < 3:
+            for name, member in sorted(value.items()):
+                if name and "." not in name and name != "_deleted":
+                    visit(member, (*path, name))
+        elif isinstance(value, list) and any(isinstance(element, dict) for element in value):
+            for element in value[:20]:
+                visit(element, path)
+        elif path and len(found) < _SAMPLE_FIELDS and found.get(".".join(path), "null") == "null":
+            found[".".join(path)] = _kind(value)
+
+    for item in items:
+        visit(item, ())
+    return found
+
+
+def _kind(value: Json) -> str:
+    if isinstance(value, str):
+        return "timestamp" if re.match(r"\d{4}-\d\d-\d\d[T ]\d\d:", value) else "text"
+    kinds = {bool: "boolean", int: "number", float: "number", list: "list", dict: "object"}
+    return kinds.get(type(value), "null")
+
+
+def _key(draft: Draft, part: Part, id_field: str | None) -> Path:
+    key, words = part.key or ("id",), ""
+    if id_field:
+        key, words = as_path(id_field), f"id_field: {id_field}"
+    elif stated := key_in_prose(f"{part.words} {draft.top.words}"):
+        key, words = stated
+    elif draft.sample and ".".join(key) not in draft.sample:
+        # "Keyed by email id" says nothing of how the field is spelt. The evidence does.
+        spelt = [
+            name
+            for name in draft.sample
+            if re.fullmatch(rf"(?i)_?(?:{re.escape(part.name.rstrip('s'))}[_-]?)?id", name)
+        ]
+        key, words = (as_path(spelt[0]), "the sample evidence") if len(spelt) == 1 else (key, words)
+    name = ".".join(key)
+    draft.decide(
+        "schema", f"`{part.name}` is keyed by `{name}`", "stated" if words else "default", words, f"keyed by `{name}`"
+    )
+    return key
+
+
+async def _choose_fold(draft: Draft, oracle: Oracle) -> None:
+    if any(part.stated or part.key or part.rules for part in draft.parts.values()):
+        return
+    for part in draft.facets:
+        if part.prose:
+            message = f"Part `{part.name}`: {excerpt(part.words, 400)}"
+            reply = await oracle.choose(draft, "fold", _TASK, message, [_STORED, _DERIVED])
+            if reply.value == _DERIVED:
+                draft.fold = "model"
+                draft.decide(
+                    "fold", f"a model derives `{part.name}` from the arrivals", "model", part.words, "`fold`: model"
+                )
+                return
+            outcome = f"`{part.name}` holds the items as they arrive"
+            draft.decide("fold", outcome, reply.origin, excerpt(part.words, 200), "`fold`: upsert", open=reply.open)

@@ -1,0 +1,92 @@
+"""Which needs make a node keyed: one instance for each item, or for each group of items."""
+
+import re
+
+from msgspec.structs import replace
+
+from reactor.compiler.draft import Draft, Link
+from reactor.compiler.oracle import Oracle, excerpt
+from reactor.compiler.prose import singular, words_of
+from reactor.compiler.wiring import exact_form
+from reactor.contract.parse import INTRO
+from reactor.core.jsonvalue import text
+from reactor.core.plan import ATOMIC, Origin
+
+_ALL = re.compile(r"\b(?:every|all|each|fans?[- ]in|shared|whole|across|set of)\b", re.IGNORECASE)
+_OWN = re.compile(r"\b(?:its|['’]s) own\b|^(?:`[^`]*`: )?this (?!node|respons|contract)[\w-]+['’]s\b", re.IGNORECASE)
+_ONE_PER = re.compile(
+    r"\b(?:one|an?|separate) ((?:[\w-]+ ){0,2}?)(?:per|for each|for every) ((?:[\w-]+ ?){1,3})", re.IGNORECASE
+)
+_ONE, _EACH = "one result for the whole list", "a separate result for each item"
+_TASK = f"""A node reads a list of items. Decide from its description how many results it keeps.
+"{_ONE}": it is a summary, digest, report, count, ranking, board or list that covers many items together.
+"{_EACH}": it describes a single item, and is repeated for every item."""
+
+
+async def settle_instances(draft: Draft, producers: dict[str, Draft], oracle: Oracle) -> None:
+    """To be called producers first, since a node that reads a keyed node may be keyed by it."""
+    for link in draft.links:
+        producer = producers[link.need.node]
+        if not link.settled and _items(link, producer) is not None:
+            await _read_prose(draft, link, producer, oracle)
+        need = link.need
+        if need.each or need.where or need.key:
+            facet = _items(link, producer)
+            if facet is None:
+                place = "one of its facets" if need.facet == ATOMIC else f"`#### {need.facet}`"
+                remedy = f"Subscribe to a collection, or add ``keyed by `id` `` to {place}."
+                draft.error("not_a_collection", link.block.line, f"`{need.name}` has no items to pick from. {remedy}")
+            else:
+                link.need = replace(need, facet=facet)
+
+
+def _items(link: Link, producer: Draft) -> str | None:
+    """The facet whose items the need can read. A node with one collection and nothing else stands for it."""
+    facet = link.need.facet
+    if producer.keyed or facet in producer.collections:
+        return facet
+    return (
+        producer.collections[0] if facet == ATOMIC and len(producer.collections) == len(producer.members) == 1 else None
+    )
+
+
+async def _read_prose(draft: Draft, link: Link, producer: Draft, oracle: Oracle) -> None:
+    about = " ".join(block.plain for block in draft.contract.section("Goal", INTRO, "Description"))
+    opening = link.block.text.replace("*", "").split(". ")[0]
+    per = next((m for m in _ONE_PER.finditer(about) if _names_itself(draft, m[1])), None)
+    if _ALL.search(opening):
+        # "Every finding under this sub-question", in a node that is one for each sub-question.
+        if per and not draft.keyed and (field := _grouping(per[2], producer)):
+            _key(draft, link, "stated", per[0], by=f"item[{text(field)}]" if "-" in field else f"item.{field}")
+    elif _OWN.search(opening):
+        _key(draft, link, "stated", link.block.text)
+    elif per and not draft.keyed:
+        _key(draft, link, "stated", per[0].strip())
+    elif not draft.keyed and len(draft.links) == 1:
+        keeps = excerpt(draft.words.get("Maintains", "").replace("\n", " "), 240)
+        message = f"Node: {draft.name}\nPurpose: {excerpt(about, 400)}\n"
+        message += f"Reads: {excerpt(link.block.plain, 200)}\nKeeps: {keeps}"
+        reply = await oracle.choose(draft, "instances", _TASK, message, [_ONE, _EACH])
+        if reply.value == _EACH:
+            _key(draft, link, "model", excerpt(about, 200) or link.block.text)
+        else:
+            outcome, pin = f"one truth over all of `{link.need.name}`", exact_form(link.need)
+            draft.decide("instances", outcome, reply.origin, link.block.text, pin, open=reply.open)
+
+
+def _names_itself(draft: Draft, subject: str) -> bool:
+    """In "one triage per email" the subject is the node. In "one line per email" it is a part of its truth."""
+    own = {singular(word)[:5] for word in words_of(f"{draft.name} {draft.contract.title} instance node")}
+    return not subject.strip() or singular(words_of(subject)[-1])[:5] in own
+
+
+def _grouping(unit: str, producer: Draft) -> str | None:
+    wanted = words_of(unit)[:1]
+    fields = [m for m in producer.members if words_of(m)[:1] == wanted] if producer.keyed else []
+    return fields[0] if len(fields) == 1 else None
+
+
+def _key(draft: Draft, link: Link, origin: Origin, words: str, by: str = "") -> None:
+    link.need = replace(link.need, each=True, by=by)
+    outcome = f"one instance for each {'group in' if by else 'item of'} `{link.need.name}`"
+    draft.decide("instances", outcome, origin, words, exact_form(link.need))

@@ -1,0 +1,35 @@
+"""Small tools for reading prose: sentences, and names compared loosely."""
+
+import re
+
+_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?]\)?\s+|[。！？]")
+
+
+def sentences(text: str) -> list[str]:
+    return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
+
+
+def words_of(name: str) -> list[str]:
+    """`CountSummary`, `count_summary` and `Count Summary` have the same words."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).casefold())
+
+
+def folded(name: str) -> str:
+    return "-".join(words_of(name))
+
+
+def singular(word: str) -> str:
+    if word.endswith("ies") and len(word) > 4:
+        return word[:-3] + "y"
+    return word[:-1] if word.endswith("s") and not word.endswith("ss") and len(word) > 3 else word
+
+
+def stems(text: str) -> set[str]:
+    """Rough word stems, to rank texts by what they share. Scripts without spaces give pairs of characters."""
+    found = {singular(word)[:6] for word in words_of(text) if len(word) > 2}
+    return found | set(re.findall(r"(?=([\u3040-\u9fff]{2}))", text))
+
+
+def quoted(text: str) -> list[str]:
+    """The field-like names in backticks."""
+    return re.findall(r"`([^\W\d][\w.-]*)`", text)

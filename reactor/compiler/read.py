@@ -1,0 +1,63 @@
+"""From a contract to a draft: all that it states exactly, and the words that a render is given."""
+
+from collections.abc import Callable
+
+from reactor.compiler.draft import Draft
+from reactor.compiler.maintains import read_claim, read_maintains
+from reactor.contract.forms import CheckForm, maintains_form, setting_form
+from reactor.contract.markdown import Block
+from reactor.contract.parse import Contract
+from reactor.core.errors import Diagnostic, ReactorError, Rejected, suggest
+from reactor.core.plan import Body
+
+# These say how and when a node is run. Nothing in them is for the render to read.
+_FOR_THE_RUNTIME = {"Maintains", "Ensures", "Continuity", "Schedule", "Runtime", "Receives", "Emits", "Environment"}
+_SETTINGS = ("model", "pure", "python", "fold", "workflow")
+_FOLDS = ("upsert", "latest", "model")
+
+
+def read_draft(contract: Contract, diagnostics: list[Diagnostic], python: Callable[[str], Body]) -> Draft:
+    """`python` gives the body for a `module:function`, or raises."""
+    draft = Draft(contract, diagnostics)
+    for name, section in contract.sections.items():
+        if section and name not in _FOR_THE_RUNTIME:
+            draft.words[name] = "\n".join(map(str, section))
+    read_maintains(draft)
+    for block in contract.section("Invariants"):
+        try:
+            if isinstance(maintains_form(block.marked), CheckForm):
+                read_claim(draft, draft.top, block)
+        except Rejected:
+            continue  # only a postcondition is a form here
+    for block in contract.section("Runtime"):
+        try:
+            _read_setting(draft, block, python)
+        except ReactorError as error:
+            draft.error("bad_runtime", block.line, str(error))
+    for name in ("Tools", "Skills"):
+        if section := contract.section(name):
+            draft.warn("unsupported", section[0].line, f"renders are given no {name.lower()}; this one runs without.")
+    return draft
+
+
+def _read_setting(draft: Draft, block: Block, python: Callable[[str], Body]) -> None:
+    name, value = setting_form(block.marked) or ("", "")
+    if name == "model":
+        draft.model = value
+    elif name == "python":
+        draft.python = python(value)
+    elif name == "pure":
+        if value.lower() not in ("true", "false"):
+            raise Rejected(f"`pure` is true or false, not `{value}`.")
+        draft.pure = value.lower() == "true"
+    elif name == "fold":
+        if not draft.gateway:
+            raise Rejected("only a gateway folds evidence. Add `kind: gateway` to the front matter.")
+        if value.lower() not in _FOLDS:
+            raise Rejected(f"`{value}` is not a fold. {suggest(value, _FOLDS)}")
+        draft.fold = value.lower()  # type: ignore[assignment]
+        draft.decide("fold", f"evidence is folded by {draft.fold}", "stated", block.text)
+    elif name == "workflow":
+        raise Rejected("this Reactor cannot run a workflow as a node's body. Use `python`, or leave it to the model.")
+    elif name and (hint := suggest(name, _SETTINGS)).startswith("Did"):
+        draft.warn("unknown_setting", block.line, f"`{name}` is not a runtime setting. {hint}")

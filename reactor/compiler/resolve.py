@@ -1,0 +1,143 @@
+"""Resolves a need in prose by code alone, where it names its producer or a facet in a common way."""
+
+import re
+from typing import NamedTuple
+
+from reactor.compiler.directory import Directory
+from reactor.compiler.draft import Draft
+from reactor.compiler.mentions import Mention, mentions
+from reactor.compiler.prose import folded
+from reactor.contract.markdown import Block
+from reactor.core.plan import ATOMIC
+
+
+class Target(NamedTuple):
+    """`item` is what followed a colon: a key, or a placeholder such as `<id>`."""
+
+    producer: Draft
+    facet: str = ATOMIC
+    item: str = ""
+
+
+class Ambiguous(Exception):
+    def __init__(self, name: str, producers: list[Draft]) -> None:
+        self.name, self.producers = name, producers
+
+
+class Reading(NamedTuple):
+    """`refused` are the nodes that the need says it does not want. `own`: it asks for its own prior truth."""
+
+    targets: list[Target]
+    refused: set[Draft]
+    own: bool = False
+
+
+def read_need(draft: Draft, block: Block, directory: Directory) -> Reading:
+    """Raises `Ambiguous` where two producers fit equally."""
+    found = mentions(block)
+    named = [(m, target) for m in found if (target := _as_node(m, directory))]
+    refused = {t.producer for m, t in named if not m.wanted and t.facet == ATOMIC}
+    refused -= {t.producer for m, t in named if m.wanted and m.quoted}
+    wanted = [(m, t) for m, t in named if m.wanted and t.producer is not draft and t.producer not in refused]
+    if chosen := _most_explicit(wanted):
+        producers = dict.fromkeys(target.producer for target in chosen)
+        return Reading([t for producer in producers for t in _facets(producer, chosen, found)], refused)
+    if re.search(r"\b(?:prior|previous|own (?:last|earlier))\b", block.marked[:60], re.IGNORECASE) and (
+        any(t.producer is draft for _, t in named)
+        or any(m.quoted and m.name in draft.members for m in found)
+        or re.search(r"\b(?:its own|own (?:prior|previous)|prior (?:truth|world-model))\b", block.marked, re.IGNORECASE)
+    ):
+        return Reading([], refused, own=True)
+    return Reading(_by_member(draft, found, directory, refused), refused)
+
+
+def locate(name: str, directory: Directory) -> Target | None:
+    """`node`, `node.facet` or `node: facet`, where `node` is known."""
+    cuts = [(name, ""), *((name[: m.start()], name[m.end() :]) for m in reversed(list(re.finditer(r"\.|: ?|#", name))))]
+    for node, rest in cuts:
+        # Compared loosely, `a.b` would be the node `a-b`.
+        producers = directory.nodes(node) if rest or node in directory.by_name or not re.search("[.:#]", node) else []
+        if len(producers) > 1:
+            raise Ambiguous(node, producers)
+        if producers:
+            facet, _, item = rest.removeprefix("Maintains.").strip().partition(":")
+            return Target(producers[0], facet or ATOMIC, item)
+    return next((Target(producer) for producer in directory.nodes(name) if producer.contract.id == name), None)
+
+
+def member_named(producer: Draft, name: str) -> str | None:
+    members = producer.members
+    return name if name in members else next((m for m in members if folded(m) == folded(name)), None)
+
+
+def sole_holder(draft: Draft, name: str, directory: Directory, refused: set[Draft] | None = None) -> Target | None:
+    """The one other node with this facet or field. Of several, the one that emits to `draft`."""
+    member, _, item = name.partition(":")
+    holders = [held for held in directory.holders(member, draft) if held[0] not in (refused or ())]
+    holders = [held for held in holders if held[0] in directory.emitters.get(draft, ())] or holders
+    if len(holders) > 1:
+        raise Ambiguous(member, [producer for producer, _ in holders])
+    return next((Target(p, member if member in p.members else ATOMIC, item.strip()) for p, member in holders), None)
+
+
+def _as_node(mention: Mention, directory: Directory) -> Target | None:
+    if mention.quoted:
+        return locate(mention.name, directory)
+    producers = directory.nodes(mention.name)
+    # A plain word may be only a word. It counts where the grammar, or its own hyphens, make it a name.
+    is_name = mention.as_node or ("-" in mention.name and mention.name in directory.by_name)
+    return Target(producers[0]) if is_name and len(producers) == 1 else None
+
+
+def _most_explicit(named: list[tuple[Mention, Target]]) -> list[Target]:
+    nodes = {target.producer for _, target in named}
+    # In "the `digest` facet of `summary`", `digest` is no node, even if one has that name.
+    named = [
+        (m, t)
+        for m, t in named
+        if not any(other is not t.producer and member_named(other, m.name) for other in nodes)
+        or (m.as_node and not m.as_facet)
+    ]
+    labelled = any(m.label for m, _ in named)
+    for tier in (
+        [(m, t) for m, t in named if m.maintainer and m.quoted],
+        [(m, t) for m, t in named if m.quoted and (m.label or m.as_node or not labelled)],
+        named,
+    ):
+        if tier:
+            # Later sentences explain, and name the nodes around this one as they do.
+            return [target for mention, target in tier if mention.sentence == tier[0][0].sentence]
+    return []
+
+
+def _facets(producer: Draft, chosen: list[Target], found: list[Mention]) -> list[Target]:
+    declared = [part.name for part in producer.facets]
+    wanted = [
+        Target(producer, facet, t.item)
+        for t in chosen
+        if t.producer is producer and (facet := member_named(producer, t.facet))
+    ]
+    hinted, unwanted = [], set()
+    for mention in found:
+        name, _, item = mention.name.partition(":")
+        if facet := member_named(producer, name):
+            if not mention.wanted:
+                unwanted.add(facet)
+            elif mention.as_facet and (mention.quoted or facet in declared):
+                wanted.append(Target(producer, facet, item.strip()))
+            elif mention.quoted and facet in declared and mention.sentence == 0:
+                hinted.append(Target(producer, facet, item.strip()))
+    whole = any(m.wanted and m.name.lower() in ("atomic", ATOMIC) for m in found)
+    targets = wanted or ([] if whole else hinted)
+    if not targets and unwanted & set(declared) and not whole:
+        targets = [Target(producer, facet) for facet in producer.members if facet not in unwanted]
+    by_facet = {target.facet: target for target in sorted(targets, key=lambda target: bool(target.item))}
+    return list(by_facet.values()) or [Target(producer)]
+
+
+def _by_member(draft: Draft, found: list[Mention], directory: Directory, refused: set[Draft]) -> list[Target]:
+    quoted = [m for m in found if m.wanted and m.quoted and m.sentence == 0]
+    for tier in ([m for m in quoted if m.as_facet], [m for m in quoted if m.label]):
+        if targets := [target for m in tier if (target := sole_holder(draft, m.name, directory, refused))]:
+            return list(dict.fromkeys(targets))
+    return []

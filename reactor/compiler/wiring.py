@@ -1,0 +1,180 @@
+"""Turns each need into subscriptions: by its exact form, by the names in its prose, or by asking."""
+
+import re
+from dataclasses import replace
+
+from networkx import descendants
+
+from reactor.compiler.directory import Directory, summary
+from reactor.compiler.draft import Draft, Link
+from reactor.compiler.graph import graph_of
+from reactor.compiler.oracle import Oracle, excerpt
+from reactor.compiler.resolve import Ambiguous, Target, locate, member_named, read_need, sole_holder
+from reactor.contract.forms import NeedForm, need_form
+from reactor.contract.markdown import CLOSE, OPEN, Block
+from reactor.core.errors import Rejected, suggest
+from reactor.core.plan import ATOMIC, Need, Origin
+from reactor.rules.cel import expression
+
+_NONE = "none of these"
+_CHOOSE = f"""A contract needs some information, and other nodes each keep some.
+Answer with the name of the node that keeps what the contract needs.
+If it needs a setting, a file, or something that no listed node keeps, answer "{_NONE}"."""
+_CONFIRM = """A contract needs some information, and a node keeps some.
+Answer "same" if the node keeps the information that is needed, or most of it.
+Answer "different" if the node keeps something else."""
+_PLAIN = NeedForm((), each=False, where="", by="")
+
+
+async def wire(drafts: list[Draft], oracle: Oracle) -> None:
+    directory = Directory(drafts)
+    unresolved = []
+    for draft in drafts:
+        for block in _needs(draft):
+            try:
+                if (refused := _resolve(draft, block, directory)) is not None:
+                    unresolved.append((draft, block, refused))
+            except Rejected as error:
+                draft.error("bad_need", block.line, str(error))
+            except Ambiguous as clash:
+                first, *others = sorted(producer.name for producer in clash.producers)
+                rivals = ", ".join(f"`{name}`" for name in others)
+                remedy = f"Say which, as in: `{clash.name}` from `{first}`"
+                draft.error("ambiguous", block.line, f"`{clash.name}` could come from `{first}` or {rivals}. {remedy}")
+    for draft in drafts:
+        for gateway in directory.emitters.get(draft, ()):
+            if not any(link.need.node == gateway.name for link in draft.links):
+                words = f"`{gateway.name}` emits to `{draft.name}`"
+                _link(draft, Block("bullet", draft.contract.line, words, words), Target(gateway), "stated")
+    graph = graph_of(drafts)
+    for draft, block, refused in unresolved:
+        # Subscribing to a node that reads this one would make a cycle.
+        below = {directory.by_name[name] for name in descendants(graph, draft.name)}
+        await _ask(draft, block, refused | below | {draft}, directory, oracle)
+        graph.add_edges_from((link.need.node, draft.name) for link in draft.links)
+
+
+def _needs(draft: Draft) -> list[Block]:
+    """A need is a bullet or a `####` heading, with what stands under it. Beside those, paragraphs only explain."""
+    body = [block for block in draft.contract.section("Requires") if block.kind != "fence"]
+    if body and draft.gateway:
+        draft.warn("gateway_needs", body[0].line, "a gateway is fed from outside, so its Requires is not wired.")
+        return []
+    listed = any(block.kind != "paragraph" for block in body)
+    needs: list[Block] = []
+    for block in body:
+        under = needs and (needs[-1].kind == "heading" or block.depth > (block.kind == "bullet"))
+        if block.kind == "heading":
+            needs.append(replace(block, marked=block.marked if OPEN in block.marked else OPEN + block.plain + CLOSE))
+        elif _is_form(block):
+            # Under a heading, the form is the need and the heading only its title.
+            bare_title = needs and needs[-1].kind == "heading" and ":" not in needs[-1].text
+            needs[len(needs) - bool(bare_title) :] = [block]
+        elif under:
+            last = needs.pop()
+            text, marked = f"{last.text.rstrip(':')}: {block.text}", f"{last.marked.rstrip(':')}: {block.marked}"
+            needs.append(replace(last, text=text, marked=marked, strong=last.strong + block.strong))
+        elif block.kind == "bullet" or not listed:
+            needs.append(block)
+    return [need for need in needs if not re.match(r"(?:none|nothing|n/a)\b[.:]?(?:$| [—–(-]|\. )", need.plain.lower())]
+
+
+def _is_form(block: Block) -> bool:
+    try:
+        return need_form(block.marked) is not None
+    except Rejected:
+        return True
+
+
+def _resolve(draft: Draft, block: Block, directory: Directory) -> set[Draft] | None:
+    """Returns None once the need is dealt with, or else the nodes that the model must not be offered."""
+    form = need_form(block.marked)
+    if form and (block.kind != "heading" or form.targets[0][1]):
+        for node, facet in form.targets:
+            if target := _exact(draft, block, node, facet, directory):
+                _link(draft, block, target, "stated", form)
+        return None
+    reading = read_need(draft, block, directory)
+    for target in reading.targets:
+        _link(draft, block, target, "stated")
+    if reading.own:
+        draft.decide("wiring", "it reads its own prior truth, which needs no subscription", "stated", block.text)
+    return None if reading.targets or reading.own else reading.refused
+
+
+def _exact(draft: Draft, block: Block, node: str, facet: str, directory: Directory) -> Target | None:
+    target = locate(node, directory)
+    if not facet and (target is None or target.producer is draft):
+        target = sole_holder(draft, node, directory) or target
+    if target is None:
+        name = node if facet else node.partition(".")[0]
+        draft.warn("unsatisfied", block.line, f"nothing provides `{name}`. {suggest(name, directory.by_name)}")
+        return None
+    producer = target.producer
+    if producer is draft:
+        draft.warn("unsatisfied", block.line, "no node subscribes to itself. It is shown its prior truth anyway.")
+        return None
+    facet, _, item = facet.lstrip("# ").partition(":") if facet else (target.facet, "", target.item)
+    if facet in (ATOMIC, "atomic") and facet not in producer.members:
+        return Target(producer, ATOMIC, item)
+    # What a function returns or evidence holds need not be declared.
+    is_open = not producer.upserts and not producer.members and (producer.python or producer.fold == "latest")
+    if member := member_named(producer, facet) or (facet if is_open else None):
+        return Target(producer, member, item)
+    if any(f.loose and f.name == facet for f in producer.top.fields) or not producer.members:
+        return Target(producer)
+    hint = suggest(facet, producer.members)
+    draft.warn("unsatisfied", block.line, f"`{producer.name}` has no facet `{facet}`. {hint}")
+    return None
+
+
+def _link(draft: Draft, block: Block, target: Target, origin: Origin, form: NeedForm | None = None) -> None:
+    producer, facet, item = target
+    stated = form or _PLAIN
+    placeholder = bool(re.fullmatch(r"[<{].*[>}]", item))
+    key = "" if placeholder else item
+    if stated.by and not stated.each:
+        raise Rejected("`by` makes one instance for each group. Start the need with `each`.")
+    if key and stated.each:
+        raise Rejected("`each` reads every item, so it cannot name one. Drop `each` or the key.")
+    for cel in filter(None, (stated.where, stated.by)):
+        if expression(cel).reads - {"item", "key"}:
+            raise Rejected(f"`{cel}` can read only `item` and `key`. Subscribe to the rest, and test it in a field.")
+    name = producer.name + ("" if facet == ATOMIC else f".{facet}") + (f":{key}" if key else "")
+    need = Need(name, producer.name, facet, key, stated.each or placeholder, stated.where, stated.by)
+    earlier = next((link for link in draft.links if link.need.name == name), None)
+    if earlier and form and earlier.settled and earlier.need != need:
+        raise Rejected(f"`{name}` is already an input, on line {earlier.block.line}. A node reads each facet one way.")
+    if earlier is None:
+        draft.links.append(Link(need, block, settled=bool(form or item)))
+        draft.decide("wiring", f"subscribes to `{name}`", origin, block.text, "" if form else exact_form(need))
+
+
+def exact_form(need: Need) -> str:
+    facet = need.facet + (f":{need.key}" if need.key else "")
+    source = f"`{need.node}`" if need.facet == ATOMIC else f"`{facet}` from `{need.node}`"
+    return ("each " if need.each else "") + source + (f" by `{need.by}`" if need.by else "")
+
+
+async def _ask(draft: Draft, block: Block, refused: set[Draft], directory: Directory, oracle: Oracle) -> None:
+    need = f"The contract `{draft.name}` needs: {excerpt(block.plain, 400)}"
+    candidates = directory.shortlist(block.plain, refused)
+    producer, is_open = None, False
+    if candidates:
+        listing = "\n".join(f"- {candidate.name}: {summary(candidate)}" for candidate in candidates)
+        options = [*(candidate.name for candidate in candidates), _NONE]
+        reply = await oracle.choose(draft, "wiring", _CHOOSE, f"Nodes:\n{listing}\n\n{need}", options)
+        producer, is_open = directory.by_name.get(reply.value), reply.open
+    if producer and not any(link.need.node == producer.name for link in draft.links):
+        # A wrong producer is worse than none, so a choice must hold up when it is seen alone.
+        message = f"{need}\n\nThe node `{producer.name}`: {summary(producer)}"
+        reply = await oracle.choose(draft, "wiring", _CONFIRM, message, ["same", "different"])
+        producer, is_open = producer if reply.value == "same" else None, reply.open
+        if producer:
+            _link(draft, block, Target(producer), "model")
+    if producer is None:
+        origin: Origin = "model" if candidates and not is_open else "default"
+        draft.decide("wiring", "no node provides this", origin, block.text, "`facet` from `node`", open=is_open)
+        cause = "no model was at hand to find its producer" if is_open else "no node provides this"
+        example = f"`{candidates[0].name}`" if candidates else "`facet` from `node`"
+        draft.warn("unsatisfied", block.line, f"{cause}. If one does, name it, as in: - {example}")

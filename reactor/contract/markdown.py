@@ -1,0 +1,84 @@
+"""Markdown as a flat list of blocks with line numbers, free of wrapping and of bullet style."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
+OPEN, CLOSE = "\x01", "\x02"
+
+# Without HTML, `email:<id>` is text. Without underlined headings, `---` below a paragraph is a rule.
+_PARSER = MarkdownIt("commonmark", {"html": False}).disable("lheading")
+_COMMENT = re.compile(r"<!--.*-->", re.DOTALL)
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    """`text` is as written. `marked` has no emphasis, and each code span between OPEN and CLOSE.
+
+    `depth` is a heading's level, or how many lists hold the block.
+    """
+
+    kind: Literal["heading", "bullet", "paragraph", "fence"]
+    line: int
+    text: str
+    marked: str = ""
+    depth: int = 0
+    strong: tuple[str, ...] = ()
+    info: str = ""
+
+    @property
+    def plain(self) -> str:
+        return self.marked.replace(OPEN, "").replace(CLOSE, "")
+
+    def __str__(self) -> str:
+        if self.kind == "fence":
+            return f"```{self.info}\n{self.text}```"
+        if self.kind == "heading":
+            return f"{'#' * self.depth} {self.text}"
+        return "  " * (self.depth - 1) + "- " + self.text if self.kind == "bullet" else "  " * self.depth + self.text
+
+
+def unmark(marked: str) -> str:
+    return marked.replace(OPEN, "`").replace(CLOSE, "`")
+
+
+def blocks(source: str, first_line: int = 1) -> list[Block]:
+    found: list[Block] = []
+    depth, bullet, level = 0, False, 0
+    for token in _PARSER.parse(source.replace(OPEN, "").replace(CLOSE, "")):
+        line = first_line + (token.map[0] if token.map else 0)
+        if token.type in ("list_item_open", "list_item_close"):
+            depth, bullet = depth + token.nesting, token.nesting > 0
+        elif token.type in ("heading_open", "heading_close"):
+            level = int(token.tag[1]) if token.nesting > 0 and not token.level else 0
+        elif token.type in ("fence", "code_block"):
+            found.append(Block("fence", line, token.content, depth=depth, info=token.info.strip().lower()))
+        elif token.type == "inline" and not _COMMENT.fullmatch(token.content):
+            marked, strong = _inline(token.children or [])
+            text = " ".join(token.content.split())
+            kind: Literal["heading", "bullet", "paragraph"] = (
+                "heading" if level else "bullet" if bullet else "paragraph"
+            )
+            found.append(Block(kind, line, text, marked, level or depth, strong))
+            bullet = False
+    return found
+
+
+def _inline(children: list[Token]) -> tuple[str, tuple[str, ...]]:
+    pieces, strong, start = [], [], 0
+    for child in children:
+        content = child.content.replace(OPEN, "").replace(CLOSE, "")
+        if child.type == "code_inline":
+            pieces.append(OPEN + content.strip() + CLOSE)
+        elif child.type in ("softbreak", "hardbreak"):
+            pieces.append(" ")
+        elif child.type == "strong_open":
+            start = len(pieces)
+        elif child.type == "strong_close":
+            strong.append("".join(pieces[start:]))
+        else:
+            pieces.append(re.sub(r"\s+", " ", content))
+    return "".join(pieces).strip(), tuple(strong)

@@ -1,0 +1,41 @@
+"""Who may talk to the service: the holder of its token, or with none set, this machine's own programs."""
+
+import hmac
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from reactor.core.hosts import is_loopback
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(Headers(scope=scope), scope["path"]) if scope["type"] == "http" else None
+        await (refusal or self._app)(scope, receive, send)
+
+    def _refusal(self, headers: Headers, path: str) -> JSONResponse | None:
+        if self._token:
+            scheme, _, given = headers.get("authorization", "").partition(" ")
+            if path == "/health" or (
+                scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), self._token.encode())
+            ):
+                return None
+            error = {"error": "This service needs `Authorization: Bearer` with its REACTOR_TOKEN."}
+            return JSONResponse(error, 401, {"www-authenticate": "Bearer"})
+        # Any web page can make a browser post here, or point its own name at 127.0.0.1.
+        host = headers.get("host", "")
+        if not _is_local(host) or headers.get("origin", f"http://{host}") != f"http://{host}":
+            return JSONResponse({"error": "A foreign Host or Origin is refused. Set REACTOR_TOKEN to serve them."}, 403)
+        return None
+
+
+def _is_local(host: str) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        return False
