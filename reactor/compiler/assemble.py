@@ -42,6 +42,8 @@ def _schema(draft: Draft) -> Object:
     top = draft.top
     own = [] if draft.upserts else [f for f in top.fields if not (f.loose and f.name in draft.parts)]
     schema: Object = _with_fields(top.schema, own, draft) | {"type": "object"}
+    for name in sorted(set(draft.read_by_others)):
+        _declare(schema, name, {}, optional=False)
     computed = {f.path for f in top.fields if f.cel}
     for part in draft.facets:
         authored = part.schema is not None or not part.fields or any(not f.cel for f in part.fields)

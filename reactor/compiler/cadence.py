@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from reactor.compiler.draft import Draft
 from reactor.compiler.oracle import Oracle, excerpt
+from reactor.compiler.prose import is_english
 from reactor.contract.forms import cadence_form, seconds
 from reactor.contract.markdown import Block
 from reactor.core.errors import Rejected
@@ -20,10 +21,20 @@ _INTERVAL = re.compile(
     re.IGNORECASE,
 )
 _NOT_BY_TIME = re.compile(r"\W*(?:input|external)-driven\b", re.IGNORECASE)
-_NEVER = "no fixed interval"
-_TASK = f"""A line says when a report is brought up to date. Give the fixed interval of time that it states.
-For "twice a day" the count is 12 and the unit is "hours". For "every Monday" the count is 1 and the unit is "weeks".
-If it is updated only when something arrives, changes or expires, the unit is "{_NEVER}"."""
+_OF_TIME = re.compile(r"(?:minute|hour|day|night|morning|evening|week|month|quarter|year|annual)", re.IGNORECASE)
+_NEVER = "none"
+_TASK = """A line, in any language, says when a report is renewed. Give the fixed interval of time that it states.
+
+Checked twice a day.
+{"unit":"hours","count":12}
+Sobald ein neuer Brief eintrifft.
+{"unit":"none","count":0}
+Tous les lundis matin.
+{"unit":"weeks","count":1}
+Renewed when the entry for that day expires.
+{"unit":"none","count":0}
+Cada tres días.
+{"unit":"days","count":3}"""
 _INTERVAL_ANSWER = {
     "unit": {"type": "string", "enum": [*_UNITS, _NEVER]},
     "count": {"type": "integer", "minimum": 0, "maximum": 999},
@@ -50,7 +61,7 @@ async def settle_cadence(draft: Draft, oracle: Oracle) -> None:
         if match := _INTERVAL.search(block.plain):
             written = _ADVERBS[match[3].lower()] if match[3] else f"{int(match[1] or 1) or 1}{match[2][0].lower()}"
             _add(draft, block, Cadence(int(seconds(written))), "stated", f"self-driven: every {written}")
-        elif len(block.plain.split()) > 1 or len(block.plain) > 12:
+        elif _OF_TIME.search(block.plain) or not (draft.english or is_english(block.plain)):
             await _ask(draft, block, oracle)
 
 
@@ -60,7 +71,7 @@ async def _ask(draft: Draft, block: Block, oracle: Oracle) -> None:
         written = f"{reply.value['count']}{_UNITS[reply.value['unit']]}"
         _add(draft, block, Cadence(int(seconds(written))), "model", f"self-driven: every {written}")
     else:
-        draft.decide("cadence", _NEVER, reply.origin, block.text, "self-driven: every 1d", open=reply.open)
+        draft.decide("cadence", "no fixed interval", reply.origin, block.text, "self-driven: every 1d", open=reply.open)
 
 
 def _add(draft: Draft, block: Block, cadence: Cadence, origin: Origin, pin: str = "") -> None:

@@ -14,7 +14,7 @@ from reactor.compiler.lint import lint
 from reactor.compiler.materiality import settle_materiality
 from reactor.compiler.oracle import Oracle
 from reactor.compiler.read import read_draft
-from reactor.compiler.shapes import shape_truth
+from reactor.compiler.shapes import shape_facets, type_fields
 from reactor.compiler.wiring import wire
 from reactor.contract.parse import Contract
 from reactor.core.errors import ContractError, Diagnostic
@@ -44,8 +44,9 @@ async def compile_plan(sources: Sources, oracle: Oracle) -> tuple[Plan, list[Dia
             if any(part.prose for part in draft.parts.values()):
                 draft.sample = sources.samples.get(draft.name, {})
             await shape_gateway(draft, sources.id_fields.get(draft.name), oracle)
-    for draft in drafts:
-        await shape_truth(draft, oracle)
+    for stage in (shape_facets, type_fields):
+        for draft in drafts:
+            await stage(draft, oracle)
     await wire(drafts, oracle)
     drafts = in_order(drafts)
     by_name: dict[str, Draft] = {draft.name: draft for draft in drafts}

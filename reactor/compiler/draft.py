@@ -95,8 +95,10 @@ class Draft:
     decisions: list[Decision] = field(default_factory=list)
     answers: dict[str, Json] = field(default_factory=dict)
     sample: dict[str, str] = field(default_factory=dict)
+    read_by_others: list[str] = field(default_factory=list)
     python: Body | None = None
     model: str = ""
+    english: bool = True
     pure: bool | None = None
     fold: Literal["upsert", "latest", "model", ""] = ""
 

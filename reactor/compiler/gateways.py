@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from reactor.compiler.draft import Draft, Part
 from reactor.compiler.oracle import Oracle, excerpt
+from reactor.compiler.prose import sentences
 from reactor.contract.forms import as_path
 from reactor.core.jsonvalue import Json
 from reactor.core.plan import Path
@@ -14,10 +15,17 @@ from reactor.rules.cel import expression
 
 DEFAULT_FACET = "items"
 _SAMPLE_FIELDS = 40
-_STORED, _DERIVED = "received items", "calculated figures"
-_TASK = f"""A gateway receives items from outside. Say what one of its parts holds.
-"{_STORED}": the items or records themselves, or some of their fields, kept as they arrived.
-"{_DERIVED}": counts, tallies, totals or averages that are worked out over many items."""
+_STORED, _DERIVED = "items", "totals"
+_TASK = """A gateway receives items. Say whether a part of it holds the "items" themselves, or "totals" worked out over them.
+
+orders: The set of accepted orders, folded from what arrives.
+{"answer":"items"}
+traffic: The number of hits so far, summed by page.
+{"answer":"totals"}
+room: For a single room, its bookings, price and notes.
+{"answer":"items"}
+log: Every entry received, without duplicates.
+{"answer":"items"}"""
 
 
 async def shape_gateway(draft: Draft, id_field: str | None, oracle: Oracle) -> None:
@@ -106,8 +114,8 @@ async def _choose_fold(draft: Draft, oracle: Oracle) -> None:
     if any(part.stated or part.key or part.rules for part in draft.parts.values()):
         return
     for part in draft.facets:
-        if part.prose:
-            message = f"Part `{part.name}`: {excerpt(part.words, 400)}"
+        if sentences(part.words):
+            message = f"{part.name}: {excerpt(sentences(part.words)[0], 240)}"
             reply = await oracle.choose(draft, "fold", _TASK, message, [_STORED, _DERIVED])
             if reply.value == _DERIVED:
                 draft.fold = "model"

@@ -17,10 +17,25 @@ _OWN = re.compile(r"\b(?:its|['’]s) own\b|^(?:`[^`]*`: )?this (?!node|respons|
 _ONE_PER = re.compile(
     r"\b(?:one|an?|separate) ((?:[\w-]+ ){0,2}?)(?:per|for each|for every) ((?:[\w-]+ ?){1,3})", re.IGNORECASE
 )
-_ONE, _EACH = "one result for the whole list", "a separate result for each item"
-_TASK = f"""A node reads a list of items. Decide from its description how many results it keeps.
-"{_ONE}": it is a summary, digest, report, count, ranking, board or list that covers many items together.
-"{_EACH}": it describes a single item, and is repeated for every item."""
+_SINGLE = re.compile(r"\b(?:this|single|individual|each|per|one|given)\b|\ban? (?:new|incoming)\b", re.IGNORECASE)
+_ONE, _EACH = "all", "each"
+_TASK = """A node reads many items. Say whether it makes one result from "all" of them, or one for "each" of them.
+
+Node: shopping-list
+Purpose: What is running out across the whole kitchen.
+{"answer":"all"}
+Node: photo-caption
+Purpose: A blind reader can tell what this photo shows.
+{"answer":"each"}
+Node: fleet-report
+Purpose: The state of the vehicles, kept current, with a line for each that needs repair.
+{"answer":"all"}
+Node: cv-score
+Purpose: How well a single applicant fits the job.
+{"answer":"each"}
+Node: wochenbericht
+Purpose: Eine Übersicht über die Bestellungen.
+{"answer":"all"}"""
 
 
 async def settle_instances(draft: Draft, producers: dict[str, Draft], oracle: Oracle) -> None:
@@ -62,10 +77,9 @@ async def _read_prose(draft: Draft, link: Link, producer: Draft, oracle: Oracle)
         _key(draft, link, "stated", link.block.text)
     elif per and not draft.keyed:
         _key(draft, link, "stated", per[0].strip())
-    elif not draft.keyed and len(draft.links) == 1:
-        keeps = excerpt(draft.words.get("Maintains", "").replace("\n", " "), 240)
-        message = f"Node: {draft.name}\nPurpose: {excerpt(about, 400)}\n"
-        message += f"Reads: {excerpt(link.block.plain, 200)}\nKeeps: {keeps}"
+    elif not draft.keyed and len(draft.links) == 1 and (not draft.english or _SINGLE.search(f"{about} {opening}")):
+        purpose = about or draft.words.get("Maintains", "").replace("\n", " ")
+        message = f"Node: {draft.name}\nPurpose: {excerpt(purpose, 240)}"
         reply = await oracle.choose(draft, "instances", _TASK, message, [_ONE, _EACH])
         if reply.value == _EACH:
             _key(draft, link, "model", excerpt(about, 200) or link.block.text)

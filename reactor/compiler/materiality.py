@@ -1,41 +1,126 @@
-"""Which fields the prose says do not count. Doubt means material, and no field is dropped for its name."""
+"""Which fields the prose says do not count. Doubt means material, and no field is dropped for its name.
+
+A small model alone drops fields that matter. So code first narrows the question to the fields that a
+sentence spells out, where that sentence (or its translation) plainly sets something aside. The model
+only says whether it sets aside that field.
+"""
 
 import re
 
 from reactor.compiler.draft import Draft, Part
 from reactor.compiler.oracle import Oracle, excerpt
-from reactor.compiler.prose import quoted, sentences, stems
+from reactor.compiler.prose import quoted, sentences, words_of
 from reactor.contract.forms import as_path
-from reactor.core.plan import Origin, Rule
+from reactor.core.plan import Origin, Rule, RuleKind
 
-_IMMATERIAL = re.compile(r"\bimmaterial\b|\bnot material\b", re.IGNORECASE)
-_DOUBT = re.compile(
-    r"\b(?:not|never|no longer) immaterial\b|(?<!not )\bmaterial\b|\b(?:unless|except|but|if|when|than)\b",
+_IMMATERIAL = re.compile(r"(?<!not )(?<!never )\bimmaterial\b|\bnot material\b", re.IGNORECASE)
+_MATERIAL = re.compile(r"(?<!not )\bmaterial\b|\b(?:not|never) immaterial\b", re.IGNORECASE)
+_SETS_ASIDE = re.compile(
+    r"\b(?:ignor|disregard|irrelevan|unimportant|noise|cosmetic|bookkeeping|insignifican"
+    r"|no (?:change|news|difference|importance|role|relevance))"
+    r"|(?:\bnot|n['’]t|\bnever)(?: \w+){0,2} (?:matters?|counts?|news|change|wake|trigger|care|important|relevant)\b",
     re.IGNORECASE,
 )
-_IGNORES, _OTHER = "says to ignore something", "does not"
-_SENTENCE_TASK = f"""A sentence describes some data. Does it say that a change in some detail should be ignored?
-"{_IGNORES}": it names details that do not matter, do not count, are noise, or must not cause an update.
-"{_OTHER}": it only describes the data, or says what does matter."""
-_FIELD_TASK = """A rule names details of a record that are to be ignored. Decide whether one field is among them.
-"ignored": the rule names this very field as one to ignore, perhaps in other words.
-"kept": the rule does not mention this field, or says that it matters."""
-_PICK_TASK = """A rule names details of a record that are to be ignored. The record's fields are listed.
-Answer with only the fields that the rule says to ignore. Most fields are not among them, and there may be none."""
+_HEDGED = re.compile(
+    r"\b(?:unless|except|but|if|when|than|under|below|within|small|minor|tiny|slight|wording|format\w*|round\w*"
+    r"|other|else|besides|apart)\b|(?:\bnot|n['’]t|\bnever)(?: be)? (?:ignor|disregard|noise|cosmetic)",
+    re.IGNORECASE,
+)
+_ASPECTS: dict[RuleKind, re.Pattern[str]] = {
+    "unordered": re.compile(r"\b(?:order(?:ing)? (?:of|in|jitter|noise)|ordering|in which order|\w+ order\b)", re.I),
+    "case-insensitive": re.compile(r"\b(?:letter case|casing|capitali[sz]ation|case of)\b", re.I),
+    "spacing-insensitive": re.compile(r"\b(?:white ?space|spacing)\b", re.I),
+}
+_FILLER = {"id", "ids", "at", "on", "of", "the", "ts"}
+_TRANSLATE = "Translate the sentence into English. Add nothing, and leave nothing out."
+_TASK = """Read a sentence about a record, in any language. Say what it means for one field of the record.
+"ignore": the sentence says that a change in that whole field does not matter.
+"keep": it says that the field matters, or only describes it, or sets aside something else or only a part of it.
+
+Sentence: Page views and the crawl time are just noise.
+Field: page_views
+{"answer":"ignore"}
+Sentence: The title matters, and the thumbnail can be ignored.
+Field: title
+{"answer":"keep"}
+Sentence: Der Akkustand spielt keine Rolle.
+Field: akkustand
+{"answer":"ignore"}
+Sentence: Chaque livre a un titre et un auteur.
+Field: auteur
+{"answer":"keep"}
+Sentence: immaterial: the courier's phone number and scan counters
+Field: courier
+{"answer":"keep"}
+Sentence: immaterial: the courier's phone number and scan counters
+Field: scan_counter
+{"answer":"ignore"}
+Sentence: Un cambio de sala siempre es importante.
+Field: sala
+{"answer":"keep"}
+Sentence: Die Reihenfolge der Gäste ist egal.
+Field: gäste
+{"answer":"keep"}"""
 
 
 async def settle_materiality(draft: Draft, oracle: Oracle) -> None:
-    if any(rule.kind == "material" and not rule.part for rule, _ in draft.top.rules):
-        return
     for part in draft.parts.values():
         scope = [p for p in (draft.parts.values() if not part.name else [part]) if not _pinned(p)]
-        for block in part.prose if scope else ():
+        for block in part.prose if scope and not _pinned(draft.top) else ():
             for sentence in sentences(block.text.replace("*", "")):
-                await _read_sentence(draft, scope, sentence, block.line, oracle)
+                for clause in _clauses(sentence):
+                    await _read(draft, scope, clause, block.line, oracle)
 
 
 def _pinned(part: Part) -> bool:
     return any(rule.kind == "material" for rule, _ in part.rules)
+
+
+def _clauses(sentence: str) -> list[str]:
+    """After a dash comes the reason, which names material fields as often as not. `field` — … is one clause."""
+    label = re.match(r"(?:`[^`]+`[ ,/]*)+[—–] ", sentence)
+    head, rest = (label[0], sentence[label.end() :]) if label else ("", sentence)
+    first, *others = re.split(r";|\s[—–]\s|,? so\b|,? (?:while|whereas)\b", rest)
+    return [clause.strip() for clause in [head + first, *others]]
+
+
+async def _read(draft: Draft, scope: list[Part], clause: str, line: int, oracle: Oracle) -> None:
+    fields, stated = _fields(draft, scope), bool(_IMMATERIAL.search(clause))
+    named = [name for name in fields if _spelt_out(name, clause)]
+    english = clause
+    if named and not stated and not draft.english:
+        reply = await oracle.ask(draft, "materiality", _TRANSLATE, excerpt(clause, 300), {"english": {"type": "string"}})
+        english = reply.value["english"] if reply.value else ""
+        if reply.open:
+            draft.decide("materiality", "every field counts", "default", clause, "immaterial: `field`", open=True)
+    if "(unordered)" in clause:
+        _soften(draft, scope, "unordered", re.findall(r"`([\w.-]+)` \(unordered\)", clause), clause, line)
+    wording = re.sub(r"`[^`]*`", "x", english)
+    if _MATERIAL.search(wording) or not (stated or _SETS_ASIDE.search(wording)):
+        return
+    if _HEDGED.search(wording):
+        draft.decide("materiality", "every field counts in full", "default", clause, "immaterial: `field`")
+    elif aspects := [kind for kind, pattern in _ASPECTS.items() if pattern.search(wording)]:
+        # It is the order or the spelling that does not count. The field still does.
+        _soften(draft, scope, aspects[0], named if len(named) == 1 else [], clause, line, alone=not named)
+    elif stated and quoted(clause):
+        for name in quoted(re.sub(r"\([^()]*\)", "", clause)):
+            _drop(draft, fields.get(name, scope if "everywhere" in clause else []), name, "stated", clause, line)
+    else:
+        for name in [name for name in named if not _said_to_matter(scope, name)][:8]:
+            await _ask(draft, fields[name], name, clause, line, oracle)
+        if not named:
+            outcome = "it names no field that compile knows"
+            draft.decide("materiality", outcome, "default", clause, "immaterial: `field`")
+
+
+async def _ask(draft: Draft, parts: list[Part], name: str, clause: str, line: int, oracle: Oracle) -> None:
+    message = f"Sentence: {excerpt(clause, 400)}\nField: {name}"
+    reply = await oracle.choose(draft, "materiality", _TASK, message, ["keep", "ignore"])
+    if reply.value == "ignore":
+        _drop(draft, parts, name, "model", clause, line)
+    else:
+        draft.decide("materiality", f"`{name}` counts", reply.origin, clause, f"immaterial: `{name}`", open=reply.open)
 
 
 def _counting(draft: Draft, part: Part) -> set[str]:
@@ -47,65 +132,53 @@ def _counting(draft: Draft, part: Part) -> set[str]:
     else:
         entries = (part.schema or {}).get("items")
         names = [*part.field_names, *(entries.get("properties", ()) if isinstance(entries, dict) else ())]
-        names += [*draft.sample] if draft.fold == "latest" and not part.name else []
+        names += [*draft.sample, *quoted(part.words)] if draft.fold == "latest" and not part.name else []
         names += [] if part.name else [facet.name for facet in draft.facets]
     rules = [rule for rule, _ in part.rules if rule.kind == "immaterial"]
     rules += [rule for rule, _ in draft.top.rules if rule.kind == "immaterial everywhere"]
     return {name for name in names if all(name.split("."))} - {".".join(rule.path) for rule in rules}
 
 
-def _candidates(draft: Draft, scope: list[Part]) -> dict[str, list[Part]]:
-    """Each field that could be meant, with the parts that have it. A key always counts."""
+def _fields(draft: Draft, scope: list[Part]) -> dict[str, list[Part]]:
+    """Each field that could be dropped, with the parts that have it. A key always counts."""
     found: dict[str, list[Part]] = {}
     for part in scope:
         for name in sorted(_counting(draft, part)):
-            if as_path(name) != part.key and (part.name or name not in draft.parts):
+            if tuple(name.split(".")) != part.key and (part.name or name not in draft.parts):
                 found.setdefault(name, []).append(part)
     return found
 
 
-async def _read_sentence(draft: Draft, scope: list[Part], sentence: str, line: int, oracle: Oracle) -> None:
-    candidates = _candidates(draft, scope)
-    # What follows a dash gives the reason, and names material fields as often as not.
-    clauses = [c for c in re.split(r";|\s[—–]\s(?!an? immaterial)", sentence) if _IMMATERIAL.search(c)]
-    for clause in clauses:
-        if not _DOUBT.search(_IMMATERIAL.sub("", clause) if "not immaterial" not in clause else clause):
-            for name in quoted(clause):
-                _drop(
-                    draft, candidates.pop(name, scope if "everywhere" in clause else []), name, "stated", clause, line
-                )
-    if not candidates or (re.match(r"material\b", sentence, re.IGNORECASE) and not clauses):
-        return
-    rule = excerpt("; ".join(clauses) or sentence, 400)
-    if not clauses:
-        reply = await oracle.choose(draft, "materiality", _SENTENCE_TASK, rule, [_IGNORES, _OTHER])
-        if reply.open:
-            draft.decide("materiality", "every field counts", "default", rule, "immaterial: `field`", open=True)
-        if reply.value != _IGNORES:
-            return
-    await _ask_fields(draft, candidates, rule, line, oracle)
+def _spelt_out(name: str, text: str) -> bool:
+    """Whether each telling word of the name is there: `received_at` is in "receipt time", `sent_at` is not."""
+    written = words_of(text)
+    telling = [word for word in words_of(name.rpartition(".")[2]) if word not in _FILLER]
+    found = (
+        any(other.startswith(word[:4]) for other in written) or (not word.isascii() and word in text)
+        for word in telling
+    )
+    return f"`{name}`" in text or (bool(telling) and all(found))
 
 
-async def _ask_fields(draft: Draft, candidates: dict[str, list[Part]], rule: str, line: int, oracle: Oracle) -> None:
-    """A field is dropped only if it is picked from among the others, and then confirmed on its own."""
-    names = sorted(sorted(candidates, key=lambda name: -len(stems(name) & stems(rule)))[:40])
-    picked = {"ignore": {"type": "array", "maxItems": 8, "items": {"type": "string", "enum": names}}}
-    reply = await oracle.ask(draft, "materiality", _PICK_TASK, f"Fields: {', '.join(names)}\nRule: {rule}", picked)
-    dropped = []
-    for name in dict.fromkeys(reply.value["ignore"] if reply.value else ()):
-        verdict = await oracle.choose(
-            draft, "materiality", _FIELD_TASK, f"Rule: {rule}\nField: {name}", ["ignored", "kept"]
-        )
-        dropped += [name] if verdict.value == "ignored" else []
-        reply = verdict if verdict.open else reply
-    if len(dropped) == len(names) > 2:
-        dropped = []  # the model has not told them apart
-    for name in dropped:
-        _drop(draft, candidates[name], name, "model", rule, line)
-    if not dropped:
-        draft.decide(
-            "materiality", "no known field is dropped", reply.origin, rule, "immaterial: `field`", open=reply.open
-        )
+def _said_to_matter(scope: list[Part], name: str) -> bool:
+    clauses = (c for part in scope for block in part.prose for s in sentences(block.text) for c in _clauses(s))
+    return any(_MATERIAL.search(clause) and _spelt_out(name, clause) for clause in clauses)
+
+
+def _soften(
+    draft: Draft, scope: list[Part], kind: RuleKind, names: list[str], words: str, line: int, alone: bool = False
+) -> None:
+    """With `alone`, the words name no field, and can only mean the one list that there is."""
+    fields = _fields(draft, scope)
+    targets = [(part, as_path(name)) for name in names for part in fields.get(name, ())]
+    if alone and kind == "unordered":
+        lists = [(part, f.path) for part in scope for f in part.fields if (f.schema or {}).get("type") == "array"]
+        lists += [(part, ()) for part in scope if (part.schema or {}).get("type") == "array" and not part.key]
+        targets = lists if len(lists) == 1 else []
+    for part, path in targets:
+        part.rules.append((Rule(kind, part.path, path), line))
+        name = ".".join(part.path + path)
+        draft.decide("materiality", f"`{name}` is {kind}", "stated", words, f"{kind}: `{'.'.join(path) or name}`")
 
 
 def _drop(draft: Draft, parts: list[Part], name: str, origin: Origin, words: str, line: int) -> None:
@@ -117,5 +190,5 @@ def _drop(draft: Draft, parts: list[Part], name: str, origin: Origin, words: str
         draft.top.rules.append((Rule("immaterial everywhere", (), (name,)), line))
     else:
         for part in parts:
-            part.rules.append((Rule("immaterial", part.path, as_path(name)), line))
-    draft.decide("materiality", f"`{name}` is immaterial", origin, words.strip(), f"immaterial: `{name}`")
+            part.rules.append((Rule("immaterial", part.path, tuple(name.split("."))), line))
+    draft.decide("materiality", f"`{name}` is immaterial", origin, words, f"immaterial: `{name}`")

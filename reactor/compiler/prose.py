@@ -3,6 +3,24 @@
 import re
 
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?]\)?\s+|[。！？]")
+_ENGLISH = {
+    "the",
+    "of",
+    "and",
+    "to",
+    "is",
+    "are",
+    "with",
+    "each",
+    "for",
+    "when",
+    "that",
+    "its",
+    "it",
+    "only",
+    "not",
+    "from",
+}
 
 
 def sentences(text: str) -> list[str]:
@@ -33,3 +51,9 @@ def stems(text: str) -> set[str]:
 def quoted(text: str) -> list[str]:
     """The field-like names in backticks."""
     return re.findall(r"`([^\W\d][\w.-]*)`", text)
+
+
+def is_english(text: str) -> bool:
+    """Code knows the English ways to say a thing. In any other language, more is left to the model."""
+    words = words_of(re.sub(r"`[^`]*`", " ", text))
+    return sum(word in _ENGLISH for word in words) >= 0.08 * len(words)

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from reactor.compiler.draft import Draft
 from reactor.compiler.maintains import read_claim, read_maintains
+from reactor.compiler.prose import is_english
 from reactor.contract.forms import CheckForm, maintains_form, setting_form
 from reactor.contract.markdown import Block
-from reactor.contract.parse import Contract
+from reactor.contract.parse import INTRO, Contract
 from reactor.core.errors import Diagnostic, ReactorError, Rejected, suggest
 from reactor.core.plan import Body
 
@@ -23,6 +24,8 @@ def read_draft(contract: Contract, diagnostics: list[Diagnostic], python: Callab
         if section and name not in _FOR_THE_RUNTIME:
             draft.words[name] = "\n".join(map(str, section))
     read_maintains(draft)
+    prose = [*(b for part in draft.parts.values() for b in part.prose), *contract.section("Goal", INTRO, "Continuity")]
+    draft.english = is_english(" ".join(block.text for block in prose))
     for block in contract.section("Invariants"):
         try:
             if isinstance(maintains_form(block.marked), CheckForm):

@@ -5,86 +5,126 @@ import re
 from reactor.compiler.draft import Draft, Field, Part
 from reactor.compiler.gateways import key_in_prose
 from reactor.compiler.oracle import Oracle, excerpt
-from reactor.compiler.prose import quoted, words_of
+from reactor.compiler.prose import quoted, sentences, words_of
 from reactor.contract.forms import type_schema
-from reactor.core.jsonvalue import Object
-from reactor.models.strict import closed
+from reactor.core.jsonvalue import Object, text
 
-_TYPES = {"text": "string", "number": "number", "true or false": "boolean", "list": "list", "record": "object"}
-_TYPE_TASK = """Say what kind of value a field holds, from its name and its description.
-"text": words, a sentence, a document, a name, a label, a status, an id or a date.
-"number": a count, total, amount, score or threshold.
-"true or false": whether something is so.
-"list": several things, such as entries, ids, accounts or actions.
-"record": one thing with several named parts, or a figure for each of several names."""
-_SHAPE_TASK = """Say what form one part of a document has, from its description.
-"text": a single piece of writing, such as a summary, a brief or a message.
-"list": several entries of the same kind, such as reports, events, actions or accounts.
-"record": one set of named values, such as a status with its figures, or counts."""
-_FIELDS_TASK = """A description says what a record holds. List the record's fields, at most six.
-Name each in one or two words from the description. List only values that are stored, and never the record itself.
-Types: "text", "number", "true or false", "list"."""
-_FIELDS = {
-    "fields": {
-        "type": "array",
-        "maxItems": 6,
-        "items": closed({"name": {"type": "string"}, "type": {"type": "string", "enum": list(_TYPES)[:4]}}),
-    }
+_TYPES = {"string": "string", "number": "number", "boolean": "boolean", "array": "list", "object": "object"}
+_TYPE_TASK = """Give the JSON type of a field: string, number, boolean, array or object.
+
+`weather`: the outlook for today, in a word or two.
+{"answer":"string"}
+`guests`: the people who have booked, each with a name.
+{"answer":"array"}
+`budget`: how much is left to spend.
+{"answer":"number"}
+`minutes`: the notes of the meeting, written up.
+{"answer":"string"}
+`by_room`: the temperature for each room.
+{"answer":"object"}
+`sold_out`: set once no seat is left.
+{"answer":"boolean"}
+`phase`: how far the project has come.
+{"answer":"string"}"""
+_SHAPE_TASK = """Say what form a part of a report has.
+"text" is one piece of writing. "list" is many entries of one kind. "record" is one set of named values.
+
+forecast: A short outlook for the week, in plain words.
+{"answer":"text"}
+repairs: The open repair jobs, each with a room and a due date.
+{"answer":"list"}
+health: The current state, uptime and error rate of the service.
+{"answer":"record"}
+letter: The body of the letter that goes to parents.
+{"answer":"text"}
+visits: The logged visits.
+{"answer":"list"}"""
+_FIELDS_TASK = """List the fields that a description names, in its own words. Give none that it does not name.
+
+repairs: The open repair jobs, each with a room, a cost and a due date.
+{"fields":["room","cost","due date"]}
+visits: The logged visits.
+{"fields":[]}
+health: The current state and error rate of the service.
+{"fields":["state","error rate"]}"""
+_FIELDS = {"fields": {"type": "array", "maxItems": 8, "items": {"type": "string"}}}
+_CHOICES = re.compile(
+    r"[:—–] (?:one of:? )?(`[\w -]+(?:\|[\w -]+)+`|`[\w-]+`(?:, `[\w-]+`)*(?:,? or | ?\| ?)`[\w-]+`(?: ?\| ?`[\w-]+`)*)"
+)
+# Where a name or its first words leave no doubt, no question is asked.
+_PLAIN_TYPES = {
+    "boolean": re.compile(r"`(?:is|has)_\w+`|`[^`]+`\W+whether\b", re.IGNORECASE),
+    "number": re.compile(r"`(?:\w+_)?(?:count|total|amount)`|`[^`]+`\W+(?:how many|the number of)\b", re.IGNORECASE),
+    "string": re.compile(r"`\w+_(?:at|until|id|date)`", re.IGNORECASE),
+    "list": re.compile(r"`\w+_ids`|`[^`]+`: ?\w+\[\]|`[^`]+`\W+(?:an?|the) (?:\w+ )?(?:list|set) of\b", re.IGNORECASE),
 }
-_CHOICES = re.compile(r"[:—–] (?:one of:? )?(`[\w -]+(?:\|[\w -]+)+`|`[\w-]+`(?:(?:, or |, | or | ?[|/] ?)`[\w-]+`)+)")
+_ABOUT_WAKING = re.compile(r"\b(?:subscri|wakes?\b|moves?\b|fingerprint|downstream|propagat)", re.IGNORECASE)
 
 
-async def shape_truth(draft: Draft, oracle: Oracle) -> None:
-    """For a node that a model renders. A function's output needs no guessing at."""
+async def shape_facets(draft: Draft, oracle: Oracle) -> None:
+    """Only where a model renders: a function's output needs no guessing at."""
     for part in draft.facets:
         if not part.key and (stated := key_in_prose(part.words)):
             part.key, words = stated
-            draft.decide(
-                "schema", f"`{part.name}` is a collection", "stated", words, f"keyed by `{'.'.join(part.key)}`"
-            )
-    if not draft.by_model:
-        return
-    for part in draft.parts.values():
-        if (
-            not part.fields
-            and not part.schema
-            and (part.name or not draft.facets)
-            and part.name not in draft.top.field_names
-        ):
+            pin = f"keyed by `{'.'.join(part.key)}`"
+            draft.decide("schema", f"`{part.name}` is a collection", "stated", words, pin)
+    for part in list(draft.parts.values()) if draft.by_model else ():
+        blank = not part.fields and not part.schema and part.name not in draft.top.field_names
+        if blank and (part.name or not draft.facets) and not _project(draft, part):
             await _shape(draft, part, oracle)
-    for part, field in draft.fields():
-        if field.loose and not (not part.name and field.name in draft.parts):
+
+
+async def type_fields(draft: Draft, oracle: Oracle) -> None:
+    for part, field in draft.fields() if draft.by_model else ():
+        if field.loose and (part.name or field.name not in draft.parts):
             await _type(draft, part, field, oracle)
 
 
+def _project(draft: Draft, part: Part) -> bool:
+    """A facet that only names fields from above it is a view of them, which code can copy."""
+    above = [f.name for f in draft.top.fields if len(f.path) == 1 and not f.cel and f.name not in draft.parts]
+    opening = next(iter(sentences(part.words)), "")
+    names = [name for name in dict.fromkeys(quoted(opening)) if name in above]
+    names = above if re.search(r"\b(?:in whole|the whole \w+ is material)\b", opening, re.IGNORECASE) else names
+    if not names or part.key or any(f.optional for f in draft.top.fields if f.name in names):
+        return False
+    cel = "{" + ", ".join(f"{text(name)}: truth[{text(name)}]" for name in names) + "}"
+    draft.top.fields.append(Field(part.path, opening, part.line, cel=cel))
+    listed = ", ".join(f"`{name}`" for name in names)
+    draft.decide("schema", f"`{part.name}` is a view of {listed}", "stated", opening, f"`{part.name}` = `{cel}`")
+    return True
+
+
+def _plain_type(words: str) -> str | None:
+    if choices := _CHOICES.search(words):
+        options = re.split(r"`[^`\w]*(?:or )?`|\s*\|\s*", choices[1].strip("`"))
+        return "one of " + ", ".join(option for option in options if option)
+    return next((name for name, pattern in _PLAIN_TYPES.items() if pattern.match(words)), None)
+
+
 async def _type(draft: Draft, part: Part, field: Field, oracle: Oracle) -> None:
-    name = ".".join(part.path + field.path)
-    if choices := _CHOICES.search(field.words):
-        written = "one of " + ", ".join(
-            re.findall(r"[\w-]+(?: [\w-]+)*", choices[1].replace("` or `", ",").replace(", or ", ","))
-        )
-        field.schema = type_schema(written)
-        draft.decide("schema", f"`{name}` is {written}", "stated", field.words, f"`{field.name}` ({written})")
-        return
-    message = f"Field: {field.name}\nDescription: {excerpt(field.words, 300)}"
-    reply = await oracle.choose(draft, "schema", _TYPE_TASK, message, list(_TYPES))
-    written = _TYPES.get(reply.value, "any")
+    described = re.sub(r"^(?:`[^`]+`(?:[ ,/]|and)*)+(?:\([^()]*\))?\s*[:—–-]?\s*", "", field.words)
+    words = f"`{field.name}`: {next(iter(sentences(described)), '')}"
+    reply = None
+    if not (written := _plain_type(words)):
+        reply = await oracle.choose(draft, "schema", _TYPE_TASK, excerpt(words, 240), list(_TYPES))
+        written = _TYPES.get(reply.value, "any")
     field.schema = type_schema(written)
+    outcome, pin = f"`{'.'.join(part.path + field.path)}` is {written}", f"`{field.name}` ({written})"
     draft.decide(
-        "schema", f"`{name}` is {written}", reply.origin, field.words, f"`{field.name}` ({written})", open=reply.open
+        "schema", outcome, reply.origin if reply else "stated", field.words, pin, open=bool(reply and reply.open)
     )
 
 
 async def _shape(draft: Draft, part: Part, oracle: Oracle) -> None:
-    words = excerpt(part.words or draft.words.get("Goal", ""), 500)
+    first, *rest = sentences((part.words or draft.words.get("Goal", "")).replace("*", "")) or [""]
+    words = excerpt(". ".join([first, *(s for s in rest if not _ABOUT_WAKING.search(s))]), 400)
     if not words:
         return
     name = part.name or draft.name
-    message = f"Name: {name}\nDescription: {words}"
-    part.optional = bool(
-        part.name and re.search(r"\b(?:null|absent) (?:when|if|for)\b|\bpresent only\b", words, re.IGNORECASE)
-    )
-    shape = "record"
+    message = f"{name}: {words.removeprefix('Material: ')}"
+    sometimes = re.search(r"\b(?:null|absent) (?:when|if|for)\b|\bpresent only\b", part.words, re.IGNORECASE)
+    part.optional, shape = bool(part.name and sometimes), "record"
     if not part.key:
         reply = await oracle.choose(draft, "schema", _SHAPE_TASK, message, ["text", "list", "record"])
         shape = reply.value
@@ -98,25 +138,24 @@ async def _shape(draft: Draft, part: Part, oracle: Oracle) -> None:
     record: Object = {"type": "object"}
     if fields:
         record |= {"properties": {n: type_schema(kind) for n, kind in fields.items()}, "required": list(fields)}
+    entries = {"type": "array", "items": record if fields else {"type": "string"}}
     if shape == "record":
         part.schema = record
     else:
-        entries = {"type": "array", "items": record if fields else {"type": "string"}}
-        part.schema = (
-            entries if part.name else {"type": "object", "properties": {"entries": entries}, "required": ["entries"]}
-        )
+        part.schema = entries if part.name else {"properties": {"entries": entries}, "required": ["entries"]}
     listed = ", ".join(f"`{field}` ({kind})" for field, kind in fields.items())
     outcome = f"`{name}` is a {shape}" + (f" with {listed}" if listed else "")
     draft.decide("schema", outcome, reply.origin, words, listed or "`field` (type)", open=reply.open)
 
 
-def _grounded(proposed: list[Object], part: Part, words: str) -> dict[str, str]:
-    """The proposed fields whose names come from the description, and the key."""
-    known, spelt = {word[:4] for word in words_of(words)}, {"_".join(words_of(name)): name for name in quoted(words)}
+def _grounded(proposed: list[str], part: Part, words: str) -> dict[str, str]:
+    """The key, and the proposed fields that the description does name, each with its type."""
+    known, own = {word[:4] for word in words_of(words)}, set(words_of(part.name))
+    spelt = {"_".join(words_of(name)): name for name in quoted(words)}
     fields = {part.key[0]: "string"} if part.key and len(part.key) == 1 else {}
-    for field in proposed:
-        name = words_of(field["name"])[:4]
-        if name and name != words_of(part.name) and any(word[:4] in known for word in name):
-            fields.setdefault(spelt.get("_".join(name), "_".join(name)), _TYPES[field["type"]])
-    # A key alone would leave the model nowhere to write the items.
-    return fields if len(fields) > bool(part.key) else {}
+    for phrase in map(words_of, proposed):
+        if 0 < len(phrase) <= 4 and all(word[:4] in known for word in phrase) and not own.issuperset(phrase):
+            name = spelt.get("_".join(phrase), "_".join(phrase))
+            fields.setdefault(name, _plain_type(f"`{name}`") or "string")
+    # One field is the description said again, and a key alone leaves nowhere to write the item.
+    return fields if len(fields) > 1 else {}

@@ -20,9 +20,23 @@ _NONE = "none of these"
 _CHOOSE = f"""A contract needs some information, and other nodes each keep some.
 Answer with the name of the node that keeps what the contract needs.
 If it needs a setting, a file, or something that no listed node keeps, answer "{_NONE}"."""
-_CONFIRM = """A contract needs some information, and a node keeps some.
-Answer "same" if the node keeps the information that is needed, or most of it.
-Answer "different" if the node keeps something else."""
+_CONFIRM = """Say whether a source can supply what is wanted.
+
+Source: stock. What is on the shelves, with the count for each product.
+Wanted: how many of each product we have left
+{"answer":"yes"}
+Source: stock. What is on the shelves, with the count for each product.
+Wanted: the opening hours of each shop
+{"answer":"no"}
+Source: grader. Each essay has a mark and a comment for the student.
+Wanted: marks: the results for every essay
+{"answer":"yes"}
+Source: grader. Each essay has a mark and a comment for the student.
+Wanted: pass_mark: the lowest mark that passes, set by the teacher
+{"answer":"no"}
+Source: roster. Who is on duty in each ward.
+Wanted: the path of the file to write the report to
+{"answer":"no"}"""
 _PLAIN = NeedForm((), each=False, where="", by="")
 
 
@@ -117,13 +131,21 @@ def _exact(draft: Draft, block: Block, node: str, facet: str, directory: Directo
     facet, _, item = facet.lstrip("# ").partition(":") if facet else (target.facet, "", target.item)
     if facet in (ATOMIC, "atomic") and facet not in producer.members:
         return Target(producer, ATOMIC, item)
-    # What a function returns or evidence holds need not be declared.
-    is_open = not producer.upserts and not producer.members and (producer.python or producer.fold == "latest")
-    if member := member_named(producer, facet) or (facet if is_open else None):
+    if member := member_named(producer, facet):
         return Target(producer, member, item)
-    if any(f.loose and f.name == facet for f in producer.top.fields) or not producer.members:
+    if producer.upserts and any(f.loose and f.name == facet for f in producer.top.fields):
         return Target(producer)
+    if producer.by_model and not producer.facets and not producer.top.fields and facet:
+        # Its contract names no member, so it is the subscription that says what the model must write.
+        producer.decide("schema", f"it has `{facet}`, which `{draft.name}` reads", "default", "", f"`{facet}` (type)")
+        producer.read_by_others.append(facet)
+        return Target(producer, facet, item)
     hint = suggest(facet, producer.members)
+    if (producer.python or producer.fold == "latest") and facet:
+        # What a function returns, or evidence holds, need not be declared.
+        if producer.members:
+            draft.warn("undeclared", block.line, f"`{producer.name}` declares no facet `{facet}`. {hint}")
+        return Target(producer, facet, item)
     draft.warn("unsatisfied", block.line, f"`{producer.name}` has no facet `{facet}`. {hint}")
     return None
 
@@ -167,14 +189,15 @@ async def _ask(draft: Draft, block: Block, refused: set[Draft], directory: Direc
         producer, is_open = directory.by_name.get(reply.value), reply.open
     if producer and not any(link.need.node == producer.name for link in draft.links):
         # A wrong producer is worse than none, so a choice must hold up when it is seen alone.
-        message = f"{need}\n\nThe node `{producer.name}`: {summary(producer)}"
-        reply = await oracle.choose(draft, "wiring", _CONFIRM, message, ["same", "different"])
-        producer, is_open = producer if reply.value == "same" else None, reply.open
+        message = f"Source: {producer.name}. {summary(producer)}\nWanted: {excerpt(block.plain, 400)}"
+        reply = await oracle.choose(draft, "wiring", _CONFIRM, message, ["yes", "no"])
+        producer, is_open = producer if reply.value == "yes" else None, reply.open
         if producer:
             _link(draft, block, Target(producer), "model")
     if producer is None:
         origin: Origin = "model" if candidates and not is_open else "default"
         draft.decide("wiring", "no node provides this", origin, block.text, "`facet` from `node`", open=is_open)
         cause = "no model was at hand to find its producer" if is_open else "no node provides this"
+        cause += "" if draft.links else ", so the node may render with nothing to read"
         example = f"`{candidates[0].name}`" if candidates else "`facet` from `node`"
         draft.warn("unsatisfied", block.line, f"{cause}. If one does, name it, as in: - {example}")

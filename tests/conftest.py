@@ -1,0 +1,40 @@
+import asyncio
+import inspect
+import os
+
+import pytest
+from support.endpoint import ScriptedEndpoint
+from support.project import Project
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pyfunc_call(pyfuncitem):
+    """Runs an async test on a loop of its own, and fails it if it hangs."""
+    if not inspect.iscoroutinefunction(pyfuncitem.obj):
+        return None
+    arguments = {name: pyfuncitem.funcargs[name] for name in inspect.signature(pyfuncitem.obj).parameters}
+    asyncio.run(asyncio.wait_for(pyfuncitem.obj(**arguments), 300))
+    return True
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory, monkeypatch):
+    """No test may find the user's keys, or sign with the user's signing key."""
+    for name in list(os.environ):
+        if name.startswith("REACTOR_") or name.endswith("_API_KEY") or name == "DEBUG":
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("REACTOR_CONFIG_DIR", str(tmp_path_factory.mktemp("config")))
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "a project")
+
+
+@pytest.fixture
+def endpoint(project):
+    """A scripted endpoint, set as the project's model."""
+    scripted = ScriptedEndpoint()
+    project.configure(scripted)
+    yield scripted
+    scripted.close()

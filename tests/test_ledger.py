@@ -1,0 +1,151 @@
+"""Exports, checkpoints, keys and replay."""
+
+import json
+import random
+import shutil
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from blake3 import blake3
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+from support.project import cli
+from typer.testing import CliRunner
+
+from reactor.cli.main import app
+
+
+@pytest.fixture
+def key(tmp_path, monkeypatch):
+    monkeypatch.setenv("REACTOR_SIGNING_KEY", str(tmp_path / "key.pem"))
+    return tmp_path / "key.pem"
+
+
+@pytest.fixture
+def export(project, endpoint, key, tmp_path):
+    project.gateway()
+    rules = ["`n` (integer)", '`size` = `size(inputs["feed.items"])`', "postcondition: `truth.n > 0`"]
+    project.node("out", requires=["`items` from `feed`"], maintains=rules)
+    project.ingest("feed", {"id": "a"})
+    project.cli("receipts", "export", tmp_path / "ledger.jsonl")
+    return tmp_path / "ledger.jsonl"
+
+
+def canonical(value):
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+
+
+def signed_again(export, key, edit):
+    """What someone who holds the key could write, following docs/ledger.md alone."""
+    private = load_pem_private_key(key.read_bytes(), None)
+    header, *lines, _ = export.read_text().splitlines()
+    records, head = [json.loads(line) for line in lines], ""
+    edit(records)
+    for number, record in enumerate(records):
+        entry, data = record["entry"], ""
+        if "data" in record:
+            entry["data"] = blake3(canonical(record["data"]).encode()).hexdigest()
+            data = f',"data":{canonical(record["data"])}'
+        entry |= {"link": head} if head else {}
+        head = blake3(canonical(entry).encode()).hexdigest()
+        sig = private.sign(f"reactor entry 1 {head}".encode()).hex()
+        lines[number] = f'{{"entry":{canonical(entry)},"hash":"{head}","sig":"{sig}"{data}}}'
+    closing = {"seq": len(lines), "head": head, "public_key": records[0]["entry"]["public_key"]}
+    closing["sig"] = private.sign(f"reactor checkpoint 1 {len(lines)} {head}".encode()).hex()
+    export.write_text("\n".join([header, *lines, canonical({"checkpoint": closing}), ""]))
+
+
+def test_every_byte_of_an_export_is_covered(export):
+    good, rng, runner = export.read_bytes(), random.Random(1), CliRunner()
+    # All the punctuation around the records, and a sample of what lies inside them.
+    ends = [n for n, byte in enumerate(good) if byte == 10]
+    places = {n for end in ends for n in range(end - 2, min(end + 12, len(good)))} | {
+        *rng.sample(range(len(good)), 120)
+    }
+    damaged = [good[:n] + bytes([good[n] ^ rng.choice([1, 32])]) + good[n + 1 :] for n in sorted(places)]
+    damaged += [good[:n] + b" " + good[n:] for n in [0, *ends, *(end + 2 for end in ends)]]
+    damaged += [good[: end + 1] for end in ends[:-1]] + [good[:-1], good + b"\n", good + good, b""]
+    for number, content in enumerate(damaged):
+        export.write_bytes(content)
+        verdict = json.loads(runner.invoke(app, ["receipts", "verify", str(export), "--json"]).stdout)
+        assert "signers" in verdict, (number, verdict)
+        assert not verdict["ok"], number
+    export.write_bytes(good)
+    assert runner.invoke(app, ["receipts", "verify", str(export)]).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("edit", "complaint"),
+    [
+        (lambda r: r[-1]["data"]["fields"].update(size=7), "replay derives"),
+        (lambda r: r[-1]["data"]["fields"].update(n=0), "the postcondition `truth.n > 0` is false"),
+        (lambda r: r[-1]["data"]["fields"].update(n=2), "records the fingerprints"),
+        (
+            lambda r: r[-1]["entry"].update(status="skipped") or r[-1].pop("data") and r[-1]["entry"].pop("data"),
+            "decision",
+        ),
+        (lambda r: r[-1]["entry"]["inputs"].update({"feed.items": "0" * 64}), "input fingerprints"),
+        (lambda r: r[2]["data"]["items"][0].update(id="b"), "entry 4 (feed)"),
+    ],
+)
+def test_replay_catches_a_lie_that_is_properly_signed(export, key, edit, complaint):
+    signed_again(export, key, edit)
+    cli("receipts", "verify", export)
+    assert complaint in cli("replay", export, code=1).out
+
+
+def test_trust_exposes_another_key_and_a_checkpoint_exposes_a_cut_tail(project, export, key, tmp_path):
+    (signer,) = cli("replay", export, "--json").json["signers"]
+    shutil.copytree(project.state, tmp_path / "earlier")
+    project.ingest("feed", {"id": "b"})
+    project.cli("receipts", "checkpoint", tmp_path / "kept.json")
+    project.cli("replay", "--trust", signer, "--checkpoint", tmp_path / "kept.json")
+    project.cli("receipts", "verify", "--checkpoint", export)
+    for cut in (export, tmp_path / "earlier"):
+        assert "once had 8" in cli("replay", cut, "--checkpoint", tmp_path / "kept.json", code=1).out
+    key.unlink()
+    assert "goes on under your key" in project.ingest("feed", {"id": "c"}).err
+    assert len(project.cli("replay", "--json").json["signers"]) == 2
+    assert "not a trusted key" in project.cli("receipts", "verify", "--trust", signer, code=1).out
+
+
+def test_the_private_key_is_private_and_proof_needs_neither_it_nor_the_sdk(project, export, key):
+    assert stat.S_IMODE(key.stat().st_mode) == 0o600
+    secret = key.read_bytes().splitlines()[1]
+    assert not any(secret in path.read_bytes() for path in project.state.iterdir())
+    key.unlink()
+    project.cli("receipts", "export", export)
+    for command in (["replay", project.state], ["replay", export], ["receipts", "verify", export]):
+        done = subprocess.run(
+            [sys.executable, "-X", "importtime", "-m", "reactor", *command], capture_output=True, text=True
+        )
+        imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+        assert done.returncode == 0
+        assert "cryptography" in imported
+        assert not imported & {"agents", "openai", "httpx2", "networkx"}
+    assert not key.exists()
+
+
+def test_a_damaged_ledger_is_not_written_to(project, export):
+    ledger = project.state / "ledger.sqlite"
+    ledger.write_bytes(ledger.read_bytes().replace(b'"n":1', b'"n":9'))
+    assert "does not match its receipt" in project.ingest("feed", {"id": "b"}, code=1).json["message"]
+    ledger.write_bytes(b"not a database" * 400)
+    for command in ("run", "status", "replay"):
+        assert "Restore it from a backup" in project.cli(command, code=1).err
+
+
+@pytest.mark.parametrize("kept", sorted(Path(__file__).with_name("formats").glob("*/")), ids=lambda path: path.name)
+def test_what_each_format_version_stored_still_opens_whole(kept, tmp_path):
+    project = shutil.copytree(kept, tmp_path / "kept")
+    assert cli("replay", project / "ledger.jsonl", "--json").json["unsettled"] == []
+    before = cli("replay", project / "state", "--json").json["receipts"]
+    assert cli("compile", project, "--check", "--json").json["status"] == "cache-hit"
+    assert cli("run", project, "--offline", "--json").named("rendered") == []
+    assert cli("replay", project / "state", "--json").json["receipts"] == before
+    # From the lock and the cassettes alone.
+    cli("run", project, "--offline", "--state-dir", "fresh")
+    shown = [cli("--project", project, "show", "digest", "--state-dir", s, "--json").json for s in ("state", "fresh")]
+    assert shown[0] == shown[1]

@@ -1,0 +1,179 @@
+"""Contracts in loose prose. Where a model is asked, a scripted endpoint gives the answer."""
+
+import json
+import shutil
+
+import pytest
+from support.endpoint import Raw, example_of
+from support.project import shared
+from typer.testing import CliRunner
+
+from reactor.cli.main import app
+
+
+def compiled(project, *flags):
+    """In this process, for speed. Gives the report, and each node's entry in the lock."""
+    report = json.loads(CliRunner().invoke(app, ["compile", str(project.folder), "--json", "--explain", *flags]).stdout)
+    assert report["status"] != "error", report
+    return report, {n["name"]: n for n in json.loads((project.folder / "reactor.lock").read_text())["plan"]["nodes"]}
+
+
+def inputs(node):
+    return ["each " * need.get("each", False) + need["name"] for need in node.get("needs", [])]
+
+
+@pytest.fixture
+def producers(project):
+    project.write("ledger.prose.md", "# Account Ledger\n### Maintains\n#### risk\n#### history\n#### owners\n")
+    project.node("weather", maintains=["#### outlook", "#### ledger"])
+    project.gateway("mail", maintains=["#### message:<id>"])
+
+
+@pytest.mark.parametrize(
+    ("need", "wired"),
+    [
+        ("the `risk` and `owners` facets from `ledger`", ["ledger.risk", "ledger.owners"]),
+        ("`ledger: risk`", ["ledger.risk"]),
+        ("`outlook`", ["weather.outlook"]),
+        ("`outlook`: what the sky will do", ["weather.outlook"]),
+        ("`scores`: live scores. *(Maintained by `ledger`, facet `risk`.)*", ["ledger.risk"]),
+        ("everything that the **Account Ledger** knows", ["ledger"]),
+        ("the `risk` facet of `ledger`, NOT `@atomic` and never `history`", ["ledger.risk"]),
+        ("all of `ledger` except `history`", ["ledger.risk", "ledger.owners"]),
+        ("the truth of `weather`, not `ledger` or `mail`", ["weather"]),
+        ("the `ledger` facet from `weather`", ["weather.ledger"]),
+        ("the weather node's outlook facet. It then feeds `ledger`.", ["weather.outlook"]),
+        ("the whole truths from `ledger` and `weather` (atomic)", ["ledger", "weather"]),
+        ("its own `message:<id>` facet on the `mail` gateway", ["each mail.message"]),
+        ("`message:m1` from `mail`", ["mail.message:m1"]),
+        ("its own prior truth", []),
+    ],
+)
+def test_the_common_ways_of_naming_a_subscription_need_no_model(project, producers, need, wired):
+    project.node("reader", requires=[need], maintains=["`v` = `1`"])
+    report, nodes = compiled(project, "--offline")
+    assert inputs(nodes["reader"]) == wired
+    assert not [d for d in report["open"] if d["topic"] == "wiring"]
+
+
+def test_emits_alone_wires_a_subscriber_and_one_per_item_makes_it_keyed(project):
+    project.gateway("mail", emits=["sorter"])
+    project.node("sorter", goal="One sorter per incoming message.", maintains=["`v` = `1`"])
+    project.node("table", goal="One row per message.", requires=["the results of `sorter`"], maintains=["`v` = `1`"])
+    _, nodes = compiled(project, "--offline")
+    assert (inputs(nodes["sorter"]), inputs(nodes["table"])) == (["each mail"], ["sorter"])
+
+
+@pytest.mark.parametrize(("confirmed", "wired"), [("yes", ["rain-17"]), ("no", [])])
+def test_the_model_picks_from_a_shortlist_and_must_confirm(project, endpoint, confirmed, wired):
+    for n in range(40):
+        project.node(f"rain-{n}", goal=f"Rainfall in district d{n:03}.", maintains=["`v` = `1`"])
+    project.node("reader", requires=["how wet d017 is, by its rainfall"], maintains=["`v` = `1`"])
+    endpoint.answers({"answer": "rain-17"}, {"answer": confirmed})
+    _, nodes = compiled(project)
+    assert inputs(nodes["reader"]) == wired
+    assert len(endpoint.requests[0].schema["properties"]["answer"]["enum"]) == 5
+
+
+def test_an_answer_outside_the_question_is_not_believed(project, endpoint, producers):
+    project.node("reader", requires=["the forecast"], maintains=["`v` = `1`"])
+    endpoint.answers({"answer": "reader"})
+    report, nodes = compiled(project)
+    assert inputs(nodes["reader"]) == []
+    assert [found["code"] for found in report["diagnostics"]] == ["unsatisfied"]
+
+
+def test_an_interrupted_compile_is_not_paid_for_twice(project, endpoint):
+    project.node("note", maintains=["`a`: one thing", "`b`: another"])
+    endpoint.answers({"answer": "string"}, Raw(400, {"error": "closed for the night"}), {"answer": "number"})
+    assert "closed for the night" in project.cli("compile", code=1).err
+    assert not (project.folder / "reactor.lock").exists()
+    assert compiled(project)[1]["note"]["schema"]["properties"] == {"a": {"type": "string"}, "b": {"type": "number"}}
+    assert len(endpoint.requests) == 3
+    assert project.cli("receipts", "cost", "--json").json["compile"]["calls"] == 2
+
+
+async def test_prose_becomes_a_schema_a_check_and_a_cadence(project, endpoint):
+    maintains = """
+        - `score`: how well it is going
+        - postcondition: the score is at most 10
+
+        #### jobs
+
+        The open jobs, each with a room and an owner."""
+    project.node("board", maintains=maintains, continuity=["self-driven: look again twice a day"])
+
+    def script(seen):
+        asked = seen.schema["properties"]
+        if "answer" in asked:
+            return {
+                "answer": next(o for o in asked["answer"]["enum"] if o in ("list", "number", "score is 10 or less"))
+            }
+        if "unit" in asked:
+            return {"unit": "hours", "count": 12}
+        return {"fields": ["room", "owner", "invented"]} if "fields" in asked else {"score": 11, "jobs": []}
+
+    endpoint.script = script
+    async with project.open() as r:
+        assert "`truth.score <= 10` (the score is at most 10) is false" in r.ledger.all()[0]["reason"]
+    (node,) = json.loads((project.folder / "reactor.lock").read_text())["plan"]["nodes"]
+    assert node["schema"]["properties"]["jobs"]["items"]["required"] == ["room", "owner"]
+    assert node["cadences"] == [{"every": 43200}]
+    shown = project.cli("inspect", "board").out
+    assert "model    check: `truth.score <= 10` is checked by code" in shown
+    assert "pin   postcondition: `truth.score <= 10`" in shown
+
+
+@pytest.mark.parametrize(
+    ("prose", "rules"),
+    [
+        (
+            "- immaterial: delivery ids and receipt times",
+            [("immaterial", "delivery_id"), ("immaterial", "received_at")],
+        ),
+        ("The order of `tags` is immaterial.", [("unordered", "tags")]),
+        ("Ignore everything except the tags.", []),
+        ("`received_at` is not immaterial.", []),
+        ("Material: the tags.\n\n- immaterial: who added the tags", []),
+        ("`received_at` is immaterial — `tags` is what counts.", [("immaterial", "received_at")]),
+    ],
+)
+def test_even_a_model_that_would_drop_everything_drops_only_what_is_spelt_out(project, endpoint, prose, rules):
+    project.gateway(maintains=prose)
+    item = {"id": 1, "tags": [], "delivery_id": 1, "delivery_address": "", "received_at": "", "due_at": ""}
+    endpoint.answers({"answer": "ignore"})
+    _, nodes = compiled(project, "--sample", str(project.write("sample.json", json.dumps(item))))
+    assert [(rule["kind"], *rule["path"]) for rule in nodes["feed"].get("canonicalizer", [])] == rules
+    project.cli("compile", "--check")
+
+
+def test_stored_arrivals_serve_as_a_sample(project, endpoint):
+    project.gateway(maintains="The parcels. The scanner is just noise.")
+    endpoint.answers({"answer": "ignore"})
+    project.ingest("feed", {"id": 1, "scanner": "private value"})
+    assert compiled(project)[1]["feed"]["canonicalizer"][0]["path"] == ["scanner"]
+    assert "private value" not in (project.folder / "reactor.lock").read_text() + endpoint.requests[0].text
+
+
+def test_every_openprose_set_loads_and_is_wired_without_a_model(project):
+    sets = shared("data/contracts")
+    labels = json.loads((sets / "wiring.json").read_text())
+    for source in sorted(sets.glob("*/")):
+        shutil.rmtree(project.folder)
+        project.folder.mkdir()
+        project.copy(source)
+        _, nodes = compiled(project, "--offline")
+        for name, node in nodes.items() if source.name in labels else ():
+            wanted = labels[source.name].get(name, [])
+            assert {need["node"] for need in node.get("needs", [])} == {w.partition("#")[0] for w in wanted}
+            assert {w.replace("#", ".") for w in wanted if "#" in w} <= set(inputs(node))
+
+
+def test_the_support_router_runs_as_written_and_a_second_email_is_one_triage(project, endpoint):
+    project.copy(shared("data/contracts/support-inbox-router"))
+    endpoint.script = lambda seen: example_of(seen.schema)
+    project.ingest("support-inbox", {"id": "b1", "subject": "Crash"})
+    rendered = project.ingest("support-inbox", {"id": "f1", "subject": "Idea"}).named("rendered")
+    assert rendered[:2] == ["support-inbox", "triage[f1]"]
+    assert "triage[b1]" not in rendered
+    assert project.replays()
