@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 from support.project import ROOT, cli
-
 from typer.testing import CliRunner
 
 from reactor import ContractError
@@ -19,7 +18,7 @@ ITEMS = ["`items` from `feed`"]
     ("sections", "code", "line", "words"),
     [
         ({"maintains": ["`v` = `1 +`"]}, "bad_form", 8, "is not valid CEL"),
-        ({"maintains": ["`v` = `itme.v`"]}, "bad_form", 8, "undeclared reference to 'itme'"),
+        ({"maintains": ["`v` = `itme.v`"]}, "bad_form", 8, "undeclared reference to 'itme.v'"),
         ({"maintains": ["`v` (strng)"]}, "bad_form", 8, "Did you mean `string`?"),
         ({"maintains": ["`v` (string)", "`v` (number)"]}, "bad_form", 9, "already declared on line 8"),
         ({"maintains": ["`count` (integer)", "material: `cuont`"]}, "unknown_field", 9, "Did you mean `count`?"),

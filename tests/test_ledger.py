@@ -83,7 +83,7 @@ def test_every_byte_of_an_export_is_covered(export):
         (lambda r: r[-1]["data"]["fields"].update(n=0), "the postcondition `truth.n > 0` is false"),
         (lambda r: r[-1]["data"]["fields"].update(n=2), "records the fingerprints"),
         (
-            lambda r: r[-1]["entry"].update(status="skipped") or r[-1].pop("data") and r[-1]["entry"].pop("data"),
+            lambda r: r[-1]["entry"].update(status="skipped") or (r[-1].pop("data") and r[-1]["entry"].pop("data")),
             "decision",
         ),
         (lambda r: r[-1]["entry"]["inputs"].update({"feed.items": "0" * 64}), "input fingerprints"),

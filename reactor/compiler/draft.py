@@ -122,7 +122,7 @@ class Draft:
         fields = [f for part in self.parts.values() for f in part.fields]
         computed = {f.path[0] for f in self.top.fields if f.cel and len(f.path) == 1}
         for part in self.parts.values():
-            blank = bool(part.name) and not part.fields
+            blank = bool(part.name) and (not part.fields or part.key is not None)
             if part.name not in computed and (part.schema or blank or any(not f.cel for f in part.fields)):
                 return True
         return not fields

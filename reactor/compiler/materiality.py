@@ -89,7 +89,9 @@ async def _read(draft: Draft, scope: list[Part], clause: str, line: int, oracle:
     named = [name for name in fields if _spelt_out(name, clause)]
     english = clause
     if named and not stated and not draft.english:
-        reply = await oracle.ask(draft, "materiality", _TRANSLATE, excerpt(clause, 300), {"english": {"type": "string"}})
+        reply = await oracle.ask(
+            draft, "materiality", _TRANSLATE, excerpt(clause, 300), {"english": {"type": "string"}}
+        )
         english = reply.value["english"] if reply.value else ""
         if reply.open:
             draft.decide("materiality", "every field counts", "default", clause, "immaterial: `field`", open=True)

@@ -3,24 +3,11 @@
 import re
 
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?]\)?\s+|[。！？]")
-_ENGLISH = {
-    "the",
-    "of",
-    "and",
-    "to",
-    "is",
-    "are",
-    "with",
-    "each",
-    "for",
-    "when",
-    "that",
-    "its",
-    "it",
-    "only",
-    "not",
-    "from",
-}
+_ENGLISH = re.compile(r"the|of|and|to|is|are|with|each|for|when|that|its|it|only|not|from")
+_FOREIGN = re.compile(
+    r"der|die|das|und|ist|nicht|mit|eine?|les?|la|des?|du|et|est|sans|une?|el|los|las|es|y|con|del|il|che|di"
+    r"|het|een|van|niet|en|och|är|inte|os|não|nie|jest|się|\w*[^\x00-\x7f]\w*"
+)
 
 
 def sentences(text: str) -> list[str]:
@@ -56,4 +43,4 @@ def quoted(text: str) -> list[str]:
 def is_english(text: str) -> bool:
     """Code knows the English ways to say a thing. In any other language, more is left to the model."""
     words = words_of(re.sub(r"`[^`]*`", " ", text))
-    return sum(word in _ENGLISH for word in words) >= 0.08 * len(words)
+    return sum(bool(_ENGLISH.fullmatch(w)) - bool(_FOREIGN.fullmatch(w)) for w in words) >= 0

@@ -41,7 +41,9 @@ def read_need(draft: Draft, block: Block, directory: Directory) -> Reading:
     wanted = [(m, t) for m, t in named if m.wanted and t.producer is not draft and t.producer not in refused]
     if chosen := _most_explicit(wanted):
         producers = dict.fromkeys(target.producer for target in chosen)
-        return Reading([t for producer in producers for t in _facets(producer, chosen, found)], refused)
+        # "Not `x`" refuses the node `x`, and not also a facet that happens to share its name.
+        rest = [m for m in found if m.wanted or m.as_facet or not refused.intersection(directory.nodes(m.name))]
+        return Reading([t for producer in producers for t in _facets(producer, chosen, rest)], refused)
     if re.search(r"\b(?:prior|previous|own (?:last|earlier))\b", block.marked[:60], re.IGNORECASE) and (
         any(t.producer is draft for _, t in named)
         or any(m.quoted and m.name in draft.members for m in found)
