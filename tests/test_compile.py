@@ -177,13 +177,19 @@ def test_an_unknown_or_wrong_key_in_the_configuration(project):
 
 
 PIECES = [
-    *("---\n", "name: x\n", "kind: gateway\n", "id: [\n", "\n", "\n\n", "\n- ", "\n  - ", "\n> ", "\n1. ", "# ", "\n## y\n"),
+    *("---\n", "name: x\n", "kind: gateway\n", "id: [\n"),
+    *("\n", "\n\n", "\n- ", "\n  - ", "\n> ", "\n1. ", "# ", "\n## y\n"),
     *(f"\n### {name}\n" for name in ("Requires", "Maintains", "Runtime", "Continuity", "Emits", "Criteria", "", ":")),
-    *("\n#### ", "\n#### a\n", "\n#### a:<id>\n", "\n```yaml\n", "\n```\n", "schema: ", "{type: array}", "{properties: {a: true}}"),
-    *("`a`", "`a.b`", "`feed`", "`items`", "`a:b`", "`.`", "``", "` `", "`item.a`", "`{ a, b }`", "`", "**", "\\", "&#1;", "\0", "é日本"),
-    *("each ", " from ", " where ", " by ", " = ", " (string)", " (list of ", "one of ", ", optional", ")", ": ", ". ", " — ", " is "),
-    *("keyed by ", "material: ", "immaterial: ", "immaterial", " everywhere", "unordered: ", " to the nearest ", "0", "1.5", "never negative"),
-    *("postcondition: ", "self-driven: every ", "6h", "cron ", "`fold`: ", "latest", "model", "`pure`: ", "not ", "one per ", "its own "),
+    *("\n#### ", "\n#### a\n", "\n#### a:<id>\n", "\n```yaml\n"),
+    *("\n```\n", "schema: ", "{type: array}", "{properties: {a: true}}"),
+    *("`a`", "`a.b`", "`feed`", "`items`", "`a:b`", "`.`"),
+    *("``", "` `", "`item.a`", "`{ a, b }`", "`", "**", "\\", "&#1;", "\0", "é日本"),
+    *("each ", " from ", " where ", " by ", " = ", " (string)"),
+    *(" (list of ", "one of ", ", optional", ")", ": ", ". ", " — ", " is "),
+    *("keyed by ", "material: ", "immaterial: ", "immaterial"),
+    *(" everywhere", "unordered: ", " to the nearest ", "0", "1.5", "never negative"),
+    *("postcondition: ", "self-driven: every ", "6h", "cron "),
+    *("`fold`: ", "latest", "model", "`pure`: ", "not ", "one per ", "its own "),
 ]  # fmt: skip
 
 

@@ -16,7 +16,8 @@ from reactor.rules.cel import expression
 DEFAULT_FACET = "items"
 _SAMPLE_FIELDS = 40
 _STORED, _DERIVED = "items", "totals"
-_TASK = """A gateway receives items. Say whether a part of it holds the "items" themselves, or "totals" worked out over them.
+_TASK = """A gateway receives items. Say whether a part of it holds the "items" themselves, \
+or "totals" worked out over them.
 
 orders: The set of accepted orders, folded from what arrives.
 {"answer":"items"}
