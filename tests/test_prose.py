@@ -47,6 +47,27 @@ def producers(project):
         ("its own `message:<id>` facet on the `mail` gateway", ["each mail.message"]),
         ("`message:m1` from `mail`", ["mail.message:m1"]),
         ("its own prior truth", []),
+        ("its own prior truth, to compare with what `weather` said", []),
+        ("ledger: the accounts", ["ledger"]),
+        ("weather.outlook", ["weather.outlook"]),
+        ("`weather/outlook`", ["weather.outlook"]),
+        ("`weather.prose.md`", ["weather"]),
+        ("the latest `outlook` for the week", ["weather.outlook"]),
+        ("`risk` from `ledger` and `outlook` from `weather`", ["ledger.risk", "weather.outlook"]),
+        ("`risk` from `ledger`; `outlook` from `weather`", ["ledger.risk", "weather.outlook"]),
+        ("`mail` for the letters, `weather` for the sky", ["mail", "weather"]),
+        ("It reads `mail`. It also reads `weather`.", ["mail", "weather"]),
+        ("From `ledger`:\n  - `risk`\n  - `owners`", ["ledger.risk", "ledger.owners"]),
+        ("`mail`\n- Not subscribed:\n  - `weather`", ["mail"]),
+        ("`mail`\n\nIt does not read:\n\n- `weather`", ["mail"]),
+        ("`mail`\n- ~~`weather`~~\n<!--\n- `ledger`\n\n-->", ["mail"]),
+        ("the sky from `weather`, which reads `mail`", ["weather"]),
+        ("the sky from `weather` (derived from `mail`)", ["weather"]),
+        ("`mail`: the letters about the sky, from `weather`", ["weather"]),
+        ("letters that are not answered from `mail`", ["mail"]),
+        ("post van `mail`, niet `weather`", ["mail"]),
+        ("all `message:<id>` facets from `mail`", ["mail.message"]),
+        ("`big`: each `message` from the `mail` gateway where `item.size > 5`, one by one", ["each mail.message"]),
     ],
 )
 def test_the_common_ways_of_naming_a_subscription_need_no_model(project, producers, need, wired):
@@ -54,6 +75,66 @@ def test_the_common_ways_of_naming_a_subscription_need_no_model(project, produce
     report, nodes = compiled(project, "--offline")
     assert inputs(nodes["reader"]) == wired
     assert not [d for d in report["open"] if d["topic"] == "wiring"]
+
+
+@pytest.mark.parametrize(
+    "need",
+    [
+        "Does not subscribe to: `mail`, `weather`",
+        "`weather`: not needed here",
+        "never the `risk` facet (from `ledger`)",
+        "`to`: where to mail the result",
+        "write it to `weather.md`",
+        "`risk`: a parameter that the caller gives",
+        "`risk`: the scores from the `crm` node",
+    ],
+)
+def test_a_name_that_is_refused_or_means_something_else_is_not_wired(project, producers, need):
+    project.node("reader", requires=[need], maintains=["`v` = `1`"])
+    assert inputs(compiled(project, "--offline")[1]["reader"]) == []
+
+
+@pytest.mark.parametrize(
+    ("requires", "wired"),
+    [
+        ("Subscribes to `sky`.\n\n- `days`: how far ahead", "sky"),
+        ("```yaml\n- from: sky\n  facet: wind\n```", "sky.wind"),
+        ("- `rain` from `sky`", "sky.rain"),
+        ("- `letters` from `post`", "post"),
+    ],
+)
+def test_needs_and_facets_may_be_laid_out_in_other_ways(project, requires, wired):
+    project.node("sky", maintains=["#### wind (material)", "#### `rain` — in mm"])
+    project.gateway("post", maintains="The letters.")
+    project.node("reader", requires=requires, maintains=["`v` = `1`"])
+    assert inputs(compiled(project, "--offline")[1]["reader"]) == [wired]
+
+
+@pytest.mark.parametrize(
+    ("emits", "woken"),
+    [("a and b", "ab"), ("`a`, `b`", "ab"), ("`items` → `b`", "b"), ("`a`, but never `b`", "a")],
+)
+def test_emits_is_read_like_a_need(project, emits, woken):
+    project.gateway(emits=[emits])
+    for name in "ab":
+        project.node(name, maintains=["`v` = `1`"])
+    assert "".join(name for name, node in compiled(project, "--offline")[1].items() if inputs(node)) == woken
+
+
+@pytest.mark.parametrize(
+    ("goal", "need", "wired"),
+    [
+        ("One digest per day.", "the post from `feed`", "feed"),
+        ("One digest per team.", "the emails from `feed`", "feed"),
+        ("Not one digest per email.", "the emails from `feed`", "feed"),
+        ("A digest.", "the emails from `feed`, and its own prior truth", "feed"),
+        ("One digest per email.", "each email from `feed`", "each feed"),
+    ],
+)
+def test_one_per_makes_a_keyed_node_only_when_it_is_per_item(project, goal, need, wired):
+    project.gateway()
+    project.node("digest", goal=goal, requires=[need], maintains=["`v` = `1`"])
+    assert inputs(compiled(project, "--offline")[1]["digest"]) == [wired]
 
 
 def test_emits_alone_wires_a_subscriber_and_one_per_item_makes_it_keyed(project):
@@ -132,6 +213,14 @@ async def test_prose_becomes_a_schema_a_check_and_a_cadence(project, endpoint):
             [("immaterial", "delivery_id"), ("immaterial", "received_at")],
         ),
         ("The order of `tags` is immaterial.", [("unordered", "tags")]),
+        ("`received_at` is immaterial because `tags` covers it.", [("immaterial", "received_at")]),
+        ("Only `tags` counts, the rest is immaterial.", []),
+        ("Duplicates in `tags` are immaterial.", []),
+        ("Immaterial: the time at which `tags` was set", []),
+        ("`tags` isn't immaterial.", []),
+        ("The same tags again are no news.", []),
+        ("- material: `tags`; also `due_at`", []),
+        ("- immaterial: `tags` (order only)", [("unordered", "tags")]),
         ("Ignore everything except the tags.", []),
         ("`received_at` is not immaterial.", []),
         ("Material: the tags.\n\n- immaterial: who added the tags", []),

@@ -1,13 +1,15 @@
 """Finding a producer by any name that people use for it, or by what it maintains."""
 
 import math
+import re
 from collections import defaultdict
 from functools import cached_property
 
 from reactor.compiler.draft import Draft
+from reactor.compiler.mentions import Mention, mentions
 from reactor.compiler.oracle import excerpt
 from reactor.compiler.prose import folded, singular, stems
-from reactor.contract.forms import spans
+from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO
 
 SHORTLIST = 4
@@ -27,15 +29,23 @@ class Directory:
                 self._by_member[singular(folded(member))].append((draft, member))
         for draft in drafts:
             for block in draft.contract.section("Emits"):
-                first = block.plain.replace(" — ", ":").partition(":")[0]
-                for name in (
-                    (spans(block.marked)[:1] or [first])
-                    if block.kind == "bullet"
-                    else spans(block.marked) or first.split(",")
-                ):
-                    for subscriber in self.nodes(name.strip(" .")):
-                        if subscriber is not draft and not subscriber.gateway:
-                            self.emitters[subscriber].append(draft)
+                for subscriber in self._subscribers(draft, block):
+                    self.emitters[subscriber].append(draft)
+
+    def _subscribers(self, gateway: Draft, block: Block) -> list[Draft]:
+        """The first node that a line of Emits names, and those that it adds."""
+        found: list[tuple[Mention, Draft]] = []
+        for m in mentions(block):
+            nodes = self.nodes(m.name) or self.nodes(m.name.partition(".")[0])
+            listed = not m.sentence and re.search(r"(?:^|,|\band|\b[Ww]akes|[→>:])\s*$", m.before)
+            is_name = (
+                m.quoted or m.as_node or "-" in m.name or (listed and re.match(r" and |\s*(?:[^\w\s]|$)", m.after))
+            )
+            if not is_name or m.refused or len(nodes) != 1 or nodes[0].gateway or m.as_facet:
+                continue
+            if not found or m.adds_to(found[-1][0]) or (listed and m.before.endswith(", ")):
+                found.append((m, nodes[0]))
+        return [node for _, node in found if node is not gateway]
 
     def nodes(self, name: str) -> list[Draft]:
         """The nodes that go by a name. A name as it is written wins over an id, and both over a likeness."""

@@ -4,19 +4,24 @@ import re
 
 from msgspec.structs import replace
 
+from reactor.compiler.directory import summary
 from reactor.compiler.draft import Draft, Link
 from reactor.compiler.oracle import Oracle, excerpt
-from reactor.compiler.prose import singular, words_of
+from reactor.compiler.prose import singular, stems, words_of
 from reactor.compiler.wiring import exact_form
 from reactor.contract.parse import INTRO
 from reactor.core.jsonvalue import text
 from reactor.core.plan import ATOMIC, Origin
 
 _ALL = re.compile(r"\b(?:every|all|each|fans?[- ]in|shared|whole|across|set of)\b", re.IGNORECASE)
-_OWN = re.compile(r"\b(?:its|['’]s) own\b|^(?:`[^`]*`: )?this (?!node|respons|contract)[\w-]+['’]s\b", re.IGNORECASE)
-_ONE_PER = re.compile(
-    r"\b(?:one|an?|separate) ((?:[\w-]+ ){0,2}?)(?:per|for each|for every) ((?:[\w-]+ ?){1,3})", re.IGNORECASE
+_OWN = re.compile(
+    r"\b(?:its|['’]s) own\b(?! prior| previous| last)|^(?:`[^`]*`: )?this (?!node|respons|contract)[\w-]+['’]s\b",
+    re.IGNORECASE,
 )
+_ONE_PER = re.compile(
+    r"\b(?:one|once|an?|separate) ((?:[\w-]+ ){0,2}?)(?:per|for each|for every) ((?:[\w-]+ ?){1,3})", re.IGNORECASE
+)
+_NO_ITEM = re.compile(r"(?:\w+ )?(?:minute|hour|day|night|week|month|quarter|year|run|wake|render|line|row)\b", re.I)
 _SINGLE = re.compile(r"\b(?:this|single|individual|each|per|one|given)\b|\ban? (?:new|incoming)\b", re.IGNORECASE)
 _ONE, _EACH = "all", "each"
 _TASK = """A node reads many items. Say whether it makes one result from "all" of them, or one for "each" of them.
@@ -68,14 +73,18 @@ def _items(link: Link, producer: Draft) -> str | None:
 async def _read_prose(draft: Draft, link: Link, producer: Draft, oracle: Oracle) -> None:
     about = " ".join(block.plain for block in draft.contract.section("Goal", INTRO, "Description"))
     opening = link.block.text.replace("*", "").split(". ")[0]
-    per = next((m for m in _ONE_PER.finditer(about) if _names_itself(draft, m[1])), None)
-    if _ALL.search(opening):
+    per = _one_per(draft, f"{about}. {opening}")
+    unit = stems(per[2]) if per else set()
+    one = re.search(r"\b(?:each|every) ((?:new |incoming )?[\w-]+)", opening, re.IGNORECASE)
+    if per and one and not draft.keyed and stems(one[1]) <= unit and not _grouping(per[2], producer):
+        _key(draft, link, "stated", per[0].strip())
+    elif _ALL.search(opening):
         # "Every finding under this sub-question", in a node that is one for each sub-question.
         if per and not draft.keyed and (field := _grouping(per[2], producer)):
             _key(draft, link, "stated", per[0], by=f"item[{text(field)}]" if "-" in field else f"item.{field}")
     elif _OWN.search(opening):
         _key(draft, link, "stated", link.block.text)
-    elif per and not draft.keyed:
+    elif per and not draft.keyed and _is_item(unit, link, producer):
         _key(draft, link, "stated", per[0].strip())
     elif not draft.keyed and len(draft.links) == 1 and (not draft.english or _SINGLE.search(f"{about} {opening}")):
         purpose = about or draft.words.get("Maintains", "").replace("\n", " ")
@@ -88,10 +97,26 @@ async def _read_prose(draft: Draft, link: Link, producer: Draft, oracle: Oracle)
             draft.decide("instances", outcome, reply.origin, link.block.text, pin, open=reply.open)
 
 
+def _one_per(draft: Draft, about: str) -> re.Match[str] | None:
+    """Where the prose says that this node is one for each of something, and that is no span of time."""
+    for match in _ONE_PER.finditer(about):
+        denied = re.search(r"\b(?:not|never|than|instead of) $", about[: match.start()], re.IGNORECASE)
+        if not denied and not _NO_ITEM.match(match[2]) and _names_itself(draft, match[1]):
+            return match
+    return None
+
+
+def _is_item(unit: set[str], link: Link, producer: Draft) -> bool:
+    """With "the emails" as its need, "one digest per team" is not one for each email."""
+    words = words_of(re.sub(r"`[^`]*`", "", link.block.text))
+    plural = any(singular(word) != word for word in words if word not in ("emits", "this", "status"))
+    return not plural or bool(unit & stems(f"{link.block.plain} {producer.name} {summary(producer)}"))
+
+
 def _names_itself(draft: Draft, subject: str) -> bool:
     """In "one triage per email" the subject is the node. In "one line per email" it is a part of its truth."""
     own = {singular(word)[:5] for word in words_of(f"{draft.name} {draft.contract.title} instance node")}
-    return not subject.strip() or singular(words_of(subject)[-1])[:5] in own
+    return not subject.strip() or any(singular(word)[:5] in own for word in words_of(subject)[-1:])
 
 
 def _grouping(unit: str, producer: Draft) -> str | None:

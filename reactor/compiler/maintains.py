@@ -75,7 +75,7 @@ def read_claim(draft: Draft, part: Part, block: Block) -> None:
 
 def _facet_name(heading: Block) -> tuple[str, str]:
     """A facet's name, and what follows a colon in it: `email:<id>` and `email:b1` are items of `email`."""
-    name, _, item = heading.plain.partition(":")
+    name, _, item = re.split(r"(?<=\S) (?:\(|[—–-] )", heading.plain)[0].partition(":")
     return name.strip(), "" if item.startswith(" ") else item
 
 

@@ -13,8 +13,8 @@ from reactor.compiler.prose import quoted, sentences, words_of
 from reactor.contract.forms import as_path
 from reactor.core.plan import Origin, Rule, RuleKind
 
-_IMMATERIAL = re.compile(r"(?<!not )(?<!never )\bimmaterial\b|\bnot material\b", re.IGNORECASE)
-_MATERIAL = re.compile(r"(?<!not )\bmaterial\b|\b(?:not|never) immaterial\b", re.IGNORECASE)
+_IMMATERIAL = re.compile(r"(?<!not )(?<!never )(?<!n['’]t )\bimmaterial\b|\bnot material\b", re.IGNORECASE)
+_MATERIAL = re.compile(r"(?<!not )\bmaterial\b|(?:\bnot|\bnever|n['’]t) immaterial\b", re.IGNORECASE)
 _SETS_ASIDE = re.compile(
     r"\b(?:ignor|disregard|irrelevan|unimportant|noise|cosmetic|bookkeeping|insignifican"
     r"|no (?:change|news|difference|importance|role|relevance))"
@@ -23,14 +23,31 @@ _SETS_ASIDE = re.compile(
 )
 _HEDGED = re.compile(
     r"\b(?:unless|except|but|if|when|than|under|below|within|small|minor|tiny|slight|wording|format\w*|round\w*"
-    r"|other|else|besides|apart)\b|(?:\bnot|n['’]t|\bnever)(?: be)? (?:ignor|disregard|noise|cosmetic)",
+    r"|other|else|besides|apart|beyond|rest|nothing|same"
+    r"|repeat\w*|unchanged|duplicates?|reword\w*|drift|or less)\b"
+    r"|\b(?:must|may|should) (?:not|never) change\b"
+    r"|(?:\bnot|n['’]t|\bnever)(?: be)? (?:ignor|disregard|noise|cosmetic)",
     re.IGNORECASE,
 )
 _ASPECTS: dict[RuleKind, re.Pattern[str]] = {
-    "unordered": re.compile(r"\b(?:order(?:ing)? (?:of|in|jitter|noise)|ordering|in which order|\w+ order\b)", re.I),
+    "unordered": re.compile(
+        r"\b(?:order(?:ing)? (?:of|in|jitter|noise)|(?:re)?ordering|order only|in which order|\w+ order\b)", re.I
+    ),
     "case-insensitive": re.compile(r"\b(?:letter case|casing|capitali[sz]ation|case of)\b", re.I),
     "spacing-insensitive": re.compile(r"\b(?:white ?space|spacing)\b", re.I),
 }
+# The ways to call whole fields immaterial. A field named anywhere else in the sentence is not one of them.
+_CALLED_IMMATERIAL = re.compile(
+    r"immaterial(?: everywhere| fields?)?(?: ?:| are| is) (.*)"
+    r"|(.*?) (?:is|are) (?:\w+ly |both |all |also )?(?:immaterial|not material)(?: everywhere)?"
+    r"(?:[.,:].*| (?:and|because|since|as) .*)?"
+    r"|((?:`[^`]+`[ ,/]*)+)[:—–-] (?:[^`]*[,:] )?(?:an? )?(?:immaterial|not material)\b[^`]*",
+    re.IGNORECASE,
+)
+_WHOLE_FIELD = re.compile(
+    r"(?:(?:any |a )?changes? (?:to|in|of) )?(?:the |any )?(?:fields? )?`[^`]+`(?: fields?| timestamps?)?\.?", re.I
+)
+_MATTERS = re.compile(r"(?<!never )\bmatters\.?$")
 _FILLER = {"id", "ids", "at", "on", "of", "the", "ts"}
 _TRANSLATE = "Translate the sentence into English. Add nothing, and leave nothing out."
 _TASK = """Read a sentence about a record, in any language. Say what it means for one field of the record.
@@ -80,7 +97,7 @@ def _clauses(sentence: str) -> list[str]:
     """After a dash comes the reason, which names material fields as often as not. `field` — … is one clause."""
     label = re.match(r"(?:`[^`]+`[ ,/]*)+[—–] ", sentence)
     head, rest = (label[0], sentence[label.end() :]) if label else ("", sentence)
-    first, *others = re.split(r";|\s[—–]\s|,? so\b|,? (?:while|whereas)\b", rest)
+    first, *others = re.split(r";|\s[—–]\s|,? so\b|,? (?:while|whereas)\b|(?<=matters)(?:,| and)\s", rest)
     return [clause.strip() for clause in [head + first, *others]]
 
 
@@ -106,7 +123,9 @@ async def _read(draft: Draft, scope: list[Part], clause: str, line: int, oracle:
         # It is the order or the spelling that does not count. The field still does.
         _soften(draft, scope, aspects[0], named if len(named) == 1 else [], clause, line, alone=not named)
     elif stated and quoted(clause):
-        for name in quoted(re.sub(r"\([^()]*\)", "", clause)):
+        if not (names := _called_immaterial(clause)):
+            draft.decide("materiality", "every field counts in full", "default", clause, "immaterial: `field`")
+        for name in names:
             _drop(draft, fields.get(name, scope if "everywhere" in clause else []), name, "stated", clause, line)
     else:
         for name in [name for name in named if not _said_to_matter(scope, name)][:8]:
@@ -114,6 +133,18 @@ async def _read(draft: Draft, scope: list[Part], clause: str, line: int, oracle:
         if not named:
             outcome = "it names no field that compile knows"
             draft.decide("materiality", outcome, "default", clause, "immaterial: `field`")
+
+
+def _called_immaterial(clause: str) -> list[str]:
+    """In "`a` and the time of `b` are immaterial" that is `a` alone."""
+    clause = re.sub(r"\s*\([^()]*\)", "", clause.replace(" (immaterial)", ": immaterial"))
+    match = _CALLED_IMMATERIAL.fullmatch(clause)
+    names = []
+    for entry in re.split(r",? (?:and|or) |[,/]", "".join(filter(None, match.groups()))) if match else ():
+        if "`" in entry and not _WHOLE_FIELD.fullmatch(entry.strip()):
+            break
+        names += quoted(entry)
+    return names
 
 
 async def _ask(draft: Draft, parts: list[Part], name: str, clause: str, line: int, oracle: Oracle) -> None:
@@ -164,7 +195,7 @@ def _spelt_out(name: str, text: str) -> bool:
 
 def _said_to_matter(scope: list[Part], name: str) -> bool:
     clauses = (c for part in scope for block in part.prose for s in sentences(block.text) for c in _clauses(s))
-    return any(_MATERIAL.search(clause) and _spelt_out(name, clause) for clause in clauses)
+    return any((_MATERIAL.search(c) or _MATTERS.search(c)) and _spelt_out(name, c) for c in clauses)
 
 
 def _soften(

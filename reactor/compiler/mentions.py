@@ -7,41 +7,103 @@ from reactor.compiler.prose import sentences
 from reactor.contract.markdown import CLOSE, OPEN, Block
 
 _SPAN = f"{OPEN}([^{CLOSE}]*){CLOSE}"
-_LABEL = re.compile(rf"{OPEN}[^{CLOSE}]*{CLOSE}\s*(?:[:—–]|-\s|$)")
-_LIST_GAP = re.compile(r"\s*(?:,|/|,? ?(?:and|or|nor|und|et|y|e))\s*(?:the )?", re.IGNORECASE)
-_CLAUSE_END = re.compile(r"[;:()—–]|,\s|\s-\s|\bbut\b|\bonly when\b", re.IGNORECASE)
+_LABEL_END = re.compile(r"\s*(?:[:—–]|-\s|\.?$)")
+_AND = r"(?:\b(?:and|or|nor|plus|also|as well as|(?:along|together) with|und|sowie|et|y|e|en|och|и)\b|[&+、と和及])"
+_LIST_GAP = re.compile(rf"\s*(?:,|/|,? ?{_AND})\s*(?:the )?", re.IGNORECASE)
+_CLAUSE_END = re.compile(r"[;:()—–\uff08\uff09\uff0c\uff1b]|,\s|\s-\s|\bbut\b|\bonly when\b", re.IGNORECASE)
+_THOUGHT_END = re.compile(r"[;—–]|\s-\s|\b(?:but|only|just|instead|rather)\b", re.IGNORECASE)
 _REFUSAL = re.compile(
-    r"\b(?:not(?! only| just)|never|no|neither|nor|without|except|excluding|ignor\w+|rather than|instead of|unlike"
-    r"|stays? (?:dark|quiet|asleep)|regardless|independent of"
-    r"|nicht|nie|kein\w*|ohne|jamais|pas|sans|nunca|sin|não|non)\b"
-    r"|n['’]t\b|\b(?:feeds?|(?:consumed|used|read) by|downstream)(?: the| into)?\s*$",
+    r"\b(?:not(?! only| just)|cannot|never|no|nothing|neither|nor|avoid|without|except|excluding|ignor\w+"
+    r"|rather than|instead of|unlike|stays? (?:dark|quiet|asleep)|regardless|independent of"
+    r"|nicht|nie|kein\w*|ohne|jamais|pas|sans|nunca|sin|não|non|niet|nooit|geen|inte|не|без)\b(?!-)"
+    r"|n['’]t\b|不要|不需|不订阅|不使用",
+    re.IGNORECASE,
+)
+# In "orders that are not paid from `shop`", it is some orders that are refused.
+_OF_ITEMS = re.compile(
+    r"\b(?:(?:that|which|who|with)(?: \w+)?(?: not| no| never|n['’]t)|not yet|without)"
+    r"(?! from| read| subscri| the| any)(?=(?: [\w-]+){1,3} (?:from|in) (?:the )?$)",
+    re.IGNORECASE,
+)
+_OPENS_REFUSING = re.compile(
+    r"\W*(?:(?:it|this \w+|we|do|does|must|should|is|\w+ly) )*"
+    r"(?:not(?! only| just| yet)|never|do(?:es)?n['’]t|ignore[sd]?|exclude[sd]|out of scope)\b(?!-)",
     re.IGNORECASE,
 )
 _REFUSED_AFTER = re.compile(
-    r"\s*(?:facet |node |gateway )?(?:is|are|must|should|does|do)"
-    r"(?: not|n['’]t| never| ignored| irrelevant| excluded)\b",
+    r"\s*(?:facets? |nodes? |gateway )?(?:is|are|must|should|does|do|wird|werden)(?: \w+ly)?"
+    r"(?: not|n['’]t| never| ignored| irrelevant| excluded| unused| left (?:alone|out)| nicht| nie)\b"
+    r"|\s*[:(—–-] ?(?:\w+ly )?(?:not|never) (?:needed|required|used|read|subscribed|wanted)\b"
+    r"|\s*は.{0,8}(?:ない|ません|不要)",
     re.IGNORECASE,
 )
+_DOWNSTREAM = re.compile(r"\b(?:feeds?|(?:consumed|used|read) by|downstream)(?: the| into)?\s*$", re.IGNORECASE)
+_READS_THIS = re.compile(r"\s+(?:reads|consumes|uses|subscribes to|depends on) (?:this|us|our)\b", re.IGNORECASE)
+_ASIDE = re.compile(
+    r"\b(?:which|whose|so|because|since|like|same|similar|see|via|in turn|itself"
+    r"|originat\w+|used|(?:pass|send|hand)(?: \w+){0,2} to"
+    r"|(?:derived|folded|computed|built|fed|made) (?:from|by))\b",
+    re.IGNORECASE,
+)
+_ADDS = re.compile(r"(?:(?:it|we|this \w+) )?(?:also|and|plus|additionally)\b", re.IGNORECASE)
+_ACTS = re.compile(r"\s+(?:reads|consumes|uses|subscribes|depends|stays|follows)\b", re.IGNORECASE)
 _MAINTAINED = re.compile(r"\b(?:maintained|produced|provided|published) by\b", re.IGNORECASE)
-_NODE_BEFORE = re.compile(r"\b(?:from|by|of|on|to)\s+(?:(?:the|each|every|all|any)\s+)*$", re.IGNORECASE)
+_NODE_BEFORE = re.compile(
+    r"\b(?:(from|(?:maintained|produced|provided|published|kept) by"
+    r"|(?:subscribes?|subscription) to|(?:facets?|truth|output) of)"
+    r"|by|of|on|to|von|aus|de|du|van|из):?\s+(?:(?:the|each|every|all|any)\s+)*$",
+    re.IGNORECASE,
+)
 _NODE_AFTER = re.compile(r"['’]s?(?!\w)|\s+(?:gateway|node|responsibility|contract|truth)s?\b", re.IGNORECASE)
+_ON_DISK = re.compile(r"\s+(?:file|directory|folder|parameter|variable|flag|option)\b", re.IGNORECASE)
 _FACET_BEFORE = re.compile(r"\b(?:facets?|fields?):?\s*$", re.IGNORECASE)
 _FACET_AFTER = re.compile(r"\s+(?:facets?|slices?|fields?|(from))\b", re.IGNORECASE)
-_WORD = re.compile(r"@?\w+(?:-\w+)*")
+_ANOTHER_THOUGHT = re.compile(r" (?:from|facets? (?:of|from|on)|is|wird)\b", re.IGNORECASE)
+_WORD = re.compile(r"@?\w+(?:[-.]\w+)*")
 
 
 @dataclass(slots=True)
 class Mention:
-    """`quoted`: in backticks or bold. `as_node`, `as_facet`: the words around it say which it is."""
+    """`quoted`: in backticks or bold. `as_node`, `as_facet`: the words around it say which it is.
+
+    `before` and `after` are the rest of its sentence, which the names of one list share.
+    """
 
     name: str
     sentence: int
+    before: str
+    after: str
     quoted: bool
     label: bool
-    wanted: bool
+    refused: bool
+    downstream: bool
     as_node: bool
     as_facet: bool
     maintainer: bool
+
+    @property
+    def wanted(self) -> bool:
+        return not self.refused and not self.downstream
+
+    def adds_to(self, earlier: "Mention") -> bool:
+        """Whether this is asked for as well, and not named only to explain `earlier`."""
+        if self.sentence != earlier.sentence:
+            return bool(_ADDS.match(self.before)) and not _ASIDE.search(self.before)
+        if self.before == earlier.before:
+            return True
+        bracketed = re.search(r"\([^()]*\w[^()]*$", self.before[len(earlier.before) :])
+        return not (self.explains(earlier) or bracketed or _ACTS.match(self.after))
+
+    def explains(self, earlier: "Mention") -> bool:
+        gap = self.before[len(earlier.before) :] if self.sentence == earlier.sentence else self.before
+        return bool(_ASIDE.search(re.sub(rf"{_SPAN}|\([^()]*\)", "", gap).rpartition(";")[2]))
+
+
+def refuses(block: Block) -> bool:
+    """Whether a line is about what is not wanted from start to end, as is "Does not read:"."""
+    return bool(_OPENS_REFUSING.match(block.plain)) and not re.search(
+        r"[.;—–]\s|\b(?:but|only|just|instead|rather)\b", block.plain
+    )
 
 
 def mentions(block: Block) -> list[Mention]:
@@ -54,7 +116,7 @@ def mentions(block: Block) -> list[Mention]:
             )
     found = []
     for number, sentence in enumerate(sentences(marked[:4000])):
-        found += _quoted(sentence, number) + _plain(sentence, number)
+        found += sorted(_quoted(sentence, number) + _plain(sentence, number), key=lambda m: len(m.before))
     return found
 
 
@@ -66,6 +128,12 @@ def _quoted(sentence: str, number: int) -> list[Mention]:
             lists[-1].append(span)
         else:
             lists.append([span])
+    for spans in list(lists):
+        # In "from `a` and `b` from `c`", only the first name belongs to the words before.
+        before, after = sentence[: spans[0].start()], sentence[spans[-1].end() :]
+        if spans[1:] and _NODE_BEFORE.search(before) and _ANOTHER_THOUGHT.match(after):
+            lists.append(spans[1:])
+            del spans[1:]
     return [
         _mention(span[1].lstrip("# "), sentence, number, spans[0].start(), spans[-1].end(), quoted=True)
         for spans in lists
@@ -79,7 +147,7 @@ def _plain(sentence: str, number: int) -> list[Mention]:
     for first, start in enumerate(words):
         for end in words[first : first + 4]:
             name = sentence[start.start() : end.end()]
-            if re.fullmatch(r"[@\w -]+", name):
+            if re.fullmatch(r"[@\w .-]+", name):
                 found.append(_mention(name, sentence, number, start.start(), end.end(), quoted=False))
     return found
 
@@ -87,14 +155,23 @@ def _plain(sentence: str, number: int) -> list[Mention]:
 def _mention(name: str, sentence: str, number: int, start: int, end: int, *, quoted: bool) -> Mention:
     before, after = re.sub(_SPAN, "x", sentence[:start]), sentence[end:]
     clause = _CLAUSE_END.split(before)[-1]
-    following = _FACET_AFTER.match(after)
+    following, leading = _FACET_AFTER.match(after), _NODE_BEFORE.search(before[-60:])
     return Mention(
         name,
         number,
+        sentence[:start],
+        after,
         quoted,
-        label=quoted and number == 0 and start == 0 and bool(_LABEL.match(sentence)),
-        wanted=not _REFUSAL.search(clause) and not _REFUSED_AFTER.match(after),
-        as_node=bool(_NODE_BEFORE.search(clause) or _NODE_AFTER.match(after)),
+        label=number == 0 and start == 0 and bool(_LABEL_END.match(after)),
+        refused=bool(
+            _REFUSAL.search(_OF_ITEMS.sub("", clause))
+            or _OPENS_REFUSING.match(_THOUGHT_END.split(before)[-1])
+            or _REFUSED_AFTER.match(after)
+            or _ON_DISK.match(after)
+        ),
+        downstream=bool(_DOWNSTREAM.search(clause) or _READS_THIS.match(after)),
+        # "Where to report" names no node, so a plain word needs more than a preposition.
+        as_node=bool((leading and (quoted or leading[1])) or _NODE_AFTER.match(after)),
         as_facet=bool(_FACET_BEFORE.search(before) or (following and (quoted or not following[1]))),
         maintainer=bool(_MAINTAINED.search(before)),
     )

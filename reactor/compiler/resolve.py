@@ -8,7 +8,14 @@ from reactor.compiler.draft import Draft
 from reactor.compiler.mentions import Mention, mentions
 from reactor.compiler.prose import folded
 from reactor.contract.markdown import Block
+from reactor.contract.parse import SUFFIX
 from reactor.core.plan import ATOMIC
+
+_FILE = re.compile(r"(?:^|\.)(?:md|ya?ml|jsonl?|csv|txt|toml|html?|pdf|py|ts|js|log)$")
+_SETTING = re.compile(
+    r"\b(?:parameter|argument|caller|by the user|env(?:ironment)? var\w*|file (?:at|path)|directory|path to)\b", re.I
+)
+_OWN = re.compile(r"(?:\S+: )?(?:its|my|our|this \w+['’]s) (?:own )?(?:prior|previous|last)\b", re.IGNORECASE)
 
 
 class Target(NamedTuple):
@@ -39,30 +46,44 @@ def read_need(draft: Draft, block: Block, directory: Directory) -> Reading:
     refused = {t.producer for m, t in named if not m.wanted and t.facet == ATOMIC}
     refused -= {t.producer for m, t in named if m.wanted and m.quoted}
     wanted = [(m, t) for m, t in named if m.wanted and t.producer is not draft and t.producer not in refused]
+    if setting := _SETTING.search(block.plain):
+        wanted = [(m, t) for m, t in wanted if (m.quoted and not m.label) or "-" in m.name]
+    if _OWN.match(block.plain):
+        wanted = [(m, t) for m, t in wanted if m.as_node]
     if chosen := _most_explicit(wanted):
-        producers = dict.fromkeys(target.producer for target in chosen)
         # "Not `x`" refuses the node `x`, and not also a facet that happens to share its name.
         rest = [m for m in found if m.wanted or m.as_facet or not refused.intersection(directory.nodes(m.name))]
-        return Reading([t for producer in producers for t in _facets(producer, chosen, rest)], refused)
+        targets = []
+        for producer in dict.fromkeys(target.producer for _, target in chosen):
+            own = [m for m in rest if producer in _nearest_holders(m, chosen)]
+            targets += _facets(producer, [target for _, target in chosen], own)
+        return Reading(targets, refused)
     if re.search(r"\b(?:prior|previous|own (?:last|earlier))\b", block.marked[:60], re.IGNORECASE) and (
         any(t.producer is draft for _, t in named)
         or any(m.quoted and m.name in draft.members for m in found)
         or re.search(r"\b(?:its own|own (?:prior|previous)|prior (?:truth|world-model))\b", block.marked, re.IGNORECASE)
     ):
         return Reading([], refused, own=True)
-    return Reading(_by_member(draft, found, directory, refused), refused)
+    return Reading([] if setting else _by_member(draft, found, directory, refused), refused)
 
 
 def locate(name: str, directory: Directory) -> Target | None:
     """`node`, `node.facet` or `node: facet`, where `node` is known."""
-    cuts = [(name, ""), *((name[: m.start()], name[m.end() :]) for m in reversed(list(re.finditer(r"\.|: ?|#", name))))]
+    if name.endswith(SUFFIX):
+        name = name.removesuffix(SUFFIX).rpartition("/")[2]
+    cuts = [
+        (name, ""),
+        *((name[: m.start()], name[m.end() :]) for m in reversed(list(re.finditer(r"[./#]|: ?", name)))),
+    ]
     for node, rest in cuts:
         # Compared loosely, `a.b` would be the node `a-b`.
-        producers = directory.nodes(node) if rest or node in directory.by_name or not re.search("[.:#]", node) else []
+        producers = directory.nodes(node) if rest or node in directory.by_name or not re.search("[./:#]", node) else []
         if len(producers) > 1:
             raise Ambiguous(node, producers)
         if producers:
             facet, _, item = rest.removeprefix("Maintains.").strip().partition(":")
+            if rest and (name[len(node)] == "/" or _FILE.search(facet)) and not member_named(producers[0], facet):
+                return None  # a path, such as `report.md`
             return Target(producers[0], facet or ATOMIC, item)
     return next((Target(producer) for producer in directory.nodes(name) if producer.contract.id == name), None)
 
@@ -85,13 +106,19 @@ def sole_holder(draft: Draft, name: str, directory: Directory, refused: set[Draf
 def _as_node(mention: Mention, directory: Directory) -> Target | None:
     if mention.quoted:
         return locate(mention.name, directory)
-    producers = directory.nodes(mention.name)
-    # A plain word may be only a word. It counts where the grammar, or its own hyphens, make it a name.
-    is_name = mention.as_node or ("-" in mention.name and mention.name in directory.by_name)
+    # A plain word may be only a word. It counts where the grammar, or its own spelling, make it a name.
+    name = mention.name
+    spelt = "-" in name and name in directory.by_name
+    if "." in name:
+        target = locate(name, directory)
+        return target if target and member_named(target.producer, target.facet) else None
+    producers = directory.nodes(name)
+    titled = " " in name and any(name == producer.contract.title for producer in producers)
+    is_name = mention.as_node or mention.label or spelt or titled
     return Target(producers[0]) if is_name and len(producers) == 1 else None
 
 
-def _most_explicit(named: list[tuple[Mention, Target]]) -> list[Target]:
+def _most_explicit(named: list[tuple[Mention, Target]]) -> list[tuple[Mention, Target]]:
     nodes = {target.producer for _, target in named}
     # In "the `digest` facet of `summary`", `digest` is no node, even if one has that name.
     named = [
@@ -100,16 +127,45 @@ def _most_explicit(named: list[tuple[Mention, Target]]) -> list[Target]:
         if not any(other is not t.producer and member_named(other, m.name) for other in nodes)
         or (m.as_node and not m.as_facet)
     ]
-    labelled = any(m.label for m, _ in named)
+    if label := next((m for m, _ in named if m.label), None):
+        # In "`report`: the prices, from `shop`", the label only happens to be a node's name.
+        sourced = any(_is_source(m, label) for m, _ in named)
+        named = [(m, t) for m, t in named if not (m.label and sourced)]
     for tier in (
         [(m, t) for m, t in named if m.maintainer and m.quoted],
-        [(m, t) for m, t in named if m.quoted and (m.label or m.as_node or not labelled)],
+        [(m, t) for m, t in named if m.quoted or m.label or (m.as_node and "-" in m.name)],
         named,
     ):
-        if tier:
-            # Later sentences explain, and name the nodes around this one as they do.
-            return [target for mention, target in tier if mention.sentence == tier[0][0].sentence]
+        # What follows the first name mostly explains, and names the nodes around this one as it does.
+        chosen = tier[:1]
+        for mention, target in tier[1:]:
+            if target.producer is chosen[-1][1].producer or mention.adds_to(chosen[-1][0]):
+                chosen.append((mention, target))
+        if chosen:
+            return chosen
     return []
+
+
+def _is_source(mention: Mention, label: Mention) -> bool:
+    """Whether "from `node`" says where the labelled thing comes from."""
+    if (
+        not mention.quoted
+        or mention.explains(label)
+        or re.search(r"\b(?:and|plus|also|with)\b|;", mention.before, re.I)
+    ):
+        return False
+    return bool(re.search(r"\b(?:from|source:) (?:the )?$", mention.before, re.IGNORECASE))
+
+
+def _nearest_holders(facet: Mention, chosen: list[tuple[Mention, Target]]) -> list[Draft]:
+    """Where several of the producers have a facet, it belongs to the one named closest to it."""
+
+    def distance(node: Mention) -> tuple[int, int]:
+        gaps = (len(node.before) - len(facet.before), len(facet.after) - len(node.after))
+        return abs(node.sentence - facet.sentence), min(map(abs, gaps))
+
+    held = [(distance(m), t.producer) for m, t in chosen if member_named(t.producer, facet.name.partition(":")[0])]
+    return [p for far, p in held if far == min(far for far, _ in held)] or [t.producer for _, t in chosen]
 
 
 def _facets(producer: Draft, chosen: list[Target], found: list[Mention]) -> list[Target]:
@@ -125,7 +181,7 @@ def _facets(producer: Draft, chosen: list[Target], found: list[Mention]) -> list
         if facet := member_named(producer, name):
             if not mention.wanted:
                 unwanted.add(facet)
-            elif mention.as_facet and (mention.quoted or facet in declared):
+            elif mention.as_facet and (mention.quoted or facet in declared or mention.before.endswith("facet: ")):
                 wanted.append(Target(producer, facet, item.strip()))
             elif mention.quoted and facet in declared and mention.sentence == 0:
                 hinted.append(Target(producer, facet, item.strip()))
@@ -138,8 +194,17 @@ def _facets(producer: Draft, chosen: list[Target], found: list[Mention]) -> list
 
 
 def _by_member(draft: Draft, found: list[Mention], directory: Directory, refused: set[Draft]) -> list[Target]:
-    quoted = [m for m in found if m.wanted and m.quoted and m.sentence == 0]
-    for tier in ([m for m in quoted if m.as_facet], [m for m in quoted if m.label]):
+    opening = [m for m in found if m.wanted and m.sentence == 0]
+    quoted = [m for m in opening if m.quoted]
+    # "From `crm`" names a producer that is not here. Another with such a facet would be the wrong one.
+    sources = [m for m in quoted if re.search(r"\b(?:from|by) (?:the )?$", m.before, re.IGNORECASE) and not m.as_facet]
+    if any(not directory.holders(m.name.partition(":")[0], draft) for m in sources):
+        return []
+    for tier in (
+        [m for m in quoted if m.as_facet],
+        [m for m in opening if m.label and (m.quoted or m.name.islower())],
+        [m for m in quoted if re.fullmatch(r"(?i)(?:(?:the|all|every|current|latest|live) )*", m.before)],
+    ):
         if targets := [target for m in tier if (target := sole_holder(draft, m.name, directory, refused))]:
             return list(dict.fromkeys(targets))
     return []

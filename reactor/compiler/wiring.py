@@ -1,6 +1,7 @@
 """Turns each need into subscriptions: by its exact form, by the names in its prose, or by asking."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from networkx import descendants
@@ -8,10 +9,11 @@ from networkx import descendants
 from reactor.compiler.directory import Directory, summary
 from reactor.compiler.draft import Draft, Link
 from reactor.compiler.graph import graph_of
+from reactor.compiler.mentions import refuses
 from reactor.compiler.oracle import Oracle, excerpt
 from reactor.compiler.resolve import Ambiguous, Target, locate, member_named, read_need, sole_holder
 from reactor.contract.forms import NeedForm, need_form
-from reactor.contract.markdown import CLOSE, OPEN, Block
+from reactor.contract.markdown import CLOSE, OPEN, Block, unmark
 from reactor.core.errors import Rejected, suggest
 from reactor.core.plan import ATOMIC, Need, Origin
 from reactor.rules.cel import expression
@@ -38,6 +40,12 @@ Source: roster. Who is on duty in each ward.
 Wanted: the path of the file to write the report to
 {"answer":"no"}"""
 _PLAIN = NeedForm((), each=False, where="", by="")
+_GROUP = "ends in a nested bullet"
+_SPAN = f"{OPEN}[^{CLOSE}]*{CLOSE}"
+_LONE = re.compile(rf"{OPEN}[^{CLOSE}.]*{CLOSE}[.;]?")
+_ANOTHER_FORM = re.compile(rf"(?:;|\. Also) (?:and )?(?=(?:each )?{_SPAN} from {_SPAN})")
+_ASKS = re.compile(r"(?:this \w+ |it )?(?:subscribes? to|reads|requires|needs|depends on|from)\b", re.IGNORECASE)
+_FAN_IN = re.compile(rf"\b(?:all|every|fans?[- ]in)\b[^.;,{OPEN}]*{OPEN}[^{CLOSE}]*:[<{{]", re.IGNORECASE)
 
 
 async def wire(drafts: list[Draft], oracle: Oracle) -> None:
@@ -70,27 +78,68 @@ async def wire(drafts: list[Draft], oracle: Oracle) -> None:
 
 def _needs(draft: Draft) -> list[Block]:
     """A need is a bullet or a `####` heading, with what stands under it. Beside those, paragraphs only explain."""
-    body = [block for block in draft.contract.section("Requires") if block.kind != "fence"]
+    body = draft.contract.section("Requires")
+    body = [block for block in body if block.kind != "fence"] or [need for block in body for need in _fenced(block)]
     if body and draft.gateway:
         draft.warn("gateway_needs", body[0].line, "a gateway is fed from outside, so its Requires is not wired.")
         return []
     listed = any(block.kind != "paragraph" for block in body)
     needs: list[Block] = []
-    for block in body:
-        under = needs and (needs[-1].kind == "heading" or block.depth > (block.kind == "bullet"))
+    for block in _wanted(body):
+        last = needs[-1] if needs else None
+        under = last and (last.kind == "heading" or block.depth > (block.kind == "bullet"))
+        # Below a line that names a node, a lone name is one of its facets.
+        member = last and _lists_members(last, block)
         if block.kind == "heading":
             needs.append(replace(block, marked=block.marked if OPEN in block.marked else OPEN + block.plain + CLOSE))
-        elif _is_form(block):
+        elif _is_form(block) and not member:
             # Under a heading, the form is the need and the heading only its title.
-            bare_title = needs and needs[-1].kind == "heading" and ":" not in needs[-1].text
-            needs[len(needs) - bool(bare_title) :] = [block]
-        elif under:
-            last = needs.pop()
-            text, marked = f"{last.text.rstrip(':')}: {block.text}", f"{last.marked.rstrip(':')}: {block.marked}"
-            needs.append(replace(last, text=text, marked=marked, strong=last.strong + block.strong))
-        elif block.kind == "bullet" or not listed:
+            bare_title = last and last.kind == "heading" and ":" not in last.text
+            parts = _ANOTHER_FORM.split(block.marked)
+            forms = [replace(block, marked=part, text=unmark(part)) for part in parts] if parts[1:] else [block]
+            needs[len(needs) - bool(bare_title) :] = forms
+        elif last and (under or member):
+            needs[-1] = _joined(last, block)
+        elif block.kind == "bullet" or not listed or (_ASKS.match(block.marked) and OPEN in block.marked):
             needs.append(block)
     return [need for need in needs if not re.match(r"(?:none|nothing|n/a)\b[.:]?(?:$| [—–(-]|\. )", need.plain.lower())]
+
+
+def _wanted(body: list[Block]) -> Iterator[Block]:
+    """Leaves out a line such as "Not subscribed:", and what is listed under it."""
+    opener: Block | None = None
+    for block in filter(lambda block: block.marked, body):
+        if opener and block.kind != "heading" and (opener.kind == "heading" or block.depth > opener.depth):
+            continue
+        opens = (block.kind == "heading" or block.plain.endswith(":")) and refuses(block)
+        opener = block if opens else None
+        if not opens:
+            yield block
+
+
+def _lists_members(need: Block, below: Block) -> bool:
+    if need.kind == "heading" or OPEN not in need.marked or not _LONE.fullmatch(below.marked):
+        return False
+    return below.depth > need.depth and (need.kind == "bullet" or need.plain.endswith(":") or need.info == _GROUP)
+
+
+def _joined(need: Block, below: Block) -> Block:
+    sibling = need.info == _GROUP and below.kind == "bullet"
+    marked = f"{need.marked.rstrip('.;:,')}; " if sibling else f"{need.marked.rstrip(':')}: "
+    return replace(
+        need,
+        text=f"{need.text.rstrip(':')}: {below.text}",
+        marked=marked + below.marked,
+        strong=need.strong + below.strong,
+        info=_GROUP if below.kind == "bullet" else "",
+    )
+
+
+def _fenced(block: Block) -> Iterator[Block]:
+    """Needs written as a YAML list, each read as a line of prose."""
+    for entry in re.split(r"(?m)^- ", block.text)[1:]:
+        words = ", ".join(line.strip() for line in entry.strip().splitlines())
+        yield Block("bullet", block.line, words, words, depth=1)
 
 
 def _is_form(block: Block) -> bool:
@@ -146,6 +195,10 @@ def _exact(draft: Draft, block: Block, node: str, facet: str, directory: Directo
         if producer.members:
             draft.warn("undeclared", block.line, f"`{producer.name}` declares no facet `{facet}`. {hint}")
         return Target(producer, facet, item)
+    if facet and producer.top.prose and not any(part.stated or part.prose for part in producer.facets):
+        # The node is named outright, and its prose offers no facet to mistake this one for.
+        draft.warn("undeclared", block.line, f"`{producer.name}` has no facet `{facet}`, so all of it is read. {hint}")
+        return Target(producer)
     draft.warn("unsatisfied", block.line, f"`{producer.name}` has no facet `{facet}`. {hint}")
     return None
 
@@ -163,7 +216,8 @@ def _link(draft: Draft, block: Block, target: Target, origin: Origin, form: Need
         if expression(cel).reads - {"item", "key"}:
             raise Rejected(f"`{cel}` can read only `item` and `key`. Subscribe to the rest, and test it in a field.")
     name = producer.name + ("" if facet == ATOMIC else f".{facet}") + (f":{key}" if key else "")
-    need = Need(name, producer.name, facet, key, stated.each or placeholder, stated.where, stated.by)
+    each = stated.each or (placeholder and not _FAN_IN.search(block.marked))
+    need = Need(name, producer.name, facet, key, each, stated.where, stated.by)
     earlier = next((link for link in draft.links if link.need.name == name), None)
     if earlier and form and earlier.settled and earlier.need != need:
         raise Rejected(f"`{name}` is already an input, on line {earlier.block.line}. A node reads each facet one way.")

@@ -73,12 +73,21 @@ def _form(pattern: str) -> re.Pattern[str]:
 
 _CLAUSES = rf"((?:,? (?:where|by) {_SPAN})*)"
 _NEED_FROM = _form(rf"(each )?CODES from CODES{_CLAUSES}{_REMARK}")
+_NEED_IN_PROSE = _form(
+    rf"(?:{_SPAN}: )?(each )?(?:the )?CODES(?: facets?)? from (?:the )?CODES(?: node| gateway)?{_CLAUSES}"
+    rf"(?:,[^{OPEN}]*|{_REMARK})"
+)
 _NEED = _form(rf"(each )?CODE{_CLAUSES}({_REMARK})")
 _COMPUTED = _form(rf"CODE(?: ?\(([^()]*)\))? ?= ?CODE{_REMARK}")
 _FIELD = _form(rf"CODE ?\(([^()]*)\){_REMARK}")
 _RULE = _form(
     rf"(material|immaterial everywhere|immaterial|unordered|case-insensitive|spacing-insensitive|exact)"
     rf" ?: ?CODES{_REMARK}"
+)
+# A remark that adds to a `material` list, or narrows an `immaterial` one, makes the line prose.
+_QUALIFIED = _form(
+    rf"material ?: ?CODES ?(?:\([^()]*\),? (?:and |{OPEN})|[.;(—–-] ?(?:and|also|plus|so (?:is|are)|as well)\b)"
+    rf"|immaterial ?: ?CODES ?\([^()]*\b(?:unless|except|(?:under|below) \d|order(?:ing)? only|only \w+ order)"
 )
 _NEAREST = _form(rf"CODES to the nearest {OPEN}?(\d{{0,18}}\.?\d{{1,18}}){CLOSE}?{_REMARK}")
 _KEY = _form(rf"keyed by:? CODE{_REMARK}")
@@ -94,7 +103,9 @@ def spans(marked: str) -> list[str]:
 
 
 def need_form(marked: str) -> NeedForm | None:
-    if match := _NEED_FROM.fullmatch(marked):
+    # Words around a form must not cost it its `each`, `where` or `by`.
+    worded = _NEED_IN_PROSE.fullmatch(marked)
+    if match := _NEED_FROM.fullmatch(marked) or (worded if worded and (worded[1] or worded[4]) else None):
         targets = [(node, facet) for node in spans(match[3]) for facet in spans(match[2])]
         clauses = match[4]
     elif (match := _NEED.fullmatch(marked)) and (match[1] or match[3] or len(match[4].strip()) < 2):
@@ -117,7 +128,7 @@ def maintains_form(marked: str) -> MaintainsForm | None:
     if match := _FIELD.fullmatch(marked):
         schema, optional = _field_type(match[2])
         return None if schema is None else FieldForm(as_path(match[1]), schema, optional)
-    if match := _RULE.fullmatch(marked):
+    if (match := _RULE.fullmatch(marked)) and not _QUALIFIED.match(marked):
         return RuleForm(match[1].lower(), tuple(map(as_path, spans(match[2]))))  # type: ignore[arg-type]
     if match := _NEAREST.fullmatch(marked):
         if not float(match[2]):

@@ -10,13 +10,13 @@ from markdown_it.token import Token
 OPEN, CLOSE = "\x01", "\x02"
 
 # Without HTML, `email:<id>` is text. Without underlined headings, `---` below a paragraph is a rule.
-_PARSER = MarkdownIt("commonmark", {"html": False}).disable("lheading")
-_COMMENT = re.compile(r"<!--.*-->", re.DOTALL)
+_PARSER = MarkdownIt("commonmark", {"html": False}).disable("lheading").enable("strikethrough")
+_CODE_OR_COMMENT = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`|<!--.*?(?:(-->)|\Z)", re.DOTALL | re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
 class Block:
-    """`text` is as written. `marked` has no emphasis, and each code span between OPEN and CLOSE.
+    """`text` is as written. `marked` has no emphasis, nothing struck out, and code between OPEN and CLOSE.
 
     `depth` is a heading's level, or how many lists hold the block.
     """
@@ -48,6 +48,7 @@ def unmark(marked: str) -> str:
 def blocks(source: str, first_line: int = 1) -> list[Block]:
     found: list[Block] = []
     depth, bullet, level = 0, False, 0
+    source = _CODE_OR_COMMENT.sub(lambda match: "\n" * match[0].count("\n") if match[2] else match[0], source)
     for token in _PARSER.parse(source.replace(OPEN, "").replace(CLOSE, "")):
         line = first_line + (token.map[0] if token.map else 0)
         if token.type in ("list_item_open", "list_item_close"):
@@ -56,7 +57,7 @@ def blocks(source: str, first_line: int = 1) -> list[Block]:
             level = int(token.tag[1]) if token.nesting > 0 and not token.level else 0
         elif token.type in ("fence", "code_block"):
             found.append(Block("fence", line, token.content, depth=depth, info=token.info.strip().lower()))
-        elif token.type == "inline" and not _COMMENT.fullmatch(token.content):
+        elif token.type == "inline":
             marked, strong = _inline(token.children or [])
             text = " ".join(token.content.split())
             kind: Literal["heading", "bullet", "paragraph"] = (
@@ -68,10 +69,12 @@ def blocks(source: str, first_line: int = 1) -> list[Block]:
 
 
 def _inline(children: list[Token]) -> tuple[str, tuple[str, ...]]:
-    pieces, strong, start = [], [], 0
+    pieces, strong, start, struck = [], [], 0, 0
     for child in children:
         content = child.content.replace(OPEN, "").replace(CLOSE, "")
-        if child.type == "code_inline":
+        if child.tag == "s" or struck:
+            struck += child.nesting
+        elif child.type == "code_inline":
             pieces.append(OPEN + content.strip() + CLOSE)
         elif child.type in ("softbreak", "hardbreak"):
             pieces.append(" ")
