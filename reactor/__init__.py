@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from reactor.app.handle import Reactor, reactor
+    from reactor.core.clock import Clock
     from reactor.core.errors import ContractError, EvidenceError, ModelError, NotFoundError, ReactorError, StateError
     from reactor.core.render import Change, Context
     from reactor.engine.calls import Report
 
 __all__ = [
     "Change",
+    "Clock",
     "Context",
     "ContractError",
     "EvidenceError",
@@ -24,7 +26,7 @@ __all__ = [
 ]
 __version__ = "0.1.0"
 
-_HOMES = {"Change": "core.render", "Context": "core.render", "Report": "engine.calls"}
+_HOMES = {"Change": "core.render", "Clock": "core.clock", "Context": "core.render", "Report": "engine.calls"}
 
 
 def __getattr__(name: str) -> object:

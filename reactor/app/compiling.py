@@ -8,8 +8,9 @@ from reactor.app import overview
 from reactor.app.planner import Planner
 from reactor.app.project import Project
 from reactor.app.receipts import tokens
-from reactor.app.runtime import Options, open_ledger, take_lock
+from reactor.app.startup import Options, open_ledger, take_lock
 from reactor.compiler.difference import difference
+from reactor.core.clock import Clock
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.records import FREE
 from reactor.ledger.lock import Busy
@@ -37,10 +38,10 @@ async def compile_project(
             ledger = None
             try:
                 stack.callback((await take_lock(project, Options("reactor compile", progress=progress))).release)
-                ledger = open_ledger(project)
+                ledger = open_ledger(project, Clock())
                 stack.callback(ledger.close)
             except Busy as busy:
-                # The ledger's plan must be the one that is running. This one is recorded at the next start.
+                # The ledger's plan must be the one that is running. `serve` takes this one up from the lock.
                 serving = busy.holder.url
             await planner.finish(models, progress)
             planner.write_lock()

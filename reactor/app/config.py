@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from reactor.core.errors import ContractError, Diagnostic, suggest
 from reactor.core.files import TextError, read_text
@@ -22,11 +22,39 @@ class State(Struct, frozen=True):
     dir: str = ".reactor"
 
 
+class Webhook(Struct, frozen=True):
+    signature: Literal["standard", "github"] | None = None
+    secret_env: str | None = None
+    select: str | None = None
+
+
 class Gateway(Struct, frozen=True):
     node: str
     source_id: str | None = None
     poll: str | int | None = None
     connector: Connector | None = None
+    webhook: Webhook | None = None
+
+
+class Member(Struct, frozen=True):
+    """An entry of `reactors`."""
+
+    name: str | None = None
+    project: str = "."
+    state_dir: str | None = None
+    gateways: list[Gateway] | None = None
+
+
+class Spending(Struct, frozen=True):
+    tokens_per_render: Annotated[int, Meta(ge=0)] | None = None
+    tokens_per_day: Annotated[int, Meta(ge=0)] | None = None
+    usd_per_render: Annotated[float, Meta(ge=0)] | None = None
+    usd_per_day: Annotated[float, Meta(ge=0)] | None = None
+
+
+class Budget(Spending, frozen=True):
+    rate: str | float | None = None
+    nodes: dict[str, Spending] = {}
 
 
 class Sandbox(Struct, frozen=True):
@@ -42,16 +70,18 @@ class Telemetry(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
-    """`sandbox`, `telemetry` and `reactors` are read so that an OpenProse project loads."""
+    """`sandbox` and `telemetry` are read so that an OpenProse project loads."""
 
     state: State = State()
     model: ModelSettings = ModelSettings()
     cassettes: CassetteSettings | None = None
-    concurrency: Annotated[int, msgspec.Meta(ge=1, le=1024)] = 8
+    concurrency: Annotated[int, Meta(ge=1, le=1024)] = 8
+    queue_limit: Annotated[int, Meta(ge=1)] = 1000
+    budget: Budget = Budget()
     gateways: list[Gateway] = []
     sandbox: Sandbox = Sandbox()
     telemetry: Telemetry = Telemetry()
-    reactors: list[Json] = []
+    reactors: list[Member] = []
 
 
 class ConfigFile:
@@ -71,11 +101,9 @@ class ConfigFile:
             cause, _, where = str(error).partition(" - at `$")
             path = tuple(int(step) if step.isdigit() else step for step in re.findall(r"\w+", where))
             raise self.error(path, f"{cause[0].lower()}{cause[1:]}. See docs/configuration.md.") from None
-        if self.config.reactors:
-            self.warn(("reactors",), "only this project is run. Start a `reactor serve` for each of the others.")
         for name in ("connectors.js", "connectors.cjs"):
             if (project / name).exists():
-                self.warn(("gateways",), f"{name} is not run. Send its items from Python, with `Reactor.ingest`.")
+                self.warn(("gateways",), f"{name} is not run. Write it in Python, as a `type: python` connector.")
 
     def error(self, path: tuple[str | int, ...], message: str) -> ContractError:
         return ContractError([*self.warnings, self._diagnostic("error", path, message)])
@@ -93,11 +121,14 @@ class ConfigFile:
         """`value` without its empty keys, warning of each that `shape` does not have."""
         if not isinstance(value, dict):
             return value
-        fields, kept = {field.name: field.type for field in msgspec.structs.fields(shape)}, {}
+        fields = {field.name: field.type for field in msgspec.structs.fields(shape)}
+        kept: dict[str, Json] = {}
         for name, member in value.items():
             inner = next(_structs(fields.get(name)), None)
             if name not in fields:
                 self.warn((*path, name), f"this key is not known, and has no effect. {suggest(name, fields)}")
+            elif inner and isinstance(member, dict) and getattr(fields[name], "__origin__", None) is dict:
+                kept[name] = {key: self._known(entry, inner, (*path, name, key)) for key, entry in member.items()}
             elif inner and isinstance(member, list):
                 kept[name] = [self._known(element, inner, (*path, name, n)) for n, element in enumerate(member)]
             elif member is not None:
@@ -106,6 +137,7 @@ class ConfigFile:
 
 
 def _structs(annotation: Any) -> Iterator[type[Struct]]:
-    for candidate in (annotation, *getattr(annotation, "__args__", ())):
-        if isinstance(candidate, type) and issubclass(candidate, Struct):
-            yield candidate
+    if isinstance(annotation, type) and issubclass(annotation, Struct):
+        yield annotation
+    for argument in getattr(annotation, "__args__", ()):
+        yield from _structs(argument)

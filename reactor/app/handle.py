@@ -8,11 +8,14 @@ from typing import Any
 
 from reactor.app.project import Project
 from reactor.app.receipts import described
-from reactor.app.runtime import Options, Runtime, log, running
+from reactor.app.runtime import Runtime, running
+from reactor.app.startup import Options, log
 from reactor.app.truths import NoTruth, locate, truth
 from reactor.bodies.python import RenderFunction
+from reactor.core.clock import Clock
 from reactor.core.errors import ReactorError
 from reactor.engine.calls import Call, Report
+from reactor.ledger.history import History
 
 
 class Ledger:
@@ -22,7 +25,7 @@ class Ledger:
     def all(self) -> list[dict[str, Any]]:
         """Every receipt, oldest first, as `reactor receipts list --json` gives them."""
         with self._project.reading() as ledger:
-            return described(ledger.receipts())
+            return described(History(ledger).receipts())
 
 
 class Reactor:
@@ -34,7 +37,7 @@ class Reactor:
 
     async def ingest(self, node: str, evidence: object, *, snapshot: bool = False) -> Report:
         """Stores one item or a list, and returns once all that it woke is settled and durable."""
-        return await self._runtime.ingest(Call(), node, evidence, snapshot, "python").settled()
+        return await self._runtime.ingest(Call(), node, evidence, "python", snapshot=snapshot).settled()
 
     async def trigger(self, node: str, *, key: str | None = None, force: bool = False) -> Report:
         """Looks at a node again, which retries a failure. With `force` it renders regardless."""
@@ -57,12 +60,14 @@ async def reactor(
     renders: Mapping[str, RenderFunction] | None = None,
     offline: bool = False,
     concurrency: int | None = None,
+    clock: Clock | None = None,
 ) -> AsyncIterator[Reactor]:
     """Compiles the project, takes its state `directory`, and settles whatever is behind."""
     if concurrency is not None and concurrency < 1:
         raise ReactorError(f"`concurrency` must be 1 or more, not {concurrency}.")
     project = Project(Path(contracts).resolve(), None if directory is None else Path(directory).resolve(), offline)
-    async with running(project, Options("a Python program", renders or {}, concurrency, wait=2.0)) as runtime:
+    options = Options("a Python program", renders or {}, concurrency, clock or Clock(), stays=True, wait=2.0)
+    async with running(project, options) as runtime:
         for diagnostic in runtime.diagnostics:
             log.warning("%s", diagnostic)
         await runtime.resume(Call()).settled()

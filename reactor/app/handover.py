@@ -6,14 +6,14 @@ import httpx2
 import msgspec
 
 from reactor.core.errors import ReactorError
-from reactor.core.jsonvalue import Json, Object, decode, encode
+from reactor.core.jsonvalue import Object, decode
 
 TOKEN_VARIABLE = "REACTOR_TOKEN"
 
 
-async def hand_over(url: str, token: str, node: str, items: list[Json] | None, query: dict[str, str]) -> Object:
-    headers = {"content-type": "application/json"} | ({"authorization": f"Bearer {token}"} if token else {})
-    address, body = f"{url}/trigger/{quote(node, safe='')}", b"" if items is None else encode(items)
+async def hand_over(url: str, token: str, node: str, body: bytes, query: dict[str, str]) -> Object:
+    headers = {"authorization": f"Bearer {token}"} if token else {}
+    address = f"{url}/trigger/{quote(node, safe='')}"
     try:
         async with httpx2.AsyncClient(trust_env=False, timeout=httpx2.Timeout(None, connect=10)) as client:
             response = await client.post(address, params=query, content=body, headers=headers)
@@ -25,4 +25,4 @@ async def hand_over(url: str, token: str, node: str, items: list[Json] | None, q
         ) from None
     if not response.is_success:
         raise ReactorError(answer["error"])
-    return {name: answer[name] for name in ("ok", "dispositions", "cost", "receipts")}
+    return {name: answer[name] for name in ("ok", "dispositions", "cost", "receipts", "data") if name in answer}

@@ -2,14 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 import msgspec
 
+from reactor.app.project import Project
 from reactor.app.receipts import describe, rollup, tokens
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Need, Node, Plan
 from reactor.core.records import Unit
+from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
+from reactor.sources.connectors import FAULT, cursor_name
 
 _SHOWN_FAILURES = 20
 
@@ -66,19 +70,20 @@ def decisions(node: Node) -> list[Object]:
     return [{"node": node.name} | msgspec.structs.asdict(decision) for decision in node.decisions]
 
 
-def status(ledger: Reader) -> Object:
+def status(ledger: Reader, project: Project) -> Object:
     compiled = ledger.compiled()
     signer = ledger.head("signer", Unit(""))
     found: Object = {"stateDir": str(ledger.state), "compiled": bool(compiled), "run": rollup(ledger)}
     if compiled is None:
-        return found | {"compile": None, "nodes": [], "failures": [], "signer": None}
+        return found | {"compile": None, "nodes": [], "failures": [], "sources": [], "signer": None}
     entry, plan = compiled
     standing: dict[str, Counter[str]] = defaultdict(Counter)
     for name, ended, count in ledger.standing():
         standing[name][ended] = count
     failures = [
-        {"node": str(receipt.unit), "seq": receipt.seq, "reason": receipt.reason}
-        for receipt, _ in ledger.heads("receipt", "failed", _SHOWN_FAILURES)
+        {"node": str(receipt.unit), "status": ended, "seq": receipt.seq, "reason": receipt.reason}
+        for ended in ("failed", "suspended")
+        for receipt, _ in ledger.heads("receipt", ended, _SHOWN_FAILURES)
         if any(node.name == receipt.node for node in plan.nodes)
     ]
     return found | {
@@ -92,12 +97,22 @@ def status(ledger: Reader) -> Object:
         },
         "nodes": [_standing(node, standing[node.name]) for node in plan.nodes],
         "failures": failures,
+        "sources": list(source_states(ledger, project, plan)),
         "signer": signer[0].public_key if signer else None,
     }
 
 
+def source_states(ledger: Reader, project: Project, plan: Plan) -> Iterator[Object]:
+    """How each source's last poll went."""
+    for gateway in project.config.gateways:
+        for node in plan.nodes if gateway.connector else ():
+            if gateway.node in (node.name, node.id):
+                error = ledger.seen(cursor_name(node, gateway.source_id), FAULT)
+                yield {"source": gateway.source_id or node.name, "node": node.name, "ok": not error, "error": error}
+
+
 def inspection(ledger: Reader, node: Node, key: str | None) -> Object:
-    last = ledger.receipts(node.name, key, limit=1, last=True)
+    last = History(ledger).receipts(node.name, key, limit=1, last=True)
     spent = rollup(ledger, node.name, key)
     published = last[0][0].fingerprints if last and (key or not node.keyed) else {}
     return outline(node) | {
@@ -116,6 +131,16 @@ def inspection(ledger: Reader, node: Node, key: str | None) -> Object:
 
 def _standing(node: Node, ended: Counter[str]) -> Object:
     alive = ended.total() - ended["retired"]
-    state = "failed" if ended["failed"] else "ok" if alive else "empty" if node.keyed else "waiting"
-    counts = {"instances": alive, "failed": ended["failed"]} if node.keyed else {}
+    state = (
+        "failed"
+        if ended["failed"]
+        else "suspended"
+        if ended["suspended"]
+        else "ok"
+        if alive
+        else "empty"
+        if node.keyed
+        else "waiting"
+    )
+    counts = {"instances": alive, "failed": ended["failed"], "suspended": ended["suspended"]} if node.keyed else {}
     return {"node": node.name, "body": node.body.kind, "state": state} | counts

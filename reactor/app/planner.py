@@ -19,6 +19,7 @@ from reactor.core.errors import Diagnostic, NotFoundError, ReactorError, suggest
 from reactor.core.jsonvalue import Json, encode
 from reactor.core.plan import Body, Node, Plan
 from reactor.core.records import FREE, Compiled, Cost, Unit
+from reactor.ledger.history import History
 from reactor.ledger.writer import Writer
 from reactor.models.client import Models
 
@@ -76,7 +77,9 @@ class Planner:
         with self._project.reading() as ledger:
             for contract in self._contracts:
                 if contract.kind == "gateway" and not self._samples.get(contract.name):
-                    items = (item for *_, delivery in ledger.deliveries(contract.name) for item in delivery.items)
+                    items = (
+                        item for *_, delivery in History(ledger).deliveries(contract.name) for item in delivery.items
+                    )
                     self._samples[contract.name] = sample_fields(islice(items, _SAMPLE_ITEMS))
 
     async def draft(self) -> None:
@@ -102,7 +105,8 @@ class Planner:
         current = ledger.read.head("plan", Unit(""))
         if current and current[0].data == plan.hash and not cost.calls:
             return current[1]
-        entry_hash = ledger.append(Compiled(cost), plan)
+        earlier = ledger.read.compiled()
+        entry_hash = ledger.append(Compiled(cost, plan.renames(earlier[1]) if earlier else {}), plan)
         ledger.commit()
         self._paid_file.unlink(missing_ok=True)
         return entry_hash

@@ -1,88 +1,146 @@
-"""Polling the connectors of `reactor.yml`, and delivering what is new."""
+"""The sources of `reactor.yml`: polling one, and delivering what is new in it."""
 
 import asyncio
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
+from reactor.app.config import Gateway
 from reactor.app.project import Project
+from reactor.bodies.python import Modules, call, describe_error
 from reactor.contract.forms import seconds
-from reactor.core.errors import EvidenceError, NotFoundError, Rejected, suggest
+from reactor.core.clock import stamp
+from reactor.core.errors import EvidenceError, ReactorError, suggest
 from reactor.core.jsonvalue import Json
 from reactor.core.plan import Node, Plan
 from reactor.core.records import Delivery, Unit
 from reactor.engine.calls import Call
 from reactor.engine.engine import Engine
 from reactor.rules.fold import accept
+from reactor.rules.freshness import next_by_cadence
 from reactor.rules.gate import Gate
-from reactor.sources.connectors import TYPES, Batch, Connector, fetch, news
+from reactor.sources.connectors import CURSOR, FAULT, TYPES, Connector, Poll, cursor_name, news
+from reactor.sources.evidence import Items
+from reactor.sources.folder import Folder
+from reactor.sources.guide import Guide
+
+_SHOWN_FAULTS = 10
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
+class PluginPoll:
+    """What a `python` connector's function is given."""
+
+    source_id: str
+    cursor: str | None
+    as_of: str
+
+
 class Source:
-    """`every` is in seconds. `faults` are those of its last poll."""
-
-    name: str
-    node: Node
-    connector: Connector
-    every: float | None
-    faults: list[str] = field(default_factory=list)
+    def __init__(self, project: Project, gateway: Gateway, connector: Connector, node: Node, modules: Modules) -> None:
+        self.name, self.node, self.connector = gateway.source_id or node.name, node, connector
+        self.cursor = cursor_name(node, gateway.source_id)
+        self.faults: list[str] = []
+        self._environment, self._gate = project.environment, Gate(node)
+        poll = f"{gateway.poll}ms" if isinstance(gateway.poll, int) else gateway.poll
+        self._every = seconds(poll) if poll else None
+        self._failures, self._not_before = 0, 0.0
+        self.folder = Folder(connector, project.base / connector.dir, Guide(node)) if connector.dir else None
+        self._function = modules.function(connector.function) if connector.function else None
 
     @property
-    def cursor(self) -> str:
-        return f"{self.node.name}/{self.name}"
+    def is_local(self) -> bool:
+        return self.connector.type in ("static", "file", "folder")
 
+    def next_poll(self, now: datetime, default: float) -> datetime:
+        """By its `poll`, else its contract's Schedule, else the default. After a failure it tries again sooner."""
+        scheduled = None if self._every else next_by_cadence(self.node.cadences, now)
+        due = scheduled or now + timedelta(seconds=self._every or default)
+        if self._failures and not self.is_local:
+            due = min(due, now + timedelta(seconds=5 * 2 ** min(self._failures - 1, 12)))
+        return max(due, now + timedelta(seconds=self._not_before))
 
-def configured_sources(project: Project, plan: Plan) -> list[Source]:
-    """Raises `ContractError` for an entry of `gateways` that cannot be polled."""
-    file, sources = project.config_file, dict[str, Source]()
-    for number, gateway in enumerate(project.config.gateways):
-        at, connector = ("gateways", number), gateway.connector
+    async def poll(self, seen: dict[str, str], now: datetime) -> Poll:
+        if self.connector.type == "static":
+            return Poll([Items([item], [f"static item {n}"]) for n, item in enumerate(self.connector.items, 1)])
+        if self.folder and self.is_local:
+            return await asyncio.to_thread(self.folder.poll)
+        if self.connector.type == "python":
+            return await self._call_plugin(PluginPoll(self.name, seen.get(CURSOR), stamp(now)))
+        from reactor.sources.web import Web
+
+        return await Web(self.connector, Guide(self.node), self._environment).poll(seen, stamp(now))
+
+    def deliver(self, poll: Poll, engine: Engine, call: Call) -> None:
+        seen, snapshot, faults = engine.cursor(self.cursor), self.connector.is_snapshot, list(poll.faults)
+        items = [item for batch in poll.batches or () for item in self._accepted(batch, faults)]
+        # A snapshot with a part missing would delete what that part held.
+        counts = poll.batches is not None and not (faults and snapshot)
+        fresh, change = news(items, seen, snapshot) if counts else (None, {})
+        if faults:  # what could not be read is not gone, and the cursor must not pass it
+            change = {mark: value for mark, value in change.items() if value}
+        self.faults = faults[:_SHOWN_FAULTS] + [f"And {len(faults) - _SHOWN_FAULTS:,} more."] * bool(
+            faults[_SHOWN_FAULTS:]
+        )
+        self._failures, self._not_before = self._failures + 1 if faults else 0, poll.retry_after
+        marks = ({} if faults else poll.marks) | {FAULT: "\n".join(self.faults) or None}
+        # This shares a transaction with the evidence, so that a crash can neither lose nor repeat it.
+        engine.move_cursor(call, self.cursor, change | {m: value for m, value in marks.items() if seen.get(m) != value})
+        if fresh is not None:
+            engine.deliver(call, self.node, Delivery(fresh, snapshot), self.name)
+        elif not faults:
+            call.note_idle(Unit(self.node.name), "its source has nothing new")
+
+    def _accepted(self, batch: Items, faults: list[str]) -> list[Json]:
         try:
-            node = plan.node(gateway.node)
-            poll = f"{gateway.poll}ms" if isinstance(gateway.poll, int) else gateway.poll
-            every = seconds(poll) if poll else None
-        except (NotFoundError, Rejected) as error:
-            raise file.error((*at, "poll" if isinstance(error, Rejected) else "node"), str(error)) from None
-        if not node.gateway:
-            raise file.error((*at, "node"), f"`{node.name}` is not a gateway. Give its contract `kind: gateway`.")
-        if connector is None:
-            continue
-        if connector.type not in TYPES:
-            raise file.error(
-                (*at, "connector", "type"),
-                f"there is no `{connector.type}` connector. {suggest(connector.type, TYPES)}",
+            return accept(self._gate, batch.items, False, batch.places).items if batch.items else []
+        except EvidenceError as error:
+            faults.append(str(error))
+            return []
+
+    async def _call_plugin(self, asked: PluginPoll) -> Poll:
+        try:
+            given = await asyncio.wait_for(call(self._function, asked), self.connector.timeout)  # type: ignore[arg-type]
+        except (Exception, SystemExit) as error:
+            return Poll(faults=[f"`{self.connector.function}` failed: {describe_error(error)}"])
+        items, cursor = (given.get("items"), given.get("cursor")) if isinstance(given, dict) else (given, None)
+        if not isinstance(items, list | tuple):
+            return Poll(
+                faults=[f"`{self.connector.function}` must return a list, or an object with `items` and `cursor`."]
             )
-        if connector.type == "file" and not connector.dir:
-            raise file.error((*at, "connector"), "a `file` connector needs `dir`, the folder to read.")
-        source = Source(gateway.source_id or node.name, node, connector, every)
-        if sources.setdefault(source.cursor, source) is not source:
-            raise file.error(at, f"`{node.name}` has two sources of one name. Give each its own `source_id`.")
+        batches = [Items([item], [f"{self.name}, item {n}"]) for n, item in enumerate(items, 1)]
+        return Poll(batches, marks={} if cursor is None else {CURSOR: str(cursor)})
+
+
+def configured_sources(project: Project, plan: Plan, modules: Modules) -> list[Source]:
+    """Raises `ContractError` for an entry of `gateways` that cannot work."""
+    sources: dict[str, Source] = {}
+    for number, gateway in enumerate(project.config.gateways):
+        try:
+            node = _check(gateway, plan)
+            if gateway.connector:
+                source = Source(project, gateway, gateway.connector, node, modules)
+                if sources.setdefault(source.cursor, source) is not source:
+                    raise ReactorError(f"`{node.name}` has two sources of one name. Give each its own `source_id`.")
+        except ReactorError as error:
+            raise project.config_file.error(("gateways", number), str(error)) from None
     return list(sources.values())
 
 
-async def read_source(source: Source, project: Project, gate: Gate) -> list[Json] | None:
-    """The items that the gateway accepts, or None if this poll counts for nothing. Sets `source.faults`."""
-    key = ".".join(next(iter(source.node.collections.values()), (".",)))
-    batches, faults = await asyncio.to_thread(fetch, source.connector, project.folder, key)
-    items = [item for batch in batches for item in _accepted(gate, batch, faults)]
-    source.faults = faults
-    # A snapshot with a part missing would delete what that part held.
-    return None if faults and (source.connector.snapshot or not items) else items
-
-
-def deliver_news(source: Source, items: list[Json] | None, engine: Engine, call: Call) -> None:
-    snapshot = source.connector.snapshot
-    fresh, seen = ([], {}) if items is None else news(items, engine.cursor(source.cursor), snapshot)
-    # This shares a transaction with the evidence, so that a crash can neither lose nor repeat it.
-    engine.move_cursor(call, source.cursor, seen)
-    if fresh or (snapshot and seen):
-        engine.deliver(call, source.node.name, Delivery(fresh, snapshot), source.name)
-    elif not source.faults:
-        call.note_idle(Unit(source.node.name), "its source has nothing new")
-
-
-def _accepted(gate: Gate, batch: Batch, faults: list[str]) -> list[Json]:
-    try:
-        return accept(gate, batch.items, snapshot=False).items
-    except EvidenceError as error:
-        faults.append(f"{batch.name}: {error}")
-        return []
+def _check(gateway: Gateway, plan: Plan) -> Node:
+    node, connector, webhook = plan.node(gateway.node), gateway.connector, gateway.webhook
+    if not node.gateway:
+        raise ReactorError(f"`{node.name}` is not a gateway. Give its contract `kind: gateway`.")
+    if webhook and not node.routes:
+        raise ReactorError(f"`{node.name}` has no route for this webhook. Add `- POST /path` under Receives.")
+    if webhook and (bool(webhook.signature) != bool(webhook.secret_env)):
+        raise ReactorError("a signed webhook needs both `signature` and `secret_env`.")
+    if connector:
+        if connector.type not in TYPES:
+            raise ReactorError(f"there is no `{connector.type}` connector. {suggest(connector.type, TYPES)}")
+        if missing := [key for key in TYPES[connector.type] if not getattr(connector, key)]:
+            raise ReactorError(f"a `{connector.type}` connector needs `{missing[0]}`.")
+        if connector.url and not connector.url.startswith(("http://", "https://", "${")):
+            raise ReactorError("`url` must start with http:// or https://.")
+        if connector.is_snapshot and "{cursor}" in (connector.url or ""):
+            raise ReactorError("a `{cursor}` fetches only what is new, so it cannot be a snapshot. Drop one of them.")
+    return node

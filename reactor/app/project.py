@@ -1,13 +1,16 @@
 """A project: its folder, its configuration, its environment and where its state lies."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reactor.app.config import FILE_NAMES, ConfigFile
+from msgspec.structs import replace
+
+from reactor.app.config import FILE_NAMES, ConfigFile, Member
 from reactor.core.errors import ReactorError, UsageError
 from reactor.ledger.reader import Reader
 
@@ -24,22 +27,54 @@ def find_project(given: Path | None) -> Path:
 
 
 class Project:
-    """A relative `state` is taken from the project's folder."""
+    """A relative `state` is taken from the project's folder. `member` picks an entry of `reactors`."""
 
-    def __init__(self, folder: Path, state: Path | None = None, offline: bool = False) -> None:
-        if not folder.is_dir():
-            cause = "is a file" if folder.exists() else "does not exist"
-            raise ReactorError(f"The project {folder} {cause}. Name the folder that holds the contracts.")
-        self.folder = folder
-        self.config_file = ConfigFile(folder)
+    def __init__(self, folder: Path, state: Path | None = None, offline: bool = False, member: str = "") -> None:
+        self._given, self._member = (folder, state, offline), member
+        self.name = member or "default"
+        self.root = _existing(folder)  # where `config` was read
+        self.folder, self.config_file = folder, ConfigFile(folder)
         self.config = self.config_file.config
         self.state = (folder / (state or Path(self.config.state.dir)).expanduser()).resolve()
         self.offline = offline or os.environ.get("REACTOR_OFFLINE", "").lower() not in ("", "0", "false")
+        self.base = folder  # where the paths in `gateways` start
+        if member:
+            self._become(member)
         obstacle = next(path for path in (self.state, *self.state.parents) if os.path.exists(path))  # noqa: PTH110
         if not obstacle.is_dir():
             raise UsageError(
                 f"The state directory cannot be {self.state}: {obstacle} is a file. Choose another with --state-dir."
             )
+
+    def reloaded(self) -> "Project":
+        return Project(*self._given, member=self._member)
+
+    def members(self) -> list["Project"]:
+        """The projects that `serve` runs."""
+        members = [Project(*self._given, member=name) for name in self._entries()]
+        if len({member.state for member in members}) < len(members):
+            raise self.config_file.error(("reactors",), "two of them share a `state_dir`. Give each its own.")
+        return members or [self]
+
+    def _entries(self) -> dict[str, Member]:
+        entries = {entry.name or f"reactor-{n}": entry for n, entry in enumerate(self.config.reactors)}
+        if len(entries) < len(self.config.reactors) or not all(re.fullmatch(r"\w[\w.-]*", name) for name in entries):
+            raise self.config_file.error(("reactors",), "each needs a name of its own, in letters, digits and `-`.")
+        return entries
+
+    def _become(self, member: str) -> None:
+        """A member has its own `reactor.yml` if there is one, and else this one."""
+        if (entry := self._entries().get(member)) is None:
+            raise ReactorError(f"`{member}` is gone from `reactors`. Restart to change which reactors run.")
+        self.folder = _existing(self.root / entry.project)
+        self.state = (self.root / entry.state_dir).resolve() if entry.state_dir else self.state / member
+        gateways = entry.gateways or []
+        if self.folder.resolve() != self.root.resolve() and any((self.folder / n).exists() for n in FILE_NAMES):
+            self.config_file = ConfigFile(self.folder)
+            self.root, self.config = self.folder, self.config_file.config
+            if entry.gateways is None:
+                self.base, gateways = self.folder, self.config.gateways
+        self.config = replace(self.config, gateways=gateways)
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -58,13 +93,20 @@ class Project:
         from reactor.models.settings import resolve_endpoint
 
         settings = self.config.cassettes
-        cassettes = Cassettes(self.folder / settings.dir, settings.mode) if settings else None
-        return Models(resolve_endpoint(self.config.model, self.folder, self.environment), cassettes, self.offline)
+        cassettes = Cassettes(self.root / settings.dir, settings.mode) if settings else None
+        return Models(resolve_endpoint(self.config.model, self.root, self.environment), cassettes, self.offline)
 
     @contextmanager
     def reading(self) -> Iterator[Reader]:
         with closing(Reader(self.state)) as reader, reader.snapshot():
             yield reader
+
+
+def _existing(folder: Path) -> Path:
+    if not folder.is_dir():
+        cause = "is a file" if folder.exists() else "does not exist"
+        raise ReactorError(f"The project {folder} {cause}. Name the folder that holds the contracts.")
+    return folder
 
 
 def _dotenv(file: Path) -> dict[str, str]:

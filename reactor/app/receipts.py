@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.core.records import FREE, Compiled, Cost, Receipt
+from reactor.ledger.history import History
 from reactor.ledger.reader import Reader, Total
 
 
@@ -51,7 +52,7 @@ def rollup(ledger: Reader, node: str | None = None, key: str | None = None) -> O
     """What renders have cost. Compiles are counted apart, under `compile`."""
     totals = [total for total in ledger.totals() if node in (None, total.node)]
     if key is not None:
-        totals = [Total(r.node, r.wake.source, r.status, 1, r.cost) for r, _ in ledger.receipts(node, key)]
+        totals = [Total(r.node, r.wake.source, r.status, 1, r.cost) for r, _ in History(ledger).receipts(node, key)]
     by_node: dict[str, Cost] = {}
     by_cause: dict[str, Cost] = {}
     dispositions = dict.fromkeys(("rendered", "skipped", "failed", "other"), 0)
@@ -73,14 +74,17 @@ def rollup(ledger: Reader, node: str | None = None, key: str | None = None) -> O
     }
 
 
-def priced(spent: Object, rate: str) -> Object:
+def usd_per_token(rate: str) -> float:
     """`3` and `$3/Mtok` are dollars for a million tokens. `500000tpd` is tokens for a dollar."""
     match = re.fullmatch(r"\$?(\d{0,12}\.?\d{1,12})(?:/mtok|(tpd|tokens-per-dollar))?", rate.replace(" ", "").lower())
     if not match or (match[2] and not float(match[1])):
-        raise ReactorError(
-            f"`{rate}` is not a rate. Write dollars for a million tokens, as `3` or `$3/Mtok`, or `500000tpd`."
-        )
-    each = 1 / float(match[1]) if match[2] else float(match[1]) / 1e6
+        forms = "dollars for a million tokens, as `3` or `$3/Mtok`, or `500000tpd`"
+        raise ReactorError(f"`{rate}` is not a rate. Write {forms}.")
+    return 1 / float(match[1]) if match[2] else float(match[1]) / 1e6
+
+
+def priced(spent: Object, rate: str) -> Object:
+    each = usd_per_token(rate)
     dollars = {name: count * each for name, count in spent["total"].items()}
     return spent | {
         "rate": {"usdPerToken": each, "label": f"${each * 1e6:g}/Mtok"},

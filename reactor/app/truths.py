@@ -6,6 +6,7 @@ from reactor.core.errors import NotFoundError, ReactorError, suggest
 from reactor.core.jsonvalue import Json, Object, same
 from reactor.core.plan import Node, Plan
 from reactor.core.records import Unit
+from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 
 _ABSENT = object()
@@ -15,8 +16,8 @@ class NoTruth(NotFoundError):
     """The node exists, and has no such truth."""
 
 
-def recorded_plan(ledger: Reader, until: int | None = None) -> Plan:
-    compiled = ledger.compiled() if until is None else ledger.compiled(until)
+def recorded_plan(ledger: Reader) -> Plan:
+    compiled = ledger.compiled()
     if compiled is None:
         raise ReactorError(
             f"Nothing is compiled in {ledger.state}. Run `reactor compile`, or give --project or --state-dir."
@@ -33,7 +34,7 @@ def locate(plan: Plan, name: str, key: str | None) -> tuple[Node, str | None]:
 def truth(ledger: Reader, node: Node, key: str | None = None, at: int | None = None) -> Json:
     """A keyed node gives key → truth. `key` picks an instance, or an item of a node's one collection."""
     instance = key if node.keyed else ""
-    found = ledger.truths(node.name, instance) if at is None else ledger.truths_at(at, node.name, instance)
+    found = ledger.truths(node.name, instance) if at is None else History(ledger).truths_at(at, node.name, instance)
     if node.keyed and key is None:
         return {unit.key: held.value() for unit, held in found.items() if unit.key}
     unit = Unit(node.name, instance or "")
@@ -58,7 +59,7 @@ def difference(ledger: Reader, node: Node, key: str | None, before: int | None, 
     if after is None:
         raise NoTruth(f"`{Unit(node.name, instance or '')}` has no truth yet, so there is nothing to compare.")
     before = after - 1 if before is None else before
-    old, new = (ledger.truths_at(seq, node.name, instance) for seq in (before, after))
+    old, new = (History(ledger).truths_at(seq, node.name, instance) for seq in (before, after))
     from reactor.rules.canonical import Canonicalizer
 
     canonical, changes = Canonicalizer(node), []
@@ -81,7 +82,7 @@ def _why(ledger: Reader, node: Node, unit: Unit, at: int | None) -> str:
     if last and last[0].reason:
         return f"Its last receipt says: {last[0].reason}"
     if unit.key:
-        return suggest(unit.key, ledger.keys(node.name, 1000))
+        return suggest(unit.key, ledger.page(node.name, "", 1000))
     if node.gateway:
         return f"Send it evidence with `reactor ingest {node.name} FILE`."
     return "It renders once its inputs are published; see `reactor status`."

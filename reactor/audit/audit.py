@@ -9,6 +9,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
+from reactor.audit.start import find_start
 from reactor.audit.tables import check_tables
 from reactor.audit.verify import Verified, Verifier
 from reactor.core.errors import ReactorError, UsageError
@@ -35,19 +36,22 @@ def audit(
         archive: Archive
         if target.is_file():
             archive = Export(target)
-            entries = verifier.read(archive)
         else:
-            archive = reader = stack.enter_context(stack.enter_context(closing(Reader(target))).snapshot())
-            entries = check_tables(reader, verifier.read(reader))
+            archive = stack.enter_context(stack.enter_context(closing(Reader(target))).snapshot())
         try:
+            start = find_start(archive)
+            verifier.pruned = start.until
+            verdict["pruned"] = {"from": 1, "until": start.until} if start.until else None
+            entries = _counted(verifier.read(archive), progress)
+            entries = check_tables(archive, entries, start) if isinstance(archive, Reader) else entries
             if replay:
                 from reactor.audit.replay import Replay
 
-                again = Replay(archive)
-                again.run(_counted(entries, progress))
+                again = Replay(archive, start)
+                again.run(entries)
                 verdict["unsettled"] = sorted(str(unit) for unit in again.world.due())
             else:
-                deque(_counted(entries, progress), maxlen=0)
+                deque(entries, maxlen=0)
         except Mismatch as error:
             verdict |= {"ok": False, "error": {"seq": error.seq, "node": error.node, "message": str(error)}}
     return verdict | _summary(verifier, verdict.get("error"))

@@ -9,10 +9,12 @@ from contextlib import suppress
 
 import msgspec
 
+from reactor.audit.base import load_base
+from reactor.audit.start import Start
 from reactor.audit.verify import Verified
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import brief, decode, encode, fingerprint
-from reactor.core.records import Compiled, Delivery, Evidence, Patch, Receipt, Tick, Unit
+from reactor.core.records import Base, Compiled, Delivery, Entry, Evidence, Patch, Receipt, Tick, Unit, renamed
 from reactor.core.truth import Truth
 from reactor.ledger.format import Archive, Mismatch, decode_delivery, decode_entry, decode_patch, decode_plan
 from reactor.rules.skip import Action
@@ -24,33 +26,52 @@ class _Differs(Exception):
 
 
 class Replay:
-    def __init__(self, archive: Archive) -> None:
-        self._archive = archive
+    def __init__(self, archive: Archive, start: Start) -> None:
+        self._archive, self._start = archive, start
         self.world = World(self._deliveries)
         self._plan = ""
-        self._pins = self._find_pins()
+        self.pins = self._find_pins()
         self._pinned: dict[tuple[int, Unit], Step] = {}
         self._reusable: dict[str, tuple[str, str]] = {}
+        # For each gateway, its deliveries: the number of an entry, or itself where that is pruned.
+        self._evidence: dict[Unit, list[tuple[int, Delivery | None]]] = {}
 
     def run(self, entries: Iterable[Verified]) -> None:
         """Raises `Mismatch` at the first entry that does not follow from those before it."""
         for entry, record in entries:
-            data = record.data or b"null"
             try:
                 if isinstance(entry, Compiled):
                     self._plan = entry.data
-                    self.world.adopt(decode_plan(data))
-                elif isinstance(entry, Evidence):
-                    self.world.inbox[entry.node].append(Arrival(entry.seq, record.hash, decode_delivery(data)))
-                elif isinstance(entry, Tick):
-                    self.world.epochs[entry.unit] = entry.seq
-                elif isinstance(entry, Receipt):
-                    self._receipt(entry, record.hash, data)
+                if entry.seq > self._start.until:
+                    self._follow(entry, record.hash, record.data or b"null")
+                elif entry.seq == self._start.until and self._start.base:
+                    self._begin(self._start.base)
             except (_Differs, Rejected, msgspec.DecodeError) as error:
                 raise Mismatch(str(error), entry.seq, str(entry.unit)) from None
-            for unit in self._pins.pop(entry.seq, ()):
+            for unit, _ in self.pins.get(entry.seq, ()):
                 if unit.node in self.world.nodes:
                     self._pinned[entry.seq, unit] = self.world.step(unit)
+
+    def _begin(self, base: Base) -> None:
+        load_base(self.world, base)
+        for unit, head in self.world.heads.items():
+            if head.cursor and head.truth:
+                self._evidence[unit] = [(0, head.truth.as_delivery())]
+        for node, waiting in base.inbox.items():
+            self._evidence.setdefault(Unit(node), []).extend((seq, delivery) for seq, _, delivery in waiting)
+
+    def _follow(self, entry: Entry, entry_hash: str, data: bytes) -> None:
+        if isinstance(entry, Compiled):
+            self.world.rename(entry.renamed)
+            self._evidence = renamed(self._evidence, entry.renamed)
+            self.world.adopt(decode_plan(data))
+        elif isinstance(entry, Evidence):
+            self.world.inbox[entry.node].append(Arrival(entry.seq, entry_hash, decode_delivery(data)))
+            self._evidence.setdefault(entry.unit, []).append((entry.seq, None))
+        elif isinstance(entry, Tick):
+            self.world.tick(entry)
+        elif isinstance(entry, Receipt):
+            self._receipt(entry, entry_hash, data)
 
     def _receipt(self, receipt: Receipt, receipt_hash: str, data: bytes) -> None:
         world, unit = self.world, receipt.unit
@@ -80,14 +101,19 @@ class Replay:
         if step.action is not Action.RENDER:
             return {Action.SKIP: "skipped", Action.RETIRE: "retired", Action.WAIT: "to wait"}[step.action], None
         gate = self.world.gates[step.unit.node]
+        # A gateway that folded its evidence again, before a prune took some, is taken at its word.
+        refolded = gate.node.folds and receipt.seq < self._start.signed_at and self.world.refolds(step)
         try:
-            if step.fault or gate.node.body.kind not in ("python", "model"):
+            if step.fault or not (refolded or gate.node.body.kind in ("python", "model")):
                 patch = self.world.derive(step)
                 return "skipped" if patch is None else "rendered", patch
             if receipt.status == "rendered":
-                output = Truth(None, {f: dict(items) for f, items in self._collections(step.unit).items()})
+                output = Truth.of((self.world.head(step.unit).truth or Truth()).whole())
                 output.apply(decode_patch(data))
-                return "rendered", self.world.patch(step, gate.admit(output.value(), step.context))
+                value = output.value() if refolded else gate.admit(output.value(), step.context)
+                return "rendered", self.world.patch(step, value)
+            if receipt.status == "suspended":
+                return "suspended", None
             if receipt.data:
                 gate.admit(decode(data)["output"], step.context)
                 return "rendered", None
@@ -96,21 +122,17 @@ class Replay:
                 raise _Differs(f"it is {receipt.status}, and replay refuses it: {error}") from None
         return "failed", None
 
-    def _collections(self, unit: Unit) -> dict[str, dict[str, object]]:
-        truth = self.world.head(unit).truth
-        return truth.collections if truth else {}
-
     def _check_reuse(self, receipt: Receipt, receipt_hash: str, step: Step) -> None:
         truth = self.world.head(receipt.unit).truth
         if truth and (receipt.memo or receipt.reuses):
             address, result = step.memo.address(receipt.key), fingerprint(truth.value())
-            if receipt.reuses:
-                _expect("reused receipt and truth", (receipt.reuses, result), self._reusable.get(address))
-            else:
+            if not receipt.reuses:
                 _expect("memo key", receipt.memo, address)
-                self._reusable.setdefault(address, (receipt_hash, result))
+                self._reusable[address] = receipt_hash, result
+            elif address in self._reusable or receipt.seq > self._start.signed_at:
+                _expect("reused receipt and truth", (receipt.reuses, result), self._reusable.get(address))
 
-    def _find_pins(self) -> dict[int, list[Unit]]:
+    def _find_pins(self) -> dict[int, list[tuple[Unit, int]]]:
         """A slow render commits long after it read its inputs. This looks ahead for when it did."""
         pins = defaultdict(list)
         # What is wrong with an unreadable record is for the verifier to say, in its turn.
@@ -118,13 +140,14 @@ class Replay:
             for record in self._archive.records():
                 entry = decode_entry(record.body)
                 if isinstance(entry, Receipt) and entry.pinned != entry.seq - 1:
-                    pins[entry.pinned].append(entry.unit)
+                    pins[entry.pinned].append((entry.unit, entry.seq))
         return pins
 
     def _deliveries(self, node: str, until: int) -> Iterator[Delivery]:
-        for _, record in zip(range(until), self._archive.records(), strict=False):
-            entry = decode_entry(record.body)
-            if isinstance(entry, Evidence) and entry.node == node:
+        wanted = {seq: delivery for seq, delivery in self._evidence.get(Unit(node), ()) if seq <= until}
+        yield from filter(None, wanted.values())
+        for seq, record in zip(range(1, until + 1), self._archive.records(), strict=False):
+            if seq in wanted and wanted[seq] is None:
                 yield decode_delivery(record.data or b"")
 
 

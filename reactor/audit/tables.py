@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import zip_longest
 
+from reactor.audit.start import Start
 from reactor.audit.verify import Verified
 from reactor.core.records import Receipt, Unit
 from reactor.ledger.format import Mismatch, decode_patch
@@ -14,7 +15,7 @@ from reactor.ledger.reader import Reader
 _BATCH = 5000
 
 
-def check_tables(reader: Reader, entries: Iterable[Verified]) -> Iterator[Verified]:
+def check_tables(reader: Reader, entries: Iterable[Verified], start: Start) -> Iterator[Verified]:
     """Passes `entries` on, rebuilding the tables from them, and compares at the end."""
     # SQLite keeps a database with an empty name in a temporary file, so memory stays flat.
     with closing(sqlite3.connect("")) as scratch:
@@ -25,10 +26,13 @@ def check_tables(reader: Reader, entries: Iterable[Verified]) -> Iterator[Verifi
             entry, patch, memo = verified.entry, None, None
             if isinstance(entry, Receipt):
                 memo = entry.memo or None
-                patch = decode_patch(verified.record.data or b"") if entry.status == "rendered" else None
+                patch = decode_patch(data) if entry.status == "rendered" and (data := verified.record.data) else None
             if next(filed) != (entry.seq, entry.kind, entry.node, entry.key, memo):
                 raise Mismatch("it is filed under another number, kind or node", entry.seq, str(entry.unit))
             index.add(entry, patch)
+            for unit in start.base.units if start.base and entry.seq == start.until else ():
+                if unit.truth:
+                    index.store(Unit(unit.node, unit.key), unit.truth)
             if entry.seq % _BATCH == 0:
                 index.write()
             yield verified

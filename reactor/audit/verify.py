@@ -10,8 +10,8 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from reactor.core.jsonvalue import digest
-from reactor.core.records import FREE, AnyEntry, Checkpoint, Cost, Receipt, Signer, Unit
-from reactor.ledger.format import Archive, Mismatch, Record, checkpoint_message, decode_entry, entry_message
+from reactor.core.records import FREE, AnyEntry, Checkpoint, Compiled, Cost, Receipt, Signer, Unit, renamed
+from reactor.ledger.format import PRUNABLE, Archive, Mismatch, Record, checkpoint_message, decode_entry, entry_message
 
 _SIGNATURE = re.compile(r"[0-9a-f]{128}")
 
@@ -32,10 +32,14 @@ class Chain:
 
 @dataclass(slots=True)
 class Verifier:
-    """With `trusted` keys, no other may have signed. The ledger must reach the `kept` checkpoint."""
+    """With `trusted` keys, no other may have signed. The ledger must reach the `kept` checkpoint.
+
+    Up to entry `pruned`, no evidence or truth may be left.
+    """
 
     trusted: Sequence[str] = ()
     kept: Checkpoint | None = None
+    pruned: int = 0
     seq: int = 0
     head: str = ""
     signers: list[str] = field(default_factory=list)
@@ -71,6 +75,8 @@ class Verifier:
         if fault := self._fault(entry, record):
             raise Mismatch(fault, seq, str(entry.unit))
         self.seq, self.head = seq, record.hash
+        if isinstance(entry, Compiled) and entry.renamed:
+            self._last = renamed(self._last, entry.renamed)
         if isinstance(entry, Receipt):
             self._last[entry.unit] = record.hash
             chain = self.chains.get(entry.node) or self.chains.setdefault(entry.node, Chain())
@@ -94,7 +100,8 @@ class Verifier:
             self.signers.append(entry.public_key)
         if not self._valid(record.sig, entry_message(record.hash)):
             return "its signature is not valid"
-        if entry.data != ("" if record.data is None else digest(record.data)):
+        expected = "" if entry.seq <= self.pruned and entry.kind in PRUNABLE else entry.data
+        if expected != ("" if record.data is None else digest(record.data)):
             stored = {"receipt": "truth"}.get(entry.kind, entry.kind)
             return f"the {stored} stored with it does not match its hash"
         if isinstance(entry, Receipt) and entry.prev != self._last.get(entry.unit, ""):

@@ -30,21 +30,23 @@ class PythonBody:
         inputs, item, prior = copy([render.context.inputs, render.context.item, render.context.prior])
         context = replace(render.context, inputs=inputs, item=item, prior=prior)
         try:
-            if inspect.iscoroutinefunction(self._function):
-                output = self._function(context)
-            else:
-                output = await _in_thread(self._function, context)
-            return Rendered(await output if inspect.isawaitable(output) else output)
+            return Rendered(await call(self._function, context))
         except (Exception, SystemExit) as error:
-            return Failed(_describe(error), transient=True)
+            return Failed(describe_error(error), transient=True)
         except asyncio.CancelledError as error:
             task = asyncio.current_task()
             if task and task.cancelling():
                 raise
-            return Failed(_describe(error), transient=True)
+            return Failed(describe_error(error), transient=True)
 
 
-def _in_thread(function: RenderFunction, context: Context) -> "asyncio.Future[Any]":
+async def call(function: Callable[[Any], Any], argument: object) -> Any:
+    """Calls a user's function, async or not, without blocking the loop."""
+    result = function(argument) if inspect.iscoroutinefunction(function) else await _in_thread(function, argument)
+    return await result if inspect.isawaitable(result) else result
+
+
+def _in_thread(function: Callable[[Any], Any], context: object) -> "asyncio.Future[Any]":
     """On a daemon thread, where a function that hangs cannot keep the process from ending."""
     future: Future[Any] = Future()
 
@@ -53,7 +55,7 @@ def _in_thread(function: RenderFunction, context: Context) -> "asyncio.Future[An
             try:
                 future.set_result(function(context))
             except StopIteration as error:  # which a future cannot carry
-                future.set_exception(RuntimeError(_describe(error)))
+                future.set_exception(RuntimeError(describe_error(error)))
             except BaseException as error:
                 future.set_exception(error)
 
@@ -62,7 +64,7 @@ def _in_thread(function: RenderFunction, context: Context) -> "asyncio.Future[An
 
 
 class Modules:
-    """Loads the functions that contracts name as `module:function`, from the project's folder first."""
+    """Loads a `module:function`, from the project's folder first."""
 
     def __init__(self, project: Path) -> None:
         self._project = project.resolve()
@@ -76,7 +78,7 @@ class Modules:
             module = self._loaded.get(name) or self._loaded.setdefault(name, self._load(name.removesuffix(".py")))
         except (Exception, SystemExit) as error:
             raise ReactorError(
-                f"cannot load the module `{name}`: {_describe(error)}. It is looked for beside the contracts first."
+                f"cannot load the module `{name}`: {describe_error(error)}. Put it beside the contracts."
             ) from None
         function: RenderFunction | None = getattr(module, attribute, None)
         if not callable(function):
@@ -98,7 +100,7 @@ class Modules:
         return module
 
 
-def _describe(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__ and f.line]
     place = f" (at {Path(frames[-1].filename).name}:{frames[-1].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"

@@ -33,9 +33,10 @@ def logs(shared: Shared, node: NodeOption = None, last: Last = None) -> None:
     """List the receipts, oldest first."""
     from reactor.app.receipts import describe_compile, described
     from reactor.cli.output import badge, emit, say, table
+    from reactor.ledger.history import History
 
     with shared.project().reading() as ledger:
-        entries = described(ledger.receipts(*_only(ledger, node), limit=last or -1, last=bool(last)))
+        entries = described(History(ledger).receipts(*_only(ledger, node), limit=last or -1, last=bool(last)))
         compiles = [describe_compile(*entry) for entry in ledger.compiles()] if node is None else []
     if shared.json:
         emit({"receipts": len(entries), "entries": entries, "compiles": compiles})
@@ -59,11 +60,12 @@ def trace(shared: Shared, node: Annotated[str | None, typer.Argument(help="Only 
     """Show each node's chain of receipts."""
     from reactor.app.receipts import described
     from reactor.cli.output import emit, say, table
+    from reactor.ledger.history import History
 
     project = shared.project()
     chains: dict[str, list[dict[str, Any]]] = {}
     with project.reading() as ledger:
-        for entry in described(ledger.receipts(*_only(ledger, node))):
+        for entry in described(History(ledger).receipts(*_only(ledger, node))):
             steps = chains.setdefault(entry["node"], [])
             steps.append({"index": len(steps), "surprise_cause": entry["wake_source"]} | entry)
     chain = chain_verdict(project.state) if chains else {}
@@ -223,8 +225,15 @@ def _audit(shared: Shared, target: Path | None, trust: list[str] | None, kept: P
     else:
         sizes = f"{count(verdict['receipts'], 'receipt')} in {count(verdict['entries'], 'entry', 'entries')}"
         say(badge("ok"), f" {verdict['ledger']}: {sizes}. Hashes, links, signatures and stored truths verify.")
+        if pruned := verdict["pruned"]:
+            say(
+                f"Entries 1 to {pruned['until']:,} are pruned, so only their hashes, links and signatures were checked."
+            )
         if replay:
-            say("Every fingerprint, check and skip decision was derived again, and agrees.")
+            say(
+                "From the signed base state on, every" if pruned else "Every",
+                " fingerprint, check and skip decision was derived again, and agrees.",
+            )
         if behind := verdict.get("unsettled"):
             say(f"Failed or still due where the ledger ends: {', '.join(behind[:10])}{', …' if behind[10:] else ''}.")
         note = "" if trust else " Pass it as --trust to require it."

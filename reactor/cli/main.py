@@ -20,7 +20,7 @@ def _add(group: typer.Typer, panel: str | None, **commands: Callable[..., bool |
         group.command(name, rich_help_panel=panel)(command(function))
 
 
-_add(app, "Run", serve=run.serve, run=run.run, ingest=run.ingest, trigger=run.trigger)
+_add(app, "Run", serve=run.serve, run=run.run, ingest=run.ingest, trigger=run.trigger, prune=run.prune)
 _add(app, "Read", show=read.show, diff=read.diff, status=read.status, logs=ledger.logs, trace=ledger.trace)
 _add(app, "Prove", replay=ledger.replay)
 _add(app, "Plan", compile=plan.compile_, topology=plan.topology, inspect=plan.inspect)

@@ -23,7 +23,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u
 _COLOURS = {
     **dict.fromkeys(("rendered", "ok", "stated", "added"), "green"),
     **dict.fromkeys(("failed", "error", "removed"), "red"),
-    **dict.fromkeys(("warning", "waiting", "default", "open", "changed"), "yellow"),
+    **dict.fromkeys(("warning", "waiting", "suspended", "default", "open", "changed"), "yellow"),
     **dict.fromkeys(("model", "note", "compiled"), "cyan"),
 }
 

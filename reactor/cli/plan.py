@@ -23,12 +23,14 @@ def compile_(
 
     from reactor.app.compiling import compile_project
     from reactor.cli.output import Progress, badge, count, emit, say, show_diagnostics, spent, table
-    from reactor.cli.session import load_evidence
+    from reactor.cli.session import load
+    from reactor.sources.evidence import read_evidence
+    from reactor.sources.guide import Guide
 
     samples = []
     for given in sample or ():
         node, _, file = ("", "", given) if Path(given).exists() else given.rpartition("=")
-        samples.append((node or None, load_evidence(file, None)))
+        samples.append((node or None, read_evidence(*load(file), Guide()).items))
     project = shared.project(folder)
     found = asyncio.run(compile_project(project, samples, force=force, check=check, progress=Progress(shared)))
     if shared.json:
@@ -44,14 +46,13 @@ def compile_(
         say(f"{verb} {size}, for {spent(found['cost'])}. Plan {found['plan'][:12]}.")
     if changes := found["changes"]:
         rows = [[badge(kind), name, ""] for kind in ("added", "removed") for name in changes[kind]]
+        rows += [[badge("renamed"), new, f"from {old}"] for old, new in changes["renamed"].items()]
         table([*rows, *([badge("changed"), name, ", ".join(what)] for name, what in changes["changed"].items())])
         for group, lead in (("rerender", "Will render again"), ("downstream", "May follow, if those move")):
             if changes[group]:
                 say(f"{lead}: {', '.join(changes[group])}.")
     if found["open"]:
         say(f"{count(len(found['open']), 'open question')} took the safe default. Compile with a model, or pin them.")
-    if found["serving"] and changes:
-        say(f"The `reactor serve` at {found['serving']} keeps its plan until it is restarted.")
     return bool(found["status"] != "stale")
 
 

@@ -22,15 +22,16 @@ def show(
 
     with shared.project().reading() as ledger:
         seq = None if at is None else ledger.find(at).seq
-        found, key = locate(recorded_plan(ledger, seq), node, key)
+        found, key = locate(recorded_plan(ledger), node, key)
         value = truth(ledger, found, key, seq)
-        failures = [r for r, _ in ledger.heads("receipt", "failed") if r.node == found.name and key in (None, r.key)]
+        behind = (r for ended in ("failed", "suspended") for r, _ in ledger.heads("receipt", ended))
+        failures = [r for r in behind if r.node == found.name and key in (None, r.key)]
     if shared.json:
         emit(value)
         return
     print_tree(value)
     for receipt in failures[:5] if at is None else ():
-        say(badge("warning"), f": `{receipt.unit}` is behind. Its last render failed: {receipt.reason}", err=True)
+        say(badge("warning"), f": `{receipt.unit}` is behind ({receipt.status}): {receipt.reason}", err=True)
 
 
 def diff(
@@ -67,7 +68,7 @@ def status(shared: Shared) -> None:
 
     project = shared.project()
     with project.reading() as ledger:
-        found = overview.status(ledger)
+        found = overview.status(ledger, project)
     holder = holder_of(project.state)
     found["serving"] = holder.url or None if holder else None
     if shared.json:
@@ -88,7 +89,10 @@ def status(shared: Shared) -> None:
     table(map(row, found["nodes"]), ["node", "state", "body", "calls", "tokens", ""], right=(3, 4))
     say()
     for failure in found["failures"]:
-        say(badge("failed"), f" {failure['node']}: {failure['reason']}")
+        say(badge(failure["status"]), f" {failure['node']}: {failure['reason']}")
+    for source in found["sources"]:
+        if source["error"]:
+            say(badge("failed"), f" source {source['source']}: {source['error']}")
     say(
         f"{count(run['receipts'], 'receipt')}, {spent(run['total'])}. ",
         f"Plan {found['compile']['plan'][:12]} in {project.state}.",

@@ -1,5 +1,6 @@
 """The commands that make things happen."""
 
+import os
 from typing import Annotated
 
 import typer
@@ -19,9 +20,9 @@ def serve(
     concurrency: Concurrency = None,
 ) -> None:
     """Keep the truths up to date, polling the sources and taking evidence over HTTP."""
-    from reactor.cli.session import Session
+    from reactor.cli.serving import serve_project
 
-    Session(shared, shared.project(folder)).serve(host, http, poll_interval / 1000, concurrency)
+    serve_project(shared, shared.project(folder), host, http, poll_interval / 1000, concurrency)
 
 
 def run(shared: Shared, folder: FolderArgument = None, concurrency: Concurrency = None) -> bool:
@@ -34,17 +35,20 @@ def run(shared: Shared, folder: FolderArgument = None, concurrency: Concurrency 
 def ingest(
     shared: Shared,
     node: NodeArgument,
-    file: Annotated[str, typer.Argument(help="JSON or JSON Lines; `-` reads standard input.")],
+    file: Annotated[
+        str, typer.Argument(help="JSON, JSON Lines, CSV, TSV, YAML or a document; `-` reads standard input.")
+    ],
     select: Annotated[
         str | None, typer.Option(metavar="JSONPATH", help="Where the items are, as in `$.items`.")
     ] = None,
     snapshot: Snapshot = False,
+    format: Annotated[str | None, typer.Option(help="json, csv, yaml or text, where the name doesn't tell.")] = None,
 ) -> bool:
     """Give a gateway evidence, and settle."""
-    from reactor.cli.session import Request, Session, load_evidence
+    from reactor.cli.session import Request, Session, load
 
-    request = Request(node, load_evidence(file, select), snapshot=snapshot)
-    return Session(shared, shared.project()).send(request, {"status": "ingested"})
+    request = Request(node, *load(file), select=select, format=format, snapshot=snapshot)
+    return Session(shared, shared.project()).send(request, "ingested")
 
 
 def trigger(
@@ -55,11 +59,33 @@ def trigger(
     key: KeyOption = None,
 ) -> bool:
     """Look at a node again, which retries one that failed."""
-    from reactor.cli.session import Request, Session, load_evidence
-    from reactor.sources.evidence import read_evidence
+    from reactor.cli.session import Request, Session, load
 
-    items, heading = None, dict[str, object](status="triggered")
+    body: bytes | None = None
+    name = "--data"
     if data is not None:
-        items = load_evidence(data[1:], None) if data.startswith("@") else read_evidence(data, "--data")
-        heading["data"] = items if len(items) != 1 or data.lstrip().startswith("[") else items[0]
-    return Session(shared, shared.project()).send(Request(node, items, key=key, force=force), heading)
+        body, name = load(data[1:]) if data.startswith("@") else (os.fsencode(data), name)
+    return Session(shared, shared.project()).send(Request(node, body, name, key=key, force=force), "triggered")
+
+
+def prune(
+    shared: Shared,
+    older_than: Annotated[str, typer.Option(metavar="AGE", help="Such as `90d`. What is dropped is gone for good.")],
+) -> None:
+    """Drop the evidence and earlier truths older than an age. Receipts and standing truths stay."""
+    import asyncio
+
+    from reactor.app import pruning
+    from reactor.app.startup import Options
+    from reactor.cli.output import Progress, emit, say
+    from reactor.contract.forms import seconds
+
+    options = Options("reactor prune", progress=Progress(shared))
+    done = asyncio.run(pruning.prune(shared.project(), seconds(older_than), options))
+    if shared.json:
+        emit(done)
+    elif done["status"] == "unchanged":
+        say(f"Nothing stored is older than {older_than}.")
+    else:
+        sizes = f"{done['bytesBefore'] / 1e6:,.1f} MB to {done['bytesAfter'] / 1e6:,.1f} MB"
+        say(f"Dropped the evidence and earlier truths of entries 1 to {done['until']:,}. The ledger went from {sizes}.")

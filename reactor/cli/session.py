@@ -9,49 +9,62 @@ from pathlib import Path
 from reactor.app.handover import TOKEN_VARIABLE, hand_over
 from reactor.app.outcome import outcome
 from reactor.app.project import Project
-from reactor.app.receipts import describe
-from reactor.app.runtime import SERVE, Options, Runtime, delivery_for, running
+from reactor.app.runtime import Runtime, delivery_for, running
+from reactor.app.startup import Options
 from reactor.app.truths import locate
 from reactor.cli.command import Shared
-from reactor.cli.ledger import receipt_row
-from reactor.cli.output import Progress, badge, count, emit, say, show_diagnostics, spent, table
+from reactor.cli.output import Progress, badge, emit, say, show_diagnostics, spent, table
 from reactor.core.errors import EvidenceError
-from reactor.core.files import TextError, read_text
-from reactor.core.jsonvalue import Json, Object
+from reactor.core.files import TextError, read_bytes
+from reactor.core.jsonvalue import Object
 from reactor.core.plan import Plan
-from reactor.core.records import Receipt
 from reactor.engine.calls import Call
 from reactor.ledger.lock import Busy, holder_of
 from reactor.rules.gate import Gate
-from reactor.sources.evidence import SIZE_LIMIT, read_evidence
+from reactor.sources.evidence import SIZE_LIMIT, Items, read_evidence
+from reactor.sources.guide import Guide
 
 _SHOWN = 30
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """Evidence stays as bytes until a plan is at hand, since the contract guides its reading."""
+
     node: str
-    items: list[Json] | None
+    data: bytes | None
+    name: str
+    select: str | None = None
+    format: str | None = None
     snapshot: bool = False
     key: str | None = None
     force: bool = False
 
-    def check(self, plan: Plan) -> None:
+    def read(self, plan: Plan) -> Items | None:
         node, _ = locate(plan, self.node, self.key)
-        if self.items is not None:
-            delivery_for(Gate(node), self.items, self.snapshot)
+        if self.data is None:
+            return None
+        found = read_evidence(self.data, self.name, Guide(node), select=self.select, format=self.format)
+        delivery_for(Gate(node), found.items, self.snapshot, found.places)
+        return found
+
+    @property
+    def query(self) -> dict[str, str]:
+        names = ("name", "select", "format", "snapshot", "key", "force")
+        return {name: str(value) for name in names if (value := getattr(self, name))}
 
 
-def load_evidence(file: str, select: str | None) -> list[Json]:
+def load(file: str) -> tuple[bytes, str]:
+    """A file's bytes, and its name."""
     if file == "-":
         data = sys.stdin.buffer.read(SIZE_LIMIT + 1)
         if len(data) > SIZE_LIMIT:
             raise EvidenceError(f"The input is larger than the limit of {SIZE_LIMIT >> 20} MiB. Split it.")
-        return read_evidence(data, "standard input", select)
+        return data, "standard input"
     try:
-        return read_evidence(read_text(Path(file), SIZE_LIMIT), file, select)
+        return read_bytes(Path(file), SIZE_LIMIT), Path(file).name.encode(errors="replace").decode()
     except TextError as error:
-        raise EvidenceError(f"{file}:{error.line}: {error}") from None
+        raise EvidenceError(f"{file}: {error}") from None
 
 
 class Session:
@@ -70,14 +83,11 @@ class Session:
 
         return self._report({"status": "ran"} | asyncio.run(run()))
 
-    def send(self, request: Request, heading: Object) -> bool:
-        return self._report(heading | asyncio.run(self._send(request)))
-
-    def serve(self, host: str, port: int, poll_every: float, concurrency: int | None) -> None:
-        from reactor.web.service import serve
-
-        options = Options(SERVE, concurrency=concurrency, polls=True, progress=self._progress)
-        asyncio.run(serve(self._project, options, host, port, poll_every, self._announce))
+    def send(self, request: Request, status: str) -> bool:
+        done = asyncio.run(self._send(request))
+        if status != "triggered":
+            done.pop("data", None)
+        return self._report({"status": status} | done)
 
     async def _send(self, request: Request) -> Object:
         holder = holder_of(self._project.state)
@@ -87,21 +97,21 @@ class Session:
             except Busy as busy:
                 if not (holder := busy.holder).url:
                     raise
-        query = {"snapshot": str(request.snapshot), "force": str(request.force)} | (
-            {"key": request.key} if request.key else {}
-        )
+        if request.data is not None and not request.data.strip():  # over HTTP, no body means no evidence
+            read_evidence(request.data, request.name, Guide())
         token = self._project.environment.get(TOKEN_VARIABLE, "")
-        return await hand_over(holder.url, token, request.node, request.items, query)
+        return await hand_over(holder.url, token, request.node, request.data or b"", request.query)
 
     async def _send_here(self, request: Request) -> Object:
-        options = Options("a reactor command", progress=self._progress, check=request.check)
+        read: list[Items | None] = []
+        options = Options("a reactor command", progress=self._progress, check=lambda p: read.append(request.read(p)))
         async with running(self._project, options) as runtime:
-            call = Call()
-            if request.items is not None:
-                runtime.ingest(call, request.node, request.items, request.snapshot, "cli")
-            if request.items is None or request.force:
+            call, found = Call(), read[-1]
+            if found:
+                runtime.ingest(call, request.node, found.items, "cli", snapshot=request.snapshot)
+            if not found or request.force:
                 runtime.trigger(call, request.node, request.key, request.force)
-            return await self._settle(runtime, runtime.resume(call))
+            return await self._settle(runtime, runtime.resume(call)) | ({"data": found.as_sent} if found else {})
 
     async def _settle(self, runtime: Runtime, call: Call) -> Object:
         if not self._shared.json:
@@ -120,7 +130,7 @@ class Session:
         dispositions = done["dispositions"]
         shown = dispositions
         if len(dispositions) > _SHOWN:
-            shown = [d for d in dispositions if d["disposition"] == "failed"][:_SHOWN]
+            shown = [d for d in dispositions if d["disposition"] in ("failed", "suspended")][:_SHOWN]
             tally = Counter((d["disposition"], d["node"].partition("[")[0]) for d in dispositions)
             table(
                 [badge(status), node, f"× {number:,}" if number > 1 else ""] for (status, node), number in tally.items()
@@ -132,21 +142,3 @@ class Session:
         summary = ", ".join(f"{number:,} {status}" for status, number in totals.items())
         say(f"{summary}; {spent(done['cost'])}." if summary else "Nothing to do.")
         return bool(done["ok"])
-
-    def _announce(self, runtime: Runtime, url: str) -> None:
-        if self._shared.json:
-            emit({"status": "serving", "url": url, "stateDir": str(self._project.state)}, indent=0)
-            return
-        show_diagnostics(runtime.diagnostics, self._project.folder)
-        nodes = runtime.plan.nodes
-        say(f"Serving {count(len(nodes), 'node')} at ", (url, "bold"), ". Ctrl-C stops.")
-        for node in nodes[-1:]:
-            say(("  read  ", "dim"), f"curl {url}/nodes/{node.name}/truth")
-        for node in [node for node in nodes if node.gateway][:1]:
-            say(("  send  ", "dim"), f"curl {url}/trigger/{node.name} --data @evidence.json")
-
-        def log(receipt: Receipt) -> None:
-            row = receipt_row(describe(receipt, ""))
-            table([[(row[1][0][11:], "dim"), *row[2:]]], widths=(8, 8, 24, 8, 6), right=(4,))
-
-        runtime.engine.listeners.append(log)

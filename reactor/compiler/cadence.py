@@ -78,11 +78,6 @@ def _add(draft: Draft, block: Block, cadence: Cadence, origin: Origin, pin: str 
     draft.cadences.append(cadence)
     when = f"at cron `{cadence.cron}` in {cadence.zone}" if cadence.cron else f"every {cadence.every:,} seconds"
     draft.decide("cadence", f"it lapses {when}", origin, block.text, pin)
-    draft.warn(
-        "unsupported",
-        block.line,
-        "this cadence is in the plan, but nothing wakes on time. Schedule `reactor trigger --force`.",
-    )
 
 
 def _valid(cadence: Cadence) -> Cadence:

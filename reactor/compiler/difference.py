@@ -20,7 +20,8 @@ _ASPECTS = {
 
 def difference(old: Plan, new: Plan) -> Object:
     """`rerender` will render. `downstream` will only if what it reads then moves."""
-    before, after = ({node.name: node for node in plan.nodes} for plan in (old, new))
+    names = new.renames(old)
+    before, after = {names.get(n.name, n.name): n for n in old.nodes}, {node.name: node for node in new.nodes}
     rerender = [n for n, node in after.items() if n not in before or before[n].fingerprint != node.fingerprint]
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_nodes_from(after)
@@ -29,6 +30,7 @@ def difference(old: Plan, new: Plan) -> Object:
     return {
         "added": [name for name in after if name not in before],
         "removed": [name for name in before if name not in after],
+        "renamed": names,
         "changed": {name: _aspects(before[name], after[name]) for name in rerender if name in before},
         "rerender": rerender,
         "downstream": [name for name in after if name in reached],

@@ -98,6 +98,8 @@ class Draft:
     read_by_others: list[str] = field(default_factory=list)
     python: Body | None = None
     model: str = ""
+    debounce: float = 0
+    routes: list[str] = field(default_factory=list)
     english: bool = True
     pure: bool | None = None
     fold: Literal["upsert", "latest", "model", ""] = ""

@@ -74,7 +74,7 @@ class Oracle:
             self.costs[topic] = self.costs.get(topic, FREE) + answer.cost
             if pause is None or not (answer.error and answer.error.transient):
                 break
-            await asyncio.sleep(pause)
+            await asyncio.sleep(max(pause, min(answer.error.retry_after, 60)))
         if answer.error and not answer.cost.calls:
             raise answer.error
         return _checked(answer.value, prompt.schema), answer.cost

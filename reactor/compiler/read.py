@@ -1,19 +1,22 @@
 """From a contract to a draft: all that it states exactly, and the words that a render is given."""
 
+import re
 from collections.abc import Callable
 
 from reactor.compiler.draft import Draft
 from reactor.compiler.maintains import read_claim, read_maintains
 from reactor.compiler.prose import is_english
-from reactor.contract.forms import CheckForm, maintains_form, setting_form
+from reactor.contract.forms import CheckForm, maintains_form, seconds, setting_form
 from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO, Contract
 from reactor.core.errors import Diagnostic, ReactorError, Rejected, suggest
+from reactor.core.jsonvalue import normal
 from reactor.core.plan import Body
 
 # These say how and when a node is run. Nothing in them is for the render to read.
 _FOR_THE_RUNTIME = {"Maintains", "Ensures", "Continuity", "Schedule", "Runtime", "Receives", "Emits", "Environment"}
-_SETTINGS = ("model", "pure", "python", "fold", "workflow")
+_SETTINGS = ("model", "pure", "python", "fold", "debounce", "workflow")
+_OUR_ROUTES = r"/(?:trigger|nodes)/|/(?:health|status|cost|topology|receipts|events|metrics|openapi\.json)$"
 _FOLDS = ("upsert", "latest", "model")
 
 
@@ -37,6 +40,11 @@ def read_draft(contract: Contract, diagnostics: list[Diagnostic], python: Callab
             _read_setting(draft, block, python)
         except ReactorError as error:
             draft.error("bad_runtime", block.line, str(error))
+    for block in contract.section("Receives") if draft.gateway else ():
+        for route in re.findall(r"\bPOST (/[\w/.~-]*[\w~/-])(?![\w/{<:-])", block.plain):
+            if re.match(_OUR_ROUTES, route) and route != f"/trigger/{draft.name}":
+                draft.error("bad_route", block.line, f"`{route}` is one of Reactor's own routes. Choose another.")
+            draft.routes.append(route)
     for name in ("Tools", "Skills"):
         if section := contract.section(name):
             draft.warn("unsupported", section[0].line, f"renders are given no {name.lower()}; this one runs without.")
@@ -49,6 +57,8 @@ def _read_setting(draft: Draft, block: Block, python: Callable[[str], Body]) -> 
         draft.model = value
     elif name == "python":
         draft.python = python(value)
+    elif name == "debounce":
+        draft.debounce = normal(seconds(value))
     elif name == "pure":
         if value.lower() not in ("true", "false"):
             raise Rejected(f"`pure` is true or false, not `{value}`.")

@@ -23,16 +23,20 @@ class EvidenceError(ReactorError):
     """Evidence was refused, and none of it was stored."""
 
 
+class ConflictError(ReactorError):
+    """An idempotency key came back with other evidence."""
+
+
 class StateError(ReactorError):
     """The state directory or the signing key cannot be used."""
 
 
 class ModelError(ReactorError):
-    """A model call gave no answer. `transient` says that the same call may work later."""
+    """A model call gave no answer. If `transient`, the same call may work later, but not within `retry_after`."""
 
-    def __init__(self, message: str, *, transient: bool = False) -> None:
+    def __init__(self, message: str, *, transient: bool = False, retry_after: float = 0) -> None:
         super().__init__(message)
-        self.transient = transient
+        self.transient, self.retry_after = transient, retry_after
 
 
 class Rejected(ReactorError):

@@ -38,6 +38,10 @@ def decode_text(data: bytes) -> str:
 
 
 def read_text(path: Path, limit: int) -> str:
+    return decode_text(read_bytes(path, limit))
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
             # A pipe has no size, so the read is bounded too.
@@ -46,7 +50,7 @@ def read_text(path: Path, limit: int) -> str:
         raise TextError(f"cannot read it: {error.strerror}. Check the path and its permissions.") from None
     if data is None or len(data) > limit:
         raise TextError(f"it is larger than the limit of {limit >> 20} MiB. Split it.")
-    return decode_text(data)
+    return data
 
 
 def write_whole(path: Path, chunks: Iterable[bytes]) -> None:

@@ -115,10 +115,17 @@ class Node(_Frozen, frozen=True):
     computed: tuple[Computed, ...] = ()
     checks: tuple[Check, ...] = ()
     cadences: tuple[Cadence, ...] = ()
+    debounce: float = 0
+    routes: tuple[str, ...] = ()
     decisions: tuple[Decision, ...] = ()
     answers: dict[str, Json] = {}
     sample: dict[str, str] = {}
     fingerprint: str = ""
+
+    @property
+    def identity(self) -> str:
+        """What stays the same through a rename, if the node has an id."""
+        return self.id or self.name
 
     @property
     def keyed(self) -> bool:
@@ -135,9 +142,9 @@ class Node(_Frozen, frozen=True):
         return sorted(set(declared))
 
     def sealed(self) -> "Node":
-        """This node with its contract fingerprint, which leaves out provenance and the model's name."""
-        body = replace(self.body, model="")
-        covered = replace(self, fingerprint="", decisions=(), answers={}, sample={}, body=body)
+        """This node with its contract fingerprint, which leaves out all that cannot change a result."""
+        covered = replace(self, name=self.identity, body=replace(self.body, model=""), debounce=0, routes=())
+        covered = replace(covered, fingerprint="", decisions=(), answers={}, sample={})
         return replace(self, fingerprint=fingerprint(covered))
 
 
@@ -149,6 +156,11 @@ class Plan(_Frozen, frozen=True):
     @property
     def hash(self) -> str:
         return fingerprint(self)
+
+    def renames(self, earlier: "Plan") -> dict[str, str]:
+        """Old name → new, for each node that kept its id."""
+        was = {node.identity: node.name for node in earlier.nodes}
+        return {was[n.identity]: n.name for n in self.nodes if was.get(n.identity, n.name) != n.name}
 
     def node(self, name: str) -> Node:
         for node in self.nodes:

@@ -1,10 +1,13 @@
 """The entries of the ledger, and the data that each carries. The format is in docs/ledger.md."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct
 
 from reactor.core.jsonvalue import Json, Object
+from reactor.core.plan import Plan
+
+_T = TypeVar("_T")
 
 Status: TypeAlias = Literal["rendered", "skipped", "failed", "suspended"]
 Source: TypeAlias = Literal["input", "self", "external"]
@@ -93,9 +96,13 @@ class Signer(Entry, tag="signer"):
 
 
 class Compiled(Entry, tag="plan"):
-    """The receipt of a compile. Its data is the `Plan`, so `data` is the plan's hash."""
+    """The receipt of a compile. Its data is the `Plan`, so `data` is the plan's hash.
+
+    From here on, all that an old name in `renamed` had belongs to the new one.
+    """
 
     cost: Cost = FREE
+    renamed: dict[str, str] = {}
 
 
 class Evidence(Entry, tag="evidence"):
@@ -134,7 +141,42 @@ class Receipt(Entry, tag="receipt", kw_only=True):
     cost: Cost = FREE
 
 
-AnyEntry: TypeAlias = Signer | Compiled | Evidence | Tick | Receipt
+class Pruned(Entry, tag="prune"):
+    """The evidence and truths stored with entries up to `until` were dropped. Its data is the `Base` as of then."""
+
+    until: int
+
+
+class Standing(Struct, frozen=True):
+    """One unit in a `Base`."""
+
+    node: str
+    key: str
+    receipt: str
+    alive: bool
+    failed: bool
+    cursor: int
+    memo: tuple[str, dict[str, str], int] | None
+    pinned: int
+    truth: Patch | None
+
+
+class Base(Struct, frozen=True):
+    """All that replay needs to start in the middle of a ledger."""
+
+    plan: Plan
+    units: list[Standing]
+    epochs: list[tuple[str, str, int]]
+    inbox: dict[str, list[tuple[int, str, Delivery]]]
+
+
+AnyEntry: TypeAlias = Signer | Compiled | Evidence | Tick | Receipt | Pruned
+
+
+def renamed(held: dict[Unit, _T], names: dict[str, str]) -> dict[Unit, _T]:
+    """`held` after a rename. What a new name had before, from a node long removed, is dropped."""
+    taken = set(names.values()) - names.keys()
+    return {Unit(names.get(u.node, u.node), u.key): value for u, value in held.items() if u.node not in taken}
 
 
 class Checkpoint(Struct, frozen=True, forbid_unknown_fields=True):

@@ -38,10 +38,11 @@ class Repair:
 
 @dataclass(frozen=True, slots=True)
 class Render:
-    """`fresh` forbids any stored answer."""
+    """`fresh` forbids any stored answer. `allowance` is the most tokens that it may spend."""
 
     context: Context
     fresh: bool = False
+    allowance: int | None = None
     repair: Repair | None = None
 
 
@@ -59,6 +60,15 @@ class Failed:
     reason: str
     cost: Cost = FREE
     transient: bool = False
+    retry_after: float = 0
 
 
-RenderBody: TypeAlias = Callable[[Render], Awaitable[Rendered | Failed]]
+@dataclass(frozen=True, slots=True)
+class Suspended:
+    """Nothing is wrong, but the render cannot go on as things stand."""
+
+    reason: str
+    cost: Cost = FREE
+
+
+RenderBody: TypeAlias = Callable[[Render], Awaitable[Rendered | Failed | Suspended]]

@@ -1,7 +1,7 @@
 """A stored truth, with its collections held apart so that one edit touches one item."""
 
 from reactor.core.jsonvalue import Json, Object, same
-from reactor.core.records import Patch
+from reactor.core.records import Delivery, Patch
 
 
 class Truth:
@@ -10,6 +10,18 @@ class Truth:
     def __init__(self, fields: Object | None = None, collections: dict[str, Object] | None = None) -> None:
         self.fields = fields or {}
         self.collections = collections or {}
+
+    @classmethod
+    def of(cls, whole: Patch) -> "Truth":
+        return cls(whole.fields, {facet: dict(items) for facet, items in whole.put.items()})
+
+    def as_delivery(self) -> Delivery:
+        """Evidence that a gateway would fold into this truth."""
+        if self.fields or len(self.collections) != 1:
+            listed = {facet: [items[key] for key in sorted(items)] for facet, items in self.collections.items()}
+            return Delivery([listed or self.fields], snapshot=True)
+        (items,) = self.collections.values()
+        return Delivery([items[key] for key in sorted(items)], snapshot=True)
 
     def apply(self, patch: Patch) -> None:
         self.fields = patch.fields
@@ -38,6 +50,10 @@ class Truth:
                 drop[facet] = sorted(old.keys() - new.keys())
         drop = {facet: keys for facet, keys in drop.items() if keys}
         return Patch({name: member for name, member in value.items() if name not in put}, put, drop)
+
+    def whole(self) -> Patch:
+        """The patch that makes this truth from nothing."""
+        return Patch(self.fields, self.collections)
 
     def value(self) -> Json:
         """The whole truth. Later patches leave it as it is."""

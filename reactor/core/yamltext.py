@@ -25,14 +25,21 @@ class _Loader(yaml.SafeLoader):
 
 
 def load_yaml(source: str) -> Json:
+    first, *others = load_yaml_documents(source) or [None]
+    if others:
+        raise TextError("this holds more than one YAML document. Remove the `---` between them.")
+    return first
+
+
+def load_yaml_documents(source: str) -> list[Json]:
+    """Those that are not empty."""
     try:
-        loader = _Loader(source)
-        root = loader.get_single_node()
-        if root is None:
-            return None
-        if _size(root, {}) > _MAX_VALUES:
-            raise TextError(f"this YAML expands to more than {_MAX_VALUES:,} values. Use fewer aliases.")
-        return normal(loader.construct_document(root))
+        loader, documents, values = _Loader(source), [], 0
+        while loader.check_node() and (root := loader.get_node()):
+            if (values := values + _size(root, {})) > _MAX_VALUES:
+                raise TextError(f"this YAML expands to more than {_MAX_VALUES:,} values. Use fewer aliases.")
+            documents.append(normal(loader.construct_document(root)))
+        return [document for document in documents if document is not None]
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         cause = ", ".join(filter(None, [error.context, error.problem]))
@@ -62,7 +69,7 @@ def _size(node: yaml.Node, seen: dict[int, int]) -> int:
 
 def line_of(source: str, path: tuple[str | int, ...]) -> int:
     """The line of the key or element at `path` in valid YAML, or of the nearest thing above it."""
-    node, line = _Loader(source).get_single_node(), 0
+    node, line = next(yaml.compose_all(source, _Loader), None), 0
     for step in path:
         if isinstance(node, yaml.MappingNode):
             mark, node = next(((key, value) for key, value in node.value if key.value == step), (None, None))

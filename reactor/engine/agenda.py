@@ -2,11 +2,17 @@
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 from heapq import heappop, heappush
 
+from reactor.core.clock import Clock
 from reactor.core.plan import Node, Plan
 from reactor.core.records import Source, Unit
+from reactor.engine.alarms import Alarms
 from reactor.engine.calls import Call, Job
+
+_PATIENCE = timedelta(seconds=30)  # how long a stream of evidence may keep a woken node from its turn
+_LONGEST_DEBOUNCE = 10  # times the node's own
 
 
 class _Place:
@@ -28,16 +34,22 @@ class _Place:
                 self.awaits |= producer.above | producer.bit
         self.woken: OrderedDict[str, Job] = OrderedDict()
         self.held: set[str] = set()
-        self.since = 0.0
+        self.since = datetime.min.replace(tzinfo=UTC)
+        self.settling = False
+
+    def settle(self) -> None:
+        self.settling = False
 
 
 class Agenda:
-    def __init__(self, plan: Plan, patience: float, now: Callable[[], float]) -> None:
+    """With no `alarms`, no node is debounced."""
+
+    def __init__(self, plan: Plan, clock: Clock, alarms: Alarms | None) -> None:
         self._places: dict[str, _Place] = {}
         for height, node in enumerate(plan.nodes):
             self._places[node.name] = _Place(node, height, self._places)
         self._by_height = list(self._places.values())
-        self._patience, self._now = patience, now
+        self._clock, self._alarms = clock, alarms
         self._busy = 0
         self._waiting: set[_Place] = set()
         self._starved: set[_Place] = set()
@@ -51,8 +63,13 @@ class Agenda:
         if place not in self._waiting:
             self._waiting.add(place)
             self._busy |= place.bit
-            place.since = self._now()
+            place.since = self._clock.now()
             heappush(self._pass, place.height)
+        if place.node.debounce and source == "input" and self._alarms:
+            quiet = timedelta(seconds=place.node.debounce)
+            place.settling = True
+            until = min(self._clock.now() + quiet, place.since + _LONGEST_DEBOUNCE * quiet)
+            self._alarms.set(("debounce", unit.node), until, place.settle)
         (place.woken.get(unit.key) or place.woken.setdefault(unit.key, Job(source))).join(refs, calls)
 
     def ready(self, has_room: Callable[[Node], bool]) -> Iterator[tuple[Unit, Job]]:
@@ -60,7 +77,7 @@ class Agenda:
         self._pass = sorted(place.height for place in self._waiting)
         while self._pass:
             place = self._by_height[heappop(self._pass)]
-            if not place.awaits & self._busy:
+            if not place.awaits & self._busy and not place.settling:
                 yield from self._take(place, has_room)
 
     def release(self, unit: Unit) -> None:
@@ -69,9 +86,9 @@ class Agenda:
         if not place.held and not place.woken:
             self._busy &= ~place.bit
 
-    def overtook(self, unit: Unit, started: float) -> None:
+    def overtook(self, unit: Unit, started: datetime) -> None:
         """Notes a finished render, so that a steady stream of them cannot hold a subscriber back for ever."""
-        bit, long_ago = self._places[unit.node].bit, self._now() - self._patience
+        bit, long_ago = self._places[unit.node].bit, self._clock.now() - _PATIENCE
         self._starved |= {p for p in self._waiting if p.above & bit and p.since < min(started, long_ago)}
 
     def holds_back(self, gateway: str) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, normal
 from reactor.core.records import FREE, Cost
-from reactor.core.render import Failed, Render, RenderBody, Repair
+from reactor.core.render import Failed, Render, RenderBody, Rendered, Repair
+from reactor.engine.budget import charge
 from reactor.rules.gate import Gate
 
 
@@ -22,6 +23,8 @@ class Refused:
     reason: str
     cost: Cost
     transient: bool = False
+    retry_after: float = 0
+    suspended: bool = False
     evidence: Object | None = None
 
 
@@ -30,9 +33,11 @@ async def attempt(body: RenderBody, gate: Gate, render: Render) -> Admitted | Re
     while True:
         result = await body(render)
         cost += result.cost
-        if isinstance(result, Failed):
-            first = f"{render.repair.reason}; then the repair failed: " if render.repair else ""
-            return Refused(first + result.reason, cost, result.transient)
+        if not isinstance(result, Rendered):
+            reason = (f"{render.repair.reason}; then the repair failed: " if render.repair else "") + result.reason
+            if isinstance(result, Failed):
+                return Refused(reason, cost, result.transient, result.retry_after)
+            return Refused(reason, cost, suspended=not render.repair)
         output: Json = None
         try:
             output = normal(result.output)
@@ -46,4 +51,5 @@ async def attempt(body: RenderBody, gate: Gate, render: Render) -> Admitted | Re
         # A function given the same inputs would only say the same again.
         if render.repair or gate.node.body.kind != "model":
             return refusal
-        render = replace(render, repair=Repair(output, refusal.reason))
+        left = None if render.allowance is None else render.allowance - charge(cost)
+        render = replace(render, allowance=left, repair=Repair(output, refusal.reason))

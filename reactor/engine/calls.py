@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import takewhile
 
 from reactor.core.records import FREE, Cost, Receipt, Source, Unit
 
@@ -37,6 +36,10 @@ class Report:
     @property
     def failed(self) -> list[str]:
         return self._named("failed")
+
+    @property
+    def suspended(self) -> list[str]:
+        return self._named("suspended")
 
     @property
     def receipts(self) -> int:
@@ -77,13 +80,16 @@ class _Signal:
 
 
 class Call:
-    """One caller's request. `open` counts the work that it woke and that is not yet done."""
+    """One caller's request. `open` counts the work that it woke and that is not yet done.
+
+    One that `repeats` moved nothing, and is settled only when the earlier calls to its `gateways` are.
+    """
 
     def __init__(self) -> None:
         self.report = Report()
         self.open = 0
         self.gateways: set[str] = set()
-        self.behind: list[Call] = []
+        self.repeats = False
         self._stored, self._settled = _Signal(), _Signal()
 
     async def stored(self) -> None:
@@ -94,6 +100,10 @@ class Call:
         """Waits until all that it woke is committed and durable."""
         await self._settled.wait()
         return self.report
+
+    def refuse(self, error: BaseException) -> None:
+        self._stored.set(error)
+        self._settled.set(error)
 
     def note(self, receipt: Receipt) -> None:
         self.report._receipts[receipt.seq] = receipt.cost
@@ -111,6 +121,9 @@ class Callers:
         self._calls: dict[Call, None] = {}
         self._heard: list[Call] = []
 
+    def __len__(self) -> int:
+        return len(self._calls)
+
     def expect(self, call: Call) -> None:
         self._calls[call] = None
         call.open += 1
@@ -119,25 +132,28 @@ class Callers:
         self._heard.append(call)
         call.open -= 1
 
-    def repeats(self, call: Call, gateway: str) -> None:
-        """A delivery that moved nothing is settled only when the earlier ones that it repeats are."""
-        earlier = takewhile(lambda other: other is not call, self._calls)
-        call.behind += [other for other in earlier if other.open and gateway in other.gateways]
+    def start_over(self) -> list[Call]:
+        """Forgets the work that each call waits for, which is about to be woken again."""
+        for call in self._calls:
+            call.open = 0
+        return list(self._calls)
 
     def answer(self) -> None:
         """To be called after a sync."""
         for call in self._heard:
             call._stored.set()
         self._heard.clear()
+        busy: set[str] = set()
         for call in list(self._calls):
-            if not call.open and not any(other in self._calls for other in call.behind):
+            if call.open:
+                busy |= call.gateways
+            elif not (call.repeats and busy & call.gateways):
                 del self._calls[call]
                 call._settled.set()
 
     def abandon(self, error: BaseException) -> None:
         for call in self._calls:
-            call._stored.set(error)
-            call._settled.set(error)
+            call.refuse(error)
 
 
 @dataclass(slots=True)
@@ -147,6 +163,10 @@ class Job:
     source: Source
     refs: dict[str, None] = field(default_factory=dict)
     calls: set[Call] = field(default_factory=set)
+
+    @property
+    def cause(self) -> tuple[Source, list[str]]:
+        return self.source, list(self.refs)
 
     def join(self, refs: Iterable[str], calls: Iterable[Call]) -> None:
         self.refs.update(dict.fromkeys(refs))

@@ -1,9 +1,11 @@
 """`ctx.changes`: how a Python render's inputs differ from those of its prior truth."""
 
+from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Json, Object, same
-from reactor.core.plan import Node, Plan
+from reactor.core.plan import Node
 from reactor.core.records import Unit
 from reactor.core.render import Change
+from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.rules.skip import MemoKey
 from reactor.rules.world import Head, Step, World
@@ -42,13 +44,17 @@ class Changes:
         memo, inputs = self._seen.get(unit, (None, {}))
         if memo == head.memo or not (compiled := self._ledger.compiled(until=head.pinned)):
             return inputs
-        plan: Plan = compiled[1]
-        then = World(lambda node, until: ())
-        for need in plan.node(unit.node).needs:
-            for producer, truth in self._ledger.truths_at(head.pinned, need.node).items():
-                then.heads[producer] = Head(truth=truth)
+        history, plan, then = History(self._ledger), compiled[1], World(lambda node, until: ())
+        names = {history.name_at(name, head.pinned): name for name in self._world.nodes}
+        own = history.name_at(unit.node, head.pinned)
+        try:
+            for need in plan.node(own).needs:
+                for producer, truth in history.truths_at(head.pinned, names.get(need.node, need.node)).items():
+                    then.heads[Unit(need.node, producer.key)] = Head(truth=truth)
+        except NotFoundError:  # pruned
+            return {}
         then.adopt(plan)
-        return then.inputs.values(unit)
+        return then.inputs.values(Unit(own, unit.key))
 
 
 def _tracked(node: Node) -> bool:

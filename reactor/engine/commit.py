@@ -1,7 +1,5 @@
 """Turning a finished step into a receipt, a truth and wakes, all in one transaction."""
 
-from collections.abc import Callable
-
 from reactor.core.jsonvalue import Object
 from reactor.core.records import FREE, Cost, Patch, Receipt, Status, Wake
 from reactor.engine.agenda import Agenda
@@ -16,8 +14,7 @@ _REASON_LIMIT = 2000
 class Committer:
     def __init__(self, plan: str, world: World, ledger: Writer, agenda: Agenda) -> None:
         self._plan, self._world, self._ledger, self._agenda = plan, world, ledger, agenda
-        self.listeners: list[Callable[[Receipt], None]] = []
-        self._unannounced: list[Receipt] = []
+        self._unsynced: list[Receipt] = []
 
     def commit(
         self,
@@ -63,14 +60,11 @@ class Committer:
             call.note(receipt)
         for subscriber in woken:
             self._agenda.wake(subscriber, "input", [receipt_hash], job.calls)
-        if self.listeners:
-            self._unannounced.append(receipt)
+        self._unsynced.append(receipt)
         return receipt
 
-    def sync(self) -> None:
-        """Makes all that was committed durable, and only then tells of it."""
+    def sync(self) -> list[Receipt]:
+        """Makes all that was committed durable, and returns those receipts."""
         self._ledger.commit()
-        receipts, self._unannounced = self._unannounced, []
-        for receipt in receipts:
-            for listener in self.listeners:
-                listener(receipt)
+        receipts, self._unsynced = self._unsynced, []
+        return receipts

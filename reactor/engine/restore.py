@@ -2,12 +2,14 @@
 
 from reactor.core.plan import Plan
 from reactor.core.records import Receipt
+from reactor.ledger.history import History
 from reactor.ledger.reader import Reader, damaged
 from reactor.rules.world import Arrival, Head, World
 
 
 def restore(ledger: Reader, plan: Plan) -> World:
-    world = World(lambda node, until: (delivery for *_, delivery in ledger.deliveries(node, until=until)))
+    history = History(ledger)
+    world = World(history.evidence)
     with ledger.snapshot():
         truths = ledger.truths()
         published: list[Receipt] = []
@@ -17,9 +19,10 @@ def restore(ledger: Reader, plan: Plan) -> World:
             published.append(receipt)
         for receipt, receipt_hash in ledger.heads("receipt"):
             world.follow(receipt, receipt_hash)
-        world.epochs.update((tick.unit, tick.seq) for tick, _ in ledger.heads("tick"))
+        for tick, _ in ledger.heads("tick"):
+            world.tick(tick)
         for evidence, _ in ledger.heads("evidence"):
-            waiting = ledger.deliveries(evidence.node, after=world.head(evidence.unit).cursor)
+            waiting = history.deliveries(evidence.node, after=world.head(evidence.unit).cursor)
             world.inbox[evidence.node].extend(map(Arrival._make, waiting))
     world.adopt(plan)
     # Otherwise an edited truth would flow on into newly signed receipts.

@@ -5,6 +5,7 @@ A line has one spelling only, so no byte can change without failing a check.
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -12,8 +13,8 @@ import msgspec
 from reactor.core.errors import ReactorError
 from reactor.core.files import write_whole
 from reactor.core.jsonvalue import encode
-from reactor.core.records import Checkpoint
-from reactor.ledger.format import VERSION, Archive, Mismatch, Record, decode_checkpoint
+from reactor.core.records import Checkpoint, Pruned
+from reactor.ledger.format import VERSION, Archive, Mismatch, Record, decode_checkpoint, decode_entry
 
 _HEADER = b'{"format":"reactor-ledger","version":%d}\n' % VERSION
 _CLOSING = b'{"checkpoint":'
@@ -84,6 +85,17 @@ class Export:
         if _checkpoint_line(checkpoint) != line:
             raise Mismatch("the closing checkpoint is not written as it was exported")
         return checkpoint
+
+    def pruned(self) -> tuple[Pruned, bytes] | None:
+        """The last prune, unverified: the verifier will come to it."""
+        found = None
+        for line in _lines(self.path):
+            if b'"kind":"prune"' in line[:400]:
+                with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+                    parts = _decode_line(line)
+                    entry = decode_entry(bytes(parts.entry))
+                    found = (entry, bytes(parts.data)) if isinstance(entry, Pruned) else found
+        return found
 
     def _check_header(self, line: bytes) -> None:
         if line == _HEADER:

@@ -7,14 +7,16 @@ import msgspec
 
 from reactor.core.errors import ReactorError
 from reactor.core.plan import Plan
-from reactor.core.records import AnyEntry, Checkpoint, Delivery, Patch
+from reactor.core.records import AnyEntry, Base, Checkpoint, Delivery, Patch, Pruned
 
 VERSION = 1
+PRUNABLE = ("evidence", "receipt", "prune")
 
 decode_entry: Callable[[bytes], Any] = msgspec.json.Decoder(AnyEntry).decode
 decode_patch = msgspec.json.Decoder(Patch).decode
 decode_delivery = msgspec.json.Decoder(Delivery).decode
 decode_plan = msgspec.json.Decoder(Plan).decode
+decode_base = msgspec.json.Decoder(Base).decode
 decode_checkpoint = msgspec.json.Decoder(Checkpoint).decode
 
 
@@ -41,6 +43,8 @@ class Archive(Protocol):
     def records(self) -> Iterator[Record]: ...
 
     def checkpoint(self) -> Checkpoint | None: ...
+
+    def pruned(self) -> tuple[Pruned, bytes] | None: ...
 
 
 def entry_message(entry_hash: str) -> bytes:

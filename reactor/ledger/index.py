@@ -4,7 +4,7 @@ import sqlite3
 from collections import defaultdict
 
 from reactor.core.jsonvalue import encode
-from reactor.core.records import Entry, Patch, Receipt, Unit
+from reactor.core.records import Compiled, Entry, Patch, Receipt, Unit
 
 # heads: each unit's last entry of each kind, and as kind `truth` the receipt of its standing truth.
 # truths: an outline under an empty facet and item, then a row for each item of a collection.
@@ -18,15 +18,16 @@ CREATE TABLE truths (
     PRIMARY KEY (node, key, facet, item)
 );
 CREATE TABLE totals (
-    node TEXT NOT NULL, cause TEXT NOT NULL, status TEXT NOT NULL, receipts INTEGER NOT NULL,
+    node TEXT NOT NULL, day TEXT NOT NULL, cause TEXT NOT NULL, status TEXT NOT NULL, receipts INTEGER NOT NULL,
     calls INTEGER NOT NULL, fresh INTEGER NOT NULL, reused INTEGER NOT NULL, unmetered INTEGER NOT NULL,
-    PRIMARY KEY (node, cause, status)
+    PRIMARY KEY (node, day, cause, status)
 ) WITHOUT ROWID;
 """
-INDEX_ORDER = {"heads": "kind, node, key", "truths": "node, key, facet, item", "totals": "node, cause, status"}
+INDEX_ORDER = {"heads": "kind, node, key", "truths": "node, key, facet, item", "totals": "node, day, cause, status"}
 
+_TOTALS_OF = "SELECT day, cause, status, receipts, calls, fresh, reused, unmetered FROM totals WHERE node = ?"
 _ADD_TOTALS = """
-INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
     receipts = receipts + excluded.receipts, calls = calls + excluded.calls, fresh = fresh + excluded.fresh,
     reused = reused + excluded.reused, unmetered = unmetered + excluded.unmetered
 """
@@ -39,26 +40,33 @@ class Index:
         self._connection = connection
         self._heads: dict[tuple[str, str, str], tuple[int, str]] = {}
         self._truths: dict[tuple[str, str, str, str], bytes | None] = {}
-        self._totals: dict[tuple[str, str, str], list[int]] = defaultdict(lambda: [0] * 5)
+        self._totals: dict[tuple[str, str, str, str], list[int]] = defaultdict(lambda: [0] * 5)
 
     def add(self, entry: Entry, patch: Patch | None) -> None:
         node, key = entry.node, entry.key
+        if isinstance(entry, Compiled) and entry.renamed:
+            self._rename(entry.renamed)
         if not isinstance(entry, Receipt):
             self._heads[entry.kind, node, key] = entry.seq, ""
             return
         self._heads["receipt", node, key] = entry.seq, "retired" if entry.retired else entry.status
-        totals, cost = self._totals[node, entry.wake.source, entry.status], entry.cost
+        totals, cost = self._totals[node, entry.as_of[:10], entry.wake.source, entry.status], entry.cost
         for column, amount in enumerate((1, cost.calls, cost.fresh, cost.reused, cost.unmetered)):
             totals[column] += amount
         if entry.retired:
             self._retire(entry.unit)
-        elif patch is not None:
+        elif entry.status == "rendered":
             self._heads["truth", node, key] = entry.seq, ""
-            self._truths[node, key, "", ""] = encode(Patch(patch.fields, {facet: {} for facet in patch.put}))
-            for facet, items in patch.put.items():
-                self._truths.update(((node, key, facet, item), encode(value)) for item, value in items.items())
-            for facet, gone in patch.drop.items():
-                self._truths.update(((node, key, facet, item), None) for item in gone)
+            if patch is not None:
+                self.store(entry.unit, patch)
+
+    def store(self, unit: Unit, patch: Patch) -> None:
+        node, key = unit
+        self._truths[node, key, "", ""] = encode(Patch(patch.fields, {facet: {} for facet in patch.put}))
+        for facet, items in patch.put.items():
+            self._truths.update(((node, key, facet, item), encode(value)) for item, value in items.items())
+        for facet, gone in patch.drop.items():
+            self._truths.update(((node, key, facet, item), None) for item in gone)
 
     def write(self) -> None:
         run = self._connection.executemany
@@ -76,3 +84,15 @@ class Index:
         self.write()
         self._connection.execute("DELETE FROM heads WHERE kind = 'truth' AND node = ? AND key = ?", unit)
         self._connection.execute("DELETE FROM truths WHERE node = ? AND key = ?", unit)
+
+    def _rename(self, names: dict[str, str]) -> None:
+        self.write()
+        run = self._connection.executemany
+        for table in ("heads", "truths"):
+            # By way of names that no node can have, so that two may swap.
+            run(f"UPDATE {table} SET node = '@' || ? WHERE node = ?", [(new, old) for old, new in names.items()])
+            run(f"DELETE FROM {table} WHERE node = ?", [(new,) for new in names.values()])
+            run(f"UPDATE {table} SET node = ?1 WHERE node = '@' || ?1", [(new,) for new in names.values()])
+        moved = [(new, *row) for old, new in names.items() for row in self._connection.execute(_TOTALS_OF, [old])]
+        run("DELETE FROM totals WHERE node = ?", [(old,) for old in names])
+        run(_ADD_TOTALS, moved)

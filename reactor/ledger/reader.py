@@ -11,19 +11,18 @@ import msgspec
 from reactor.core.errors import NotFoundError, StateError
 from reactor.core.jsonvalue import decode
 from reactor.core.plan import Plan
-from reactor.core.records import Checkpoint, Compiled, Cost, Delivery, Entry, Receipt, Unit
+from reactor.core.records import Checkpoint, Compiled, Cost, Entry, Pruned, Unit
 from reactor.core.truth import Truth
 from reactor.ledger.database import open_for_reading, state_error
 from reactor.ledger.format import (
     Record,
     decode_checkpoint,
-    decode_delivery,
     decode_entry,
     decode_patch,
     decode_plan,
 )
 
-_END = 2**63 - 1
+END = 2**63 - 1
 
 
 class Total(NamedTuple):
@@ -69,17 +68,27 @@ class Reader:
         return next((decode_checkpoint(body) for (body,) in self.rows("SELECT body FROM checkpoint")), None)
 
     def heads(self, kind: str, status: str | None = None, limit: int = -1) -> Iterator[tuple[Any, str]]:
-        """Each unit's last entry of one kind, with its hash."""
-        query = """SELECT body, hash FROM heads JOIN entries USING (seq)
+        """Each unit's last entry of one kind, with its hash, under the name that the node has now."""
+        query = """SELECT body, hash, heads.node FROM heads JOIN entries USING (seq)
             WHERE heads.kind = ?1 AND (?2 IS NULL OR status = ?2) LIMIT ?3"""
-        return ((decode_entry(body), entry_hash) for body, entry_hash in self.rows(query, [kind, status, limit]))
+        for body, entry_hash, node in self.rows(query, [kind, status, limit]):
+            entry = decode_entry(body)
+            entry.node = node
+            yield entry, entry_hash
 
     def head(self, kind: str, unit: Unit) -> tuple[Any, str] | None:
         query = """SELECT body, hash FROM heads JOIN entries USING (seq)
             WHERE heads.kind = ? AND heads.node = ? AND heads.key = ?"""
         return next(((decode_entry(body), found) for body, found in self.rows(query, [kind, *unit])), None)
 
-    def compiled(self, until: int = _END) -> tuple[Compiled, Plan] | None:
+    def pruned(self) -> tuple[Pruned, bytes] | None:
+        """The last prune, with its base state."""
+        query = (
+            "SELECT body, data FROM entries WHERE node = '' AND key = '' AND kind = 'prune' ORDER BY seq DESC LIMIT 1"
+        )
+        return next(((decode_entry(body), data) for body, data in self.rows(query)), None)
+
+    def compiled(self, until: int = END) -> tuple[Compiled, Plan] | None:
         """The plan in force at entry `until`."""
         query = """SELECT body, data FROM entries WHERE node = '' AND key = '' AND kind = 'plan' AND seq <= ?
             ORDER BY seq DESC LIMIT 1"""
@@ -88,18 +97,6 @@ class Reader:
     def compiles(self) -> list[tuple[Compiled, str]]:
         query = "SELECT body, hash FROM entries WHERE node = '' AND key = '' AND kind = 'plan' ORDER BY seq"
         return [(decode_entry(body), entry_hash) for body, entry_hash in self.rows(query)]
-
-    def receipts(
-        self, node: str | None = None, key: str | None = None, *, after: int = 0, limit: int = -1, last: bool = False
-    ) -> list[tuple[Receipt, str]]:
-        """The first or `last` receipts after entry `after`, oldest first. A node includes its instances."""
-        only = {"node": node, "key": key}
-        where = "".join(f" AND {column} = ?" for column, value in only.items() if value is not None)
-        query = f"""SELECT body, hash FROM entries WHERE kind = 'receipt' AND seq > ? {where}
-            ORDER BY seq {"DESC" if last else ""} LIMIT ?"""
-        found = self.rows(query, [after, *(value for value in only.values() if value is not None), limit])
-        receipts = [(decode_entry(body), entry_hash) for body, entry_hash in found]
-        return receipts[::-1] if last else receipts
 
     def find(self, reference: str) -> Entry:
         """The entry with this number, or whose hash starts so."""
@@ -117,14 +114,13 @@ class Reader:
         return entry
 
     def reusable(self, memo: str) -> tuple[int, str] | None:
-        query = "SELECT seq, hash FROM entries WHERE memo = ? LIMIT 1"
+        query = "SELECT seq, hash FROM entries WHERE memo = ? AND data IS NOT NULL ORDER BY seq DESC LIMIT 1"
         return next(self.rows(query, [memo]), None)
 
-    def deliveries(self, node: str, after: int = 0, until: int = _END) -> Iterator[tuple[int, str, Delivery]]:
-        query = """SELECT seq, hash, data FROM entries
-            WHERE node = ? AND key = '' AND kind = 'evidence' AND seq > ? AND seq <= ? ORDER BY seq"""
-        for seq, entry_hash, data in self.rows(query, [node, after, until]):
-            yield seq, entry_hash, decode_delivery(data)
+    def page(self, node: str, after: str, limit: int) -> list[str]:
+        """The keys of a node's instances, in order."""
+        query = "SELECT key FROM heads WHERE kind = 'truth' AND node = ? AND key > ? ORDER BY key LIMIT ?"
+        return [key for (key,) in self.rows(query, [node, after, limit])]
 
     def truths(self, node: str | None = None, key: str | None = None) -> dict[Unit, Truth]:
         """The standing truths: all, a node's, or one unit's."""
@@ -140,24 +136,6 @@ class Reader:
                 holder.collections[facet][item] = decode(value)
         return truths
 
-    def truths_at(self, until: int, node: str, key: str | None = None) -> dict[Unit, Truth]:
-        """As `truths`, when entry `until` was the last."""
-        query = f"""SELECT body, data FROM entries WHERE node = ? {"" if key is None else "AND key = ?"}
-            AND kind = 'receipt' AND seq <= ? ORDER BY key, seq"""
-        truths: dict[Unit, Truth] = {}
-        for body, data in self.rows(query, [node, *([] if key is None else [key]), until]):
-            receipt: Receipt = decode_entry(body)
-            if receipt.retired:
-                truths.pop(receipt.unit, None)
-            elif receipt.status == "rendered":
-                truths.setdefault(receipt.unit, Truth()).apply(decode_patch(data))
-        return truths
-
-    def truth_of(self, unit: Unit, seq: int) -> Truth:
-        """The truth that receipt `seq` committed."""
-        patch = decode_patch(next(self.rows("SELECT data FROM entries WHERE seq = ?", [seq]))[0])
-        return self.truths_at(seq, *unit)[unit] if patch.put else Truth(patch.fields)
-
     def last_change(self, node: str, key: str | None) -> int | None:
         """The last receipt that set or retired a truth of the node."""
         query = """SELECT max(seq) FROM heads WHERE kind IN ('truth', 'receipt') AND node = ?1
@@ -165,19 +143,19 @@ class Reader:
         seq: int | None = next(self.rows(query, [node, key]))[0]
         return seq
 
-    def keys(self, node: str, limit: int) -> list[str]:
-        return [
-            key
-            for (key,) in self.rows("SELECT key FROM heads WHERE kind = 'truth' AND node = ? LIMIT ?", [node, limit])
-        ]
-
     def standing(self) -> Iterator[tuple[str, str, int]]:
         """How many units of each node ended in each status."""
         return self.rows("SELECT node, status, count(*) FROM heads WHERE kind = 'receipt' GROUP BY 1, 2")
 
-    def totals(self) -> list[Total]:
-        rows = self.rows("SELECT node, cause, status, receipts, calls, fresh, reused, unmetered FROM totals")
-        return [Total(node, cause, status, n, Cost("", "", *cost)) for node, cause, status, n, *cost in rows]
+    def totals(self, day: str | None = None) -> list[Total]:
+        """Over the whole ledger, or over one day in UTC."""
+        query = """SELECT node, cause, status, sum(receipts), sum(calls), sum(fresh), sum(reused), sum(unmetered)
+            FROM totals WHERE ?1 IS NULL OR day = ?1 GROUP BY node, cause, status"""
+        return [Total(n, why, how, count, Cost("", "", *cost)) for n, why, how, count, *cost in self.rows(query, [day])]
+
+    def seen(self, source: str, item: str) -> str | None:
+        query = "SELECT seen FROM cursors WHERE source = ? AND item = ?"
+        return next((seen for (seen,) in self.rows(query, [source, item])), None)
 
     def cursor(self, source: str) -> dict[str, str]:
         return dict(self.rows("SELECT item, seen FROM cursors WHERE source = ?", [source]))

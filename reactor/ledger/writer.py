@@ -6,11 +6,11 @@ from pathlib import Path
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from reactor.core.clock import Clock
+from reactor.core.clock import Clock, stamp
 from reactor.core.jsonvalue import digest, encode
-from reactor.core.records import Checkpoint, Entry, Patch, Receipt, Signer, Unit
+from reactor.core.records import Base, Checkpoint, Entry, Patch, Pruned, Receipt, Signer, Unit
 from reactor.ledger.database import explained, open_for_writing, state_error
-from reactor.ledger.format import checkpoint_message, entry_message
+from reactor.ledger.format import PRUNABLE, checkpoint_message, entry_message
 from reactor.ledger.index import Index
 from reactor.ledger.reader import Reader, damaged
 
@@ -45,7 +45,7 @@ class Writer:
             self.append(Signer(self.public_key))
         payload = None if data is None else encode(data)
         entry.seq, entry.link = self.seq + 1, self._head
-        entry.as_of = self._clock.now().isoformat(timespec="milliseconds").replace("+00:00", "Z")
+        entry.as_of = stamp(self._clock.now())
         entry.data = digest(payload) if payload else ""
         body = encode(entry)
         entry_hash = digest(body)
@@ -84,6 +84,18 @@ class Writer:
             self._index.write()
             self._connection.execute("REPLACE INTO checkpoint VALUES (1, ?)", [checkpoint])
             self._connection.execute("COMMIT")
+
+    def prune(self, until: int, base: Base) -> None:
+        """Drops the evidence and truths up to an entry, in the transaction of the signed record that says so."""
+        self.append(Pruned(until), base)
+        with explained(self.read.state):
+            run = self._connection.execute
+            run(f"UPDATE entries SET data = NULL WHERE seq <= ? AND data IS NOT NULL AND kind IN {PRUNABLE}", [until])
+            run("DELETE FROM cursors WHERE source GLOB '@once/*' AND seen < ?", [f"{until:016}"])
+            self.commit()
+            # Until then the bytes lie in free pages and in the log.
+            run("VACUUM")
+            run("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         """Whatever was not committed is dropped."""

@@ -12,6 +12,7 @@ from reactor.core.files import write_whole
 from reactor.core.jsonvalue import Object, fingerprint, normal
 
 VERSION = 1
+_NOT_THE_QUESTION = ("stream", "max_tokens", "max_completion_tokens")
 
 
 class _Cassette(msgspec.Struct):
@@ -47,5 +48,7 @@ class Cassettes:
 
     def _path(self, request: Object) -> Path:
         # Client libraries differ in whether they spell out what is unset.
-        stated = {name: value for name, value in request.items() if value not in (None, []) and name != "stream"}
+        stated = {
+            name: value for name, value in request.items() if value not in (None, []) and name not in _NOT_THE_QUESTION
+        }
         return self.folder / f"{fingerprint(normal(stated))[:32]}.json"

@@ -14,7 +14,7 @@ from reactor.models.prompt import Prompt, read_answer
 from reactor.models.settings import LOCAL, Endpoint
 
 if TYPE_CHECKING:
-    from reactor.models.exchange import Wire
+    from reactor.models.wire import Wire
 
 
 class Unrecorded(ModelError):
@@ -37,6 +37,7 @@ class Models:
         self._offline = offline
         self._local = LocalServer(endpoint.gguf, endpoint.settings.context) if endpoint.provider == LOCAL else None
         self._wire: Wire | None = None
+        self._without_schema: set[str] = set()
         self._loading = asyncio.Lock()
 
     @property
@@ -54,16 +55,26 @@ class Models:
             return Answer(None, FREE, self._unrecorded())
         async with self._loading:
             await asyncio.to_thread(importlib.import_module, "reactor.models.session")
-        from reactor.models.exchange import Exchange, Wire
+        from reactor.models.exchange import Exchange
         from reactor.models.session import run_session
+        from reactor.models.wire import SchemaRefused, Wire
 
         self._wire = self._wire or Wire(self.endpoint, self._locate)
         replay = not self.live or not (fresh or (self._cassettes and self._cassettes.mode == "record"))
-        exchange = Exchange(self.endpoint, self._wire, self._cassettes, replay)
-        try:
-            return Answer(read_answer(await run_session(prompt, model, self.endpoint, exchange)), exchange.cost)
-        except ModelError as error:
-            return Answer(None, exchange.cost, error)
+        native, cost = self.endpoint.takes_schema and model not in self._without_schema, FREE
+        while True:
+            exchange = Exchange(self.endpoint, self._wire, self._cassettes, replay)
+            try:
+                text = await run_session(prompt, model, self.endpoint, exchange, native)
+            except ModelError as error:
+                cost += exchange.cost
+                # A cassette may hold the call as it was made after such a refusal.
+                if not native or not isinstance(error, SchemaRefused | Unrecorded):
+                    return Answer(None, cost, error)
+                native = False
+                self._without_schema |= {model} if isinstance(error, SchemaRefused) else set()
+            else:
+                return Answer(read_answer(text), cost + exchange.cost)
 
     async def close(self) -> None:
         if self._wire:

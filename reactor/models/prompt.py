@@ -15,6 +15,12 @@ class Prompt:
     instructions: str
     message: str
     schema: Object
+    max_tokens: int | None = None
+
+    @property
+    def size(self) -> int:
+        """Roughly, in tokens."""
+        return len((self.instructions + self.message).encode()) // 4
 
 
 def fenced(tag: str, value: Json) -> str:

@@ -46,20 +46,22 @@ class _Output(AgentOutputSchemaBase):
         return json_str
 
 
-async def run_session(prompt: Prompt, model: str, endpoint: Endpoint, exchange: Exchange) -> str:
+async def run_session(prompt: Prompt, model: str, endpoint: Endpoint, exchange: Exchange, takes_schema: bool) -> str:
     settings, instructions = endpoint.settings, prompt.instructions
-    if not endpoint.takes_schema:
+    if not takes_schema:
         instructions += f"\n\nAnswer with JSON only, under this JSON Schema:\n{text(prompt.schema)}"
     temperature = 0 if settings.temperature is None and endpoint.provider == LOCAL else settings.temperature
-    effort = {"reasoning_effort": settings.reasoning_effort} if settings.reasoning_effort else None
+    # OpenAI's reasoning models refuse `max_tokens`, and other providers may not know the newer name.
+    cap = "max_completion_tokens" if endpoint.provider == "openai" else "max_tokens"
+    extra = {n: v for n, v in {"reasoning_effort": settings.reasoning_effort, cap: prompt.max_tokens}.items() if v}
     async with httpx2.AsyncClient(transport=exchange, trust_env=False) as http:
         client = AsyncOpenAI(base_url=_NOWHERE, api_key="unused", http_client=http, max_retries=0)
         agent = Agent[None](
             name="reactor",
             instructions=instructions,
             model=OpenAIChatCompletionsModel(model, client),
-            model_settings=ModelSettings(temperature=temperature, extra_body=effort),
-            output_type=_Output(prompt.schema) if endpoint.takes_schema else None,
+            model_settings=ModelSettings(temperature=temperature, extra_body=extra or None),
+            output_type=_Output(prompt.schema) if takes_schema else None,
         )
         try:
             result = await Runner.run(agent, prompt.message, max_turns=1, run_config=RunConfig(tracing_disabled=True))

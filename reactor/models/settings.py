@@ -25,6 +25,7 @@ class ModelSettings(Struct, frozen=True):
     temperature: float | None = None
     reasoning_effort: str | None = None
     max_turns: int = 200
+    json_schema: bool | None = None
     timeout: float | None = None
     gguf: str | None = None
     context: int = 8192
@@ -68,7 +69,7 @@ class Endpoint:
     @property
     def takes_schema(self) -> bool:
         """Anthropic's OpenAI-compatible route ignores `response_format`, so there it goes in the prompt."""
-        return self.provider != "anthropic"
+        return self.provider != "anthropic" if self.settings.json_schema is None else self.settings.json_schema
 
     def require_ready(self) -> None:
         """Raises if a call could not be made. Nothing is sent or fetched."""

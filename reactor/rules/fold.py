@@ -1,6 +1,6 @@
 """How a gateway takes evidence without a model."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from reactor.core.errors import EvidenceError, Rejected
 from reactor.core.jsonvalue import Json, Object, brief, normal, same
@@ -13,15 +13,15 @@ DELETED = "_deleted"
 _SHOWN_FAULTS = 10
 
 
-def accept(gate: Gate, evidence: object, snapshot: bool) -> Delivery:
-    """One item or a list of them as a delivery. Raises `EvidenceError`, naming the bad items."""
+def accept(gate: Gate, evidence: object, snapshot: bool, places: Sequence[str] | None = None) -> Delivery:
+    """One item or a list of them as a delivery. Raises `EvidenceError`, naming each bad item by its place."""
     items, faults = [], []
     for number, raw in enumerate(evidence if isinstance(evidence, list | tuple) else [evidence], 1):
         try:
             items.append(normal(raw))
             _validate(gate, items[-1])
         except Rejected as error:
-            faults.append(f"item {number}: {error}")
+            faults.append(f"{places[number - 1] if places else f'item {number}'}: {error}")
             if len(faults) == _SHOWN_FAULTS:
                 break
     if gate.node.body.kind == "latest" and not items and not faults:

@@ -86,6 +86,10 @@ class Inputs:
                 found[need.name] = view.value(need.facet) if view else None
         return found
 
+    def item(self, unit: Unit) -> Json:
+        driver = self._drivers.get(unit.node)
+        return driver.value(unit.key) if driver else None
+
     def fault(self, unit: Unit) -> str | None:
         """Why the unit's inputs cannot be told, if a `where` or `by` failed."""
         for need in self._nodes[unit.node].needs:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node, Plan
-from reactor.core.records import Delivery, Patch, Receipt, Unit
+from reactor.core.records import Delivery, Patch, Receipt, Tick, Unit, renamed
 from reactor.core.render import Context
 from reactor.core.truth import Truth
 from reactor.rules.fold import fold, refold
@@ -21,7 +21,10 @@ ARRIVALS = "evidence"
 
 @dataclass(slots=True)
 class Head:
-    """Where one unit stands. `memo` and `pinned` are those of its truth, not of its last receipt."""
+    """Where one unit stands. `memo` and `pinned` are those of its truth, not of its last receipt.
+
+    `checked` is when it last rendered or ticked, or else when it first tried.
+    """
 
     receipt: str = ""
     alive: bool = False
@@ -30,14 +33,17 @@ class Head:
     truth: Truth | None = None
     memo: MemoKey | None = None
     pinned: int = 0
+    checked: str = ""
 
     def follow(self, receipt: Receipt, receipt_hash: str) -> None:
         self.receipt, self.cursor = receipt_hash, receipt.cursor
-        self.alive, self.failed = not receipt.retired, receipt.status == "failed"
+        self.alive, self.failed = not receipt.retired, receipt.status in ("failed", "suspended")
+        if receipt.status == "rendered" or not self.checked:
+            self.checked = receipt.as_of
         if receipt.status == "rendered":
             self.memo, self.pinned = MemoKey(receipt.contract, receipt.inputs, receipt.epoch), receipt.pinned
         elif receipt.retired:
-            self.memo = None
+            self.memo, self.checked = None, ""
 
 
 class Arrival(NamedTuple):
@@ -74,6 +80,7 @@ class World:
 
     def adopt(self, plan: Plan) -> None:
         """Reads every stored truth anew, under the canonicalizers and wiring of `plan`."""
+        self.plan = plan
         self.nodes: dict[str, Node] = {node.name: node for node in plan.nodes}
         self.gates = {node.name: Gate(node) for node in plan.nodes}
         self.inputs = Inputs(plan)
@@ -81,6 +88,17 @@ class World:
             node = self.nodes.get(unit.node)
             if node and head.truth and bool(unit.key) == node.keyed:
                 self.inputs.load(unit, _whole(head.truth, node))
+
+    def rename(self, names: dict[str, str]) -> None:
+        """To be followed by `adopt`."""
+        self.heads, self.epochs = renamed(self.heads, names), renamed(self.epochs, names)
+        waiting = renamed({Unit(node): arrivals for node, arrivals in self.inbox.items()}, names)
+        self.inbox = defaultdict(deque, {unit.node: arrivals for unit, arrivals in waiting.items()})
+
+    def tick(self, tick: Tick) -> None:
+        self.epochs[tick.unit] = tick.seq
+        if head := self.heads.get(tick.unit):
+            head.checked = max(head.checked, tick.as_of)
 
     def head(self, unit: Unit) -> Head:
         return self.heads.get(unit, _UNBORN)
@@ -121,10 +139,15 @@ class World:
         if not gate.node.folds:
             return self.patch(step, gate.admit({}, step.context))
         truth = head.truth or Truth()
-        if head.memo != step.memo and (head.receipt or not step.arrivals):
+        if self.refolds(step):
             return refold(gate, truth, self._history(step.unit.node, self.cursor(step, "rendered")))
         patch = fold(gate, truth, step.arrivals[0].delivery)
         return patch if head.truth is None or truth.changed_by(patch) else None
+
+    def refolds(self, step: Step) -> bool:
+        """Whether a gateway must start again from its first evidence, since its contract or epoch moved."""
+        head = self.head(step.unit)
+        return head.memo != step.memo and bool(head.receipt or not step.arrivals)
 
     def patch(self, step: Step, value: Object) -> Patch:
         """The patch that makes an admitted value the unit's truth."""
@@ -133,7 +156,7 @@ class World:
 
     def cursor(self, step: Step, status: str) -> int:
         """The last evidence taken. A model or function that failed is shown the same arrivals again."""
-        taken = step.arrivals and (status != "failed" or self.nodes[step.unit.node].folds)
+        taken = step.arrivals and (status == "rendered" or self.nodes[step.unit.node].folds)
         return step.arrivals[-1].seq if taken else self.head(step.unit).cursor
 
     def publish(self, unit: Unit, patch: Patch | None) -> tuple[dict[str, list[str]], list[Unit]]:

@@ -1,16 +1,29 @@
-"""Connectors: each poll gives what a source holds now, and the cursor tells what of that is news."""
+"""What every connector shares. A poll gives what a source holds now, and the cursor tells what of it is news."""
 
-from pathlib import Path
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from reactor.core.errors import EvidenceError
-from reactor.core.files import TextError, read_text
-from reactor.core.jsonvalue import Json, Object, fingerprint
-from reactor.sources.evidence import SIZE_LIMIT, read_evidence
+from reactor.core.jsonvalue import Json, fingerprint
+from reactor.core.plan import Node
 
-TYPES = ("static", "file")
+if TYPE_CHECKING:
+    from reactor.sources.evidence import Items
+
+# For each type, the keys that it needs.
+TYPES = {
+    "static": (),
+    "file": ("dir",),
+    "folder": ("dir",),
+    "http": ("url",),
+    "rss": ("url",),
+    "atom": ("url",),
+    "page": ("url", "selector"),
+    "python": ("function",),
+}
+FAULT, CURSOR = "@fault", "@cursor"
+_WHOLE = "@snapshot"
 
 
 class Connector(Struct, frozen=True):
@@ -18,55 +31,48 @@ class Connector(Struct, frozen=True):
 
     type: str
     id_field: str | None = None
+    snapshot: bool | None = None
+    select: str | None = None
+    format: str | None = None
     items: list[Json] = []
     dir: str | None = None
-    select: str | None = None
-    snapshot: bool = False
+    url: str | None = None
+    headers: dict[str, str] = {}
+    next: str | None = None
+    cursor: str | None = None
+    selector: str | None = None
+    timeout: float = 30
+    function: str | None = None
+
+    @property
+    def is_snapshot(self) -> bool:
+        return self.type in ("folder", "page") if self.snapshot is None else self.snapshot
 
 
-class Batch(NamedTuple):
-    """Items that arrive and are refused together: one file, or one static item."""
+@dataclass(slots=True)
+class Poll:
+    """A batch is taken or refused whole. With None for `batches`, the source is known to be as it was.
 
-    name: str
-    items: list[Json]
+    `marks` are kept for the next poll if all of this one is taken. Their names start with `@`.
+    """
 
-
-def fetch(connector: Connector, project: Path, key: str) -> tuple[list[Batch], list[str]]:
-    """What the source holds, and what of it could not be read. A file with no `key` is named by its stem."""
-    if connector.type == "static":
-        return [Batch(f"static item {n}", [item]) for n, item in enumerate(connector.items, 1)], []
-    folder = project / (connector.dir or "")
-    try:
-        paths = sorted(p for p in folder.iterdir() if p.suffix.lower() in (".json", ".jsonl") and p.name[0] != ".")
-    except OSError as error:
-        return [], [f"Cannot read the folder {folder}: {error.strerror}. Check `dir` in reactor.yml."]
-    batches, faults = [], []
-    for path in paths:
-        name = path.name.encode(errors="replace").decode()
-        try:
-            source = read_text(path, SIZE_LIMIT)
-            items = read_evidence(source, name, connector.select)
-        except TextError as error:
-            faults.append(f"{name}:{error.line}: {error}")
-        except EvidenceError as error:
-            faults.append(str(error))
-        else:
-            if len(items) == 1 and source.lstrip()[0] == "{" and not connector.select and "." not in key:
-                items = [_named(items[0], key, Path(name).stem)]
-            batches.append(Batch(name, items))
-    return batches, faults
+    batches: "list[Items] | None" = None
+    faults: list[str] = field(default_factory=list)
+    marks: dict[str, str | None] = field(default_factory=dict)
+    retry_after: float = 0
 
 
-def news(items: list[Json], seen: dict[str, str], snapshot: bool) -> tuple[list[Json], dict[str, str | None]]:
-    """The items to deliver, and the cursor's change. Both are empty if the source is as it was."""
+def cursor_name(node: Node, source_id: str | None) -> str:
+    return f"{node.identity}/{source_id or ''}"
+
+
+def news(items: list[Json], seen: dict[str, str], snapshot: bool) -> tuple[list[Json] | None, dict[str, str | None]]:
+    """The items to deliver, or None if there is no news, and the cursor's change."""
+    known = {mark for mark in seen if not mark.startswith("@")}
     if snapshot:
         now = fingerprint(items)
-        return ([], {}) if seen.get("") == now else (items, dict.fromkeys(seen) | {"": now})
+        return (None, {}) if seen.get(_WHOLE) == now else (items, dict.fromkeys(known) | {_WHOLE: now})
     held = {fingerprint(item): item for item in items}
-    change: dict[str, str | None] = dict.fromkeys(seen.keys() - held.keys())
-    change |= dict.fromkeys(held.keys() - seen.keys(), "seen")
-    return [item for mark, item in held.items() if mark not in seen], change
-
-
-def _named(item: Object, key: str, stem: str) -> Object:
-    return item if item.get(key) not in (None, "") else item | {key: stem}
+    change: dict[str, str | None] = dict.fromkeys((known | (seen.keys() & {_WHOLE})) - held.keys())
+    change |= dict.fromkeys(held.keys() - known, "seen")
+    return [item for mark, item in held.items() if mark not in known] or None, change

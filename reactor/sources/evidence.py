@@ -1,28 +1,104 @@
-"""Evidence as text: JSON or JSON Lines, and picking the items out of it."""
+"""Evidence as people save it: JSON, JSON Lines, CSV, TSV, YAML, and text documents."""
+
+import re
+from pathlib import PurePath
+from typing import NamedTuple
 
 import msgspec
 
-from reactor.core.errors import EvidenceError
+from reactor.core.errors import EvidenceError, Rejected, suggest
 from reactor.core.files import TextError, decode_text
-from reactor.core.jsonvalue import MAX_DEPTH, Json, decode
+from reactor.core.jsonvalue import MAX_DEPTH, Json, Object, decode
+from reactor.core.yamltext import load_yaml_documents
+from reactor.sources.guide import Guide
+from reactor.sources.tables import looks_like_table, read_table
 
 SIZE_LIMIT = 64 << 20
+FORMATS = {
+    **dict.fromkeys(("json", "jsonl", "ndjson"), "json"),
+    **dict.fromkeys(("csv", "tsv", "tab"), "table"),
+    **dict.fromkeys(("yaml", "yml"), "yaml"),
+    **dict.fromkeys(("text", "txt", "md", "markdown"), "text"),
+}
+_MEDIA_TYPES = {"csv": "csv", "tab-separated-values": "tsv", "yaml": "yaml", "x-yaml": "yaml", "markdown": "md"}
+_SHOWN_FAULTS = 10
 
 
-def read_evidence(data: bytes | str, name: str, select: str | None = None) -> list[Json]:
-    """The items in `data`. `name` says where it came from, in messages."""
+class Items(NamedTuple):
+    """`places` says where each item stood, where that is more than its number. `single`: it was one bare item."""
+
+    items: list[Json]
+    places: list[str] | None = None
+    single: bool = False
+
+    @property
+    def as_sent(self) -> Json:
+        return self.items[0] if self.single else self.items
+
+
+def format_of_media(content_type: str) -> str | None:
+    """JSON is sent under any type, so only a type that says otherwise counts."""
+    return _MEDIA_TYPES.get(content_type.partition(";")[0].rpartition("/")[2].strip().lower())
+
+
+def read_evidence(
+    data: bytes, name: str, guide: Guide, *, select: str | None = None, format: str | None = None
+) -> Items:
+    """`name` says where `data` came from. With no `format`, its ending tells, or else the content."""
+    if format is not None and format.lower() not in FORMATS:
+        raise EvidenceError(f"`{format}` is not a format. {suggest(format, FORMATS)}")
     try:
-        documents = _documents(data if isinstance(data, str) else decode_text(data))
+        source = _decoded(data)
+        ending = (format or PurePath(name).suffix[1:]).lower()
+        kind = FORMATS.get(ending) if ending != "txt" or format or not looks_like_table(source, guide) else "table"
+        kind = kind or ("table" if source.lstrip()[0] not in "[{" and looks_like_table(source, guide) else "json")
+        if kind == "table":
+            return _table(source, name, guide)
+        if kind == "text":
+            return Items([_document(source, name, guide)], single=True)
+        documents = _documents(source) if kind == "json" else load_yaml_documents(source)
+        if not documents:
+            raise TextError("it holds nothing. Write `[]` to say that there are no items.")
     except TextError as error:
         raise EvidenceError(f"{name}:{error.line}: {error} Nothing was stored.") from None
     if select:
-        documents = [found for document in documents for found in _select(document, select, name)]
-    return [item for document in documents for item in (document if isinstance(document, list) else [document])]
+        documents = [found for document in documents for found in select_in(document, select, name, needed=True)]
+    items = [item for document in documents for item in (document if isinstance(document, list) else [document])]
+    return Items(items, single=not select and len(documents) == 1 and isinstance(documents[0], dict))
+
+
+def _decoded(data: bytes) -> str:
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"\x1f\x8b")):
+        raise TextError("this is a workbook, document or archive, and not text. Save it as CSV, JSON or text.")
+    try:
+        source = decode_text(data)
+    except TextError:
+        # Western text has an accent here and there. In other scripts such bytes run on, and this would garble them.
+        if re.search(rb"[\x80-\xff]{3}|[\x00\x81\x8d\x8f\x90\x9d]|[\xc2\xc3][\x80-\xbf]", data):
+            raise
+        source = decode_text(data.decode("cp1252").encode())
+    if not (source := source.rstrip("\x1a")).strip():
+        raise TextError("it is empty. Send an object or a list; `[]` says that there are no items.")
+    return source
+
+
+def _table(source: str, name: str, guide: Guide) -> Items:
+    rows = read_table(source, guide)
+    if faults := [f"{name}:{line}: {row}" for line, row in rows if isinstance(row, Rejected)]:
+        more = [f"and {len(faults) - _SHOWN_FAULTS:,} more rows"] if faults[_SHOWN_FAULTS:] else []
+        raise EvidenceError("\n".join([*faults[:_SHOWN_FAULTS], *more, "Nothing was stored."]))
+    return Items([row for _, row in rows], [f"{name}:{line}" for line, _ in rows])
+
+
+def _document(source: str, name: str, guide: Guide) -> Object:
+    """One item, keyed by the file's name if it came from a file."""
+    item = {guide.key: PurePath(name).with_suffix("").as_posix()} if PurePath(name).suffix else {}
+    if "title" in guide.fields:
+        item["title"] = source.strip().partition("\n")[0].strip("# ")
+    return item | {guide.text_field: source.strip()}
 
 
 def _documents(source: str) -> list[Json]:
-    if not source.strip():
-        raise TextError("it is empty. Send an object or a list; `[]` says that there are no items.")
     try:
         return [_json(source, 1)]
     except TextError as whole:
@@ -43,10 +119,10 @@ def _json(source: str, first_line: int) -> Json:
         cause, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
         before = source.encode(errors="replace")[: int(offset[:-1]) if offset[:-1].isdigit() else None]
         line = first_line + before.rstrip().count(b"\n") if not offset else first_line + before.count(b"\n")
-        raise TextError(f"this is not valid JSON ({cause}). Send JSON or JSON Lines.", line) from None
+        raise TextError(f"this is not valid JSON ({cause}). Correct it, or say which format it is.", line) from None
 
 
-def _select(document: Json, path: str, name: str) -> list[Json]:
+def select_in(document: Json, path: str, name: str, needed: bool = False) -> list[Json]:
     import jsonpath
 
     try:
@@ -54,7 +130,8 @@ def _select(document: Json, path: str, name: str) -> list[Json]:
     except (jsonpath.JSONPathError, RecursionError) as error:
         cause = str(error).splitlines()[0]
         raise EvidenceError(f"`{path}` is not a JSONPath: {cause}. Write it as in `$.items`.") from None
-    if not found:
+    # `$.rows[*]` on a real empty list has found that there are no rows.
+    if needed and not found and not (path.endswith("[*]") and select_in(document, path[:-3], name) == [[]]):
         members = f" Its members are: {', '.join(list(document)[:10])}." if isinstance(document, dict) else ""
         raise EvidenceError(f"`{path}` finds nothing in {name}.{members} Nothing was stored.")
     return found

@@ -1,6 +1,7 @@
 """Who may talk to the service: the holder of its token, or with none set, this machine's own programs."""
 
 import hmac
+from collections.abc import Callable
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -11,17 +12,21 @@ from reactor.core.hosts import is_loopback
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, token: str) -> None:
-        self._app, self._token = app, token
+    """`public` paths need no token. Where `is_signed`, the route checks its sender itself."""
+
+    def __init__(self, app: ASGIApp, token: str, public: set[str], is_signed: Callable[[str], bool]) -> None:
+        self._app, self._token, self._public, self._is_signed = app, token, public, is_signed
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         refusal = self._refusal(Headers(scope=scope), scope["path"]) if scope["type"] == "http" else None
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, headers: Headers, path: str) -> JSONResponse | None:
+        if self._is_signed(path):
+            return None
         if self._token:
             scheme, _, given = headers.get("authorization", "").partition(" ")
-            if path == "/health" or (
+            if path in self._public or (
                 scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), self._token.encode())
             ):
                 return None

@@ -1,90 +1,98 @@
-"""`reactor serve`: the engine, the HTTP routes and the polls, until a signal stops them."""
+"""`reactor serve`: the engines, the HTTP routes and the daemons, until a signal stops them."""
 
 import asyncio
 import signal
 import socket
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import dataclass
 
 import uvicorn
 
+from reactor.app.daemon import attend
 from reactor.app.handover import TOKEN_VARIABLE
-from reactor.app.polling import Source
 from reactor.app.project import Project
-from reactor.app.runtime import Options, Runtime, log, running
+from reactor.app.runtime import Runtime, running
+from reactor.app.startup import Options
 from reactor.core.errors import ReactorError, UsageError
 from reactor.core.hosts import is_loopback
-from reactor.web.routes import application
+from reactor.web.application import application
+from reactor.web.webhooks import require_secrets
 
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+_DRAIN = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    """`ready` is given the address, and each runtime with its own."""
+
+    host: str
+    port: int
+    poll_every: float
+    ready: Callable[[str, dict[str, Runtime]], None]
+    reloaded: Callable[[Runtime], None]
 
 
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # `serve` handles them, since the engine has to stop too
+        yield  # `serve` handles them, since the engines have to stop too
 
 
-async def serve(
-    project: Project, options: Options, host: str, port: int, poll_every: float, ready: Callable[[Runtime, str], None]
-) -> None:
+async def serve(project: Project, options: Options, service: Service) -> None:
     token = project.environment.get(TOKEN_VARIABLE, "")
-    if not token and not is_loopback(host):
-        raise UsageError(f"Serving on {host} would let the network spend your tokens. Set {TOKEN_VARIABLE} first.")
+    if not token and not is_loopback(service.host):
+        cause = f"Serving on {service.host} would let the network spend your tokens."
+        raise UsageError(f"{cause} Set {TOKEN_VARIABLE} first.")
     this = asyncio.current_task()
     assert this is not None
     for number in (signal.SIGINT, signal.SIGTERM):
-        with suppress(NotImplementedError):  # Windows, where Ctrl-C cancels this task anyway
+        with suppress(RuntimeError):  # Windows, where Ctrl-C cancels this task anyway
             asyncio.get_running_loop().add_signal_handler(number, this.cancel)
     with suppress(asyncio.CancelledError):
-        async with running(project, options) as runtime:
-            with _listen(host, port) as listener:
-                await _run(runtime, listener, token, poll_every, ready)
+        async with AsyncExitStack() as stack:
+            members = project.members()
+            for member in members:
+                require_secrets(member)
+            runtimes = [await stack.enter_async_context(running(member, options)) for member in members]
+            await _run(runtimes, stack.enter_context(_listen(service.host, service.port)), token, service)
 
 
-async def _run(
-    runtime: Runtime, listener: socket.socket, token: str, poll_every: float, ready: Callable[[Runtime, str], None]
-) -> None:
+async def _run(runtimes: list[Runtime], listener: socket.socket, token: str, service: Service) -> None:
     host, port = listener.getsockname()[:2]
     host = _ANY_ADDRESS.get(host, host)
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    config = uvicorn.Config(
-        application(runtime, token), log_level="warning", lifespan="off", timeout_graceful_shutdown=15
-    )
-    server = _Server(config)
-    # The first poll is stored before any request, so that it cannot overwrite newer evidence.
-    first = await runtime.poll(runtime.sources, resume=True)
-    ready(runtime, url)
-    await first.stored()
+    prefixed = {f"/{runtime.project.name}" if runtimes[1:] else "": runtime for runtime in runtimes}
+    closing = asyncio.Event()
+    app = application(prefixed, token, closing)
+    server = _Server(uvicorn.Config(app, log_level="error", lifespan="off", timeout_graceful_shutdown=int(_DRAIN) + 2))
+    # What is on disk is stored before any request, so that it cannot overwrite newer evidence.
+    first = [await r.poll([source for source in r.sources if source.is_local], resume=True) for r in runtimes]
+    for prefix, runtime in prefixed.items():
+        runtime.lock.announce(url + prefix)
+    service.ready(url, {url + prefix: runtime for prefix, runtime in prefixed.items()})
+    for call in first:
+        await call.stored()
     web = asyncio.create_task(server.serve([listener]))
-    polls = [asyncio.create_task(_keep_polling(runtime, source, poll_every)) for source in runtime.sources]
-    runtime.lock.announce(url)
+    daemons = [asyncio.create_task(attend(runtime, service.poll_every, service.reloaded)) for runtime in runtimes]
     try:
-        ended, _ = await asyncio.wait([runtime.engine.loop, web, *polls], return_when=asyncio.FIRST_COMPLETED)
-        ended.pop().result()
+        watched = [web, *daemons, *(runtime.engine.loop for runtime in runtimes)]
+        (await asyncio.wait(watched, return_when=asyncio.FIRST_COMPLETED))[0].pop().result()
     finally:
         server.should_exit = True
-        for poll in polls:
-            poll.cancel()
-        await runtime.stop()
-        await asyncio.gather(web, *polls, return_exceptions=True)
-
-
-async def _keep_polling(runtime: Runtime, source: Source, default: float) -> None:
-    told: list[str] = []
-    while True:
-        if source.faults != told:
-            told = source.faults
-            log.warning("%s", "\n".join(told) or f"The source `{source.name}` works again.")
-        await asyncio.sleep(source.every or default)
-        await (await runtime.poll([source])).stored()
+        closing.set()
+        for daemon in daemons:
+            daemon.cancel()
+        # A second signal lands here, and cuts the drain short.
+        await asyncio.gather(*(runtime.engine.stop(_DRAIN) for runtime in runtimes))
+        await asyncio.gather(web, *daemons, return_exceptions=True)
 
 
 def _listen(host: str, port: int) -> socket.socket:
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=1024
-        )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=1024)
     except OSError as error:
         cause = (error.strerror or str(error)).partition(" (while")[0]
         raise ReactorError(f"Cannot listen on {host}:{port}: {cause}. Choose another port with --http.") from None

@@ -1,0 +1,58 @@
+"""`reactor prune`: dropping old evidence and truths, and leaving a signed base state in their place."""
+
+from contextlib import ExitStack
+from datetime import timedelta
+from itertools import islice
+
+from reactor.app.project import Project
+from reactor.app.startup import Options, open_ledger, take_lock
+from reactor.audit.base import base_of
+from reactor.audit.replay import Replay
+from reactor.audit.start import find_start
+from reactor.audit.verify import Verifier
+from reactor.core.clock import stamp
+from reactor.core.errors import ReactorError
+from reactor.core.jsonvalue import Object
+from reactor.ledger.database import FILE_NAME
+from reactor.ledger.format import Mismatch, decode_entry
+from reactor.ledger.reader import Reader, damaged
+
+
+async def prune(project: Project, age: float, options: Options) -> Object:
+    """The base state comes from a replay, so nothing is dropped from a ledger that does not hold up."""
+    file = project.state / FILE_NAME
+    if not file.exists():
+        raise ReactorError(f"There is no ledger in {project.state}. Give --project or --state-dir.")
+    with ExitStack() as stack:
+        stack.callback((await take_lock(project, options)).release)
+        ledger = open_ledger(project, options.clock)
+        stack.callback(ledger.close)
+        before = file.stat().st_size
+        try:
+            start = find_start(ledger.read)
+            replay = Replay(ledger.read, start)
+            until = _last_before(ledger.read, stamp(options.clock.now() - timedelta(seconds=min(age, 3e9))))
+            # Replay must see the inputs of every render that it is to check.
+            for pinned in sorted(replay.pins, reverse=True):
+                until = pinned if any(pinned < until < seq for _, seq in replay.pins[pinned]) else until
+            if until <= start.until or not _holds_data(ledger.read, until):
+                return {"status": "unchanged", "until": start.until, "bytesBefore": before, "bytesAfter": before}
+            replay.run(islice(Verifier(pruned=start.until).read(ledger.read), until))
+        except Mismatch as error:
+            raise damaged(project.state, f"entry {error.seq}: {error}") from None
+        ledger.prune(until, base_of(replay.world))
+        return {"status": "pruned", "until": until, "bytesBefore": before, "bytesAfter": file.stat().st_size}
+
+
+def _last_before(ledger: Reader, cutoff: str) -> int:
+    last = 0
+    for (body,) in ledger.rows("SELECT body FROM entries ORDER BY seq"):
+        if (entry := decode_entry(body)).as_of >= cutoff:
+            break
+        last = entry.seq
+    return last
+
+
+def _holds_data(ledger: Reader, until: int) -> bool:
+    query = "SELECT 1 FROM entries WHERE seq <= ? AND data IS NOT NULL AND kind IN ('evidence', 'receipt') LIMIT 1"
+    return any(ledger.rows(query, [until]))

@@ -1,0 +1,111 @@
+"""What it takes to write to a state directory: its lock, its ledger, and a program for the engine."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from reactor.app import config
+from reactor.app.planner import Planner
+from reactor.app.project import Project
+from reactor.app.receipts import usd_per_token
+from reactor.bodies.model import ModelBody
+from reactor.bodies.python import PythonBody, RenderFunction
+from reactor.core.clock import Clock
+from reactor.core.errors import ReactorError
+from reactor.core.plan import Cadence, Plan
+from reactor.core.render import RenderBody
+from reactor.engine.budget import Allowance, Budget
+from reactor.engine.reconciler import Program
+from reactor.ledger.keyfile import load_key
+from reactor.ledger.lock import Busy, WriterLock
+from reactor.ledger.writer import Writer
+from reactor.models.client import Models
+
+SERVE = "reactor serve"
+
+log = logging.getLogger("reactor")
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """A command that `stays` can wait out a debounce. `check` sees the plan before anything is written."""
+
+    command: str
+    renders: Mapping[str, RenderFunction] = field(default_factory=dict)
+    concurrency: int | None = None
+    clock: Clock = field(default_factory=Clock)
+    stays: bool = False
+    polls: bool = False
+    wait: float = 600.0
+    progress: Callable[[str], None] = log.info
+    check: Callable[[Plan], object] = lambda plan: None
+
+
+async def take_lock(project: Project, options: Options) -> WriterLock:
+    """Waits for another command to finish. Raises `Busy` for a `serve`, which will not."""
+    start, told = time.monotonic(), False
+    while True:
+        try:
+            return WriterLock(project.state, options.command)
+        except Busy as busy:
+            waited = time.monotonic() - start
+            serving = busy.holder.command == SERVE and (busy.holder.url or options.command == SERVE)
+            if serving or waited >= options.wait:
+                raise
+            if waited > 2 and not told:
+                options.progress(f"Waiting for {busy.holder.command} (process {busy.holder.pid}) to finish")
+                told = True
+        await asyncio.sleep(0.05)
+
+
+def open_ledger(project: Project, clock: Clock) -> Writer:
+    ledger = Writer(project.state, load_key(project.state), clock)
+    if ledger.signed_by not in (None, ledger.public_key):
+        log.warning("This ledger was signed by %s. It goes on under your key, %s.", ledger.signed_by, ledger.public_key)
+    return ledger
+
+
+def program_for(
+    project: Project, plan: Plan, planner: Planner, models: Models, ledger: Writer, options: Options
+) -> Program:
+    functions = {plan.node(name).name: function for name, function in options.renders.items()}
+    bodies: dict[str, RenderBody] = {}
+    for node in plan.nodes:
+        if node.body.kind == "python":
+            bodies[node.name] = PythonBody(functions.get(node.name) or planner.modules.function(node.body.function))
+        elif node.body.kind == "model":
+            bodies[node.name] = ModelBody(node, models)
+    concurrency, record = options.concurrency or project.config.concurrency, partial(planner.record, ledger, plan)
+    return Program(plan, record, bodies, concurrency, budget_of(project, plan), _cadences(project, plan), options.stays)
+
+
+def budget_of(project: Project, plan: Plan) -> Budget:
+    """In tokens. Money is changed at the budget's `rate`."""
+    stated = project.config.budget
+
+    def allowance(limits: config.Spending) -> Allowance:
+        return Allowance(
+            least(limits.tokens_per_render, limits.usd_per_render), least(limits.tokens_per_day, limits.usd_per_day)
+        )
+
+    def least(tokens: int | None, usd: float | None) -> int | None:
+        if usd is not None and stated.rate is None:
+            raise ReactorError("a limit in dollars needs a `rate`, such as `$3/Mtok`.")
+        price = 0 if usd is None else usd_per_token(str(stated.rate))
+        bought = round(usd / price) if usd is not None and price else None
+        return min((limit for limit in (tokens, bought) if limit is not None), default=None)
+
+    try:
+        return Budget(allowance(stated), {plan.node(name).name: allowance(own) for name, own in stated.nodes.items()})
+    except ReactorError as error:
+        raise project.config_file.error(("budget",), str(error)) from None
+
+
+def _cadences(project: Project, plan: Plan) -> dict[str, tuple[Cadence, ...]]:
+    """A gateway's Schedule times its polls. With nothing to poll, it is its subscribers that look again."""
+    polled = {gateway.node for gateway in project.config.gateways if gateway.connector}
+    lent = {n.name: n.cadences for n in plan.nodes if n.gateway and not polled & {n.name, n.id}}
+    return {n.name: (*n.cadences, *(c for need in n.needs for c in lent.get(need.node, ()))) for n in plan.nodes}

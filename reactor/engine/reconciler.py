@@ -1,0 +1,243 @@
+"""What is done about each woken unit, under one plan. Only the engine's loop calls into this."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import partial
+
+from reactor.core.clock import Clock
+from reactor.core.errors import Rejected
+from reactor.core.plan import Cadence, Node, Plan
+from reactor.core.records import FREE, Delivery, Evidence, Source, Tick, Unit
+from reactor.core.render import Render, RenderBody
+from reactor.engine.agenda import Agenda
+from reactor.engine.alarms import Alarms
+from reactor.engine.attempt import Admitted, Refused, attempt
+from reactor.engine.budget import Budget, Purse
+from reactor.engine.calls import Call, Job
+from reactor.engine.changes import Changes
+from reactor.engine.commit import Committer
+from reactor.engine.lapses import Lapses
+from reactor.engine.restore import restore
+from reactor.engine.retry import Retries
+from reactor.ledger.history import History
+from reactor.ledger.writer import Writer
+from reactor.rules.skip import Action
+from reactor.rules.world import Arrival, Step
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    """A plan, and how to run it. `bodies` has the Python and model nodes. `record` enters the plan in the ledger."""
+
+    plan: Plan
+    record: Callable[[], str]
+    bodies: Mapping[str, RenderBody]
+    concurrency: int
+    budget: Budget = field(default_factory=Budget)
+    cadences: Mapping[str, tuple[Cadence, ...]] = field(default_factory=dict)
+    debounce: bool = True
+
+
+class Reconciler:
+    """`post` hands the loop something to do, from outside it."""
+
+    def __init__(
+        self, program: Program, ledger: Writer, clock: Clock, alarms: Alarms, post: Callable[[Callable[[], None]], None]
+    ) -> None:
+        self.program, self._ledger, self._clock, self._alarms, self._post = program, ledger, clock, alarms, post
+        self._plan_entry = program.record()
+        self.world = restore(ledger.read, program.plan)
+        self._agenda = Agenda(program.plan, clock, alarms if program.debounce else None)
+        self.committer = Committer(program.plan.hash, self.world, ledger, self._agenda)
+        self._changes, self._retries = Changes(self.world, ledger.read), Retries()
+        self._history = History(ledger.read)
+        self._lapses = Lapses(self.world, program.cadences, alarms, self._lapse)
+        self._purse = Purse(program.budget, ledger.read, clock)
+        self._arrived: deque[tuple[Unit, Call]] = deque()
+        self._senders: dict[int, Call] = {}
+        self.rendering: dict[Unit, asyncio.Task[None]] = {}
+        self.paused = False
+        self._resuming: list[Call] = []
+
+    @property
+    def backlog(self) -> int:
+        return len(self._agenda) + len(self._arrived)
+
+    def resume(self, calls: list[Call]) -> None:
+        """Wakes whatever is behind, failed or lapsed. Nothing else needs to survive a restart."""
+        for unit in self.world.heads:
+            self._watch(unit)
+        for unit in self.world.due():
+            memo = self.world.head(unit).memo
+            if memo and memo.contract == self.world.nodes[unit.node].fingerprint:
+                self._agenda.wake(unit, "input", (), calls)
+            else:
+                self._agenda.wake(unit, "self", [self._plan_entry], calls)
+        self._resuming = calls
+        for lapse in self._alarms.due():
+            lapse()
+        self._resuming = []
+
+    def store(self, call: Call, node: str, delivery: Delivery, source: str) -> None:
+        entry = Evidence(source, node=node)
+        entry_hash = self._ledger.append(entry, delivery)
+        self.world.inbox[node].append(Arrival(entry.seq, entry_hash, delivery))
+        if node in self.world.nodes and self.world.nodes[node].gateway:
+            self._arrived.append((Unit(node), call))
+            call.open += 1
+            if self.world.nodes[node].folds:
+                self._senders[entry.seq] = call
+
+    def trigger(self, call: Call, unit: Unit, force: bool) -> None:
+        """Forcing is a tick, so that the memo key moves and replay agrees."""
+        if unit.node in self.world.nodes:
+            self._look_again(unit, "external", [self._tick(unit, "force")] if force else [], [call])
+
+    def run_pass(self) -> Iterator[None]:
+        """Goes once down the graph, yielding after each unit."""
+        self._admit_evidence()
+        for unit, job in self._agenda.ready(self._has_room):
+            self._visit(unit, job)
+            yield
+
+    def has_more(self) -> bool:
+        return any(not self._agenda.holds_back(unit.node) for unit, _ in self._arrived)
+
+    def _admit_evidence(self) -> None:
+        for _ in range(len(self._arrived)):
+            unit, call = self._arrived.popleft()
+            if self._agenda.holds_back(unit.node):
+                self._arrived.append((unit, call))
+            else:
+                self._agenda.wake(unit, "external", (), [call])
+                call.open -= 1
+
+    def _tick(self, unit: Unit, cause: str) -> str:
+        tick = Tick(cause, node=unit.node, key=unit.key)
+        tick_hash = self._ledger.append(tick)
+        self.world.tick(tick)
+        return tick_hash
+
+    def _lapse(self, unit: Unit, cause: str) -> None:
+        self._look_again(unit, "self", [self._tick(unit, cause)], self._resuming)
+        self._watch(unit)
+
+    def _watch(self, unit: Unit) -> None:
+        self._lapses.watch(unit, self.world.inputs.item(unit))
+
+    def _look_again(self, unit: Unit, source: Source, refs: list[str], calls: list[Call]) -> None:
+        for target in [unit] if unit.key else self.world.inputs.units(unit.node):
+            self._retries.clear(target)
+            self._agenda.wake(target, source, refs, calls)
+
+    def _has_room(self, node: Node) -> bool:
+        if node.name not in self.program.bodies:
+            return True
+        full = self.paused or len(self.rendering) >= self.program.concurrency
+        return not full and not (node.body.kind == "model" and self._purse.must_wait(node.name))
+
+    def _visit(self, unit: Unit, job: Job) -> None:
+        step, node = self.world.step(unit), self.world.nodes[unit.node]
+        self._alarms.cancel(("retry", unit))
+        if step.action is Action.WAIT:
+            for call in job.calls if job.source == "external" else ():
+                call.note_idle(unit, "waiting for evidence" if node.gateway else "waiting for its inputs")
+        elif step.action is Action.RETIRE:
+            self.committer.commit(step, job, "skipped", reason="retired: its item is gone")
+            self._changes.forget(unit)
+            self._retries.clear(unit)
+        elif step.action is Action.SKIP:
+            self.committer.commit(step, job, "skipped", reason="its inputs have not moved")
+        elif step.fault or node.name not in self.program.bodies:
+            self._derive(step, job)
+        elif not (node.pure and self._reuse(step, job)) and not self._suspend(step, job):
+            self._start(step, job)
+            return
+        self._done(unit, job)
+
+    def _derive(self, step: Step, job: Job) -> None:
+        while True:
+            # Deliveries share a wake, but each sender hears only of its own.
+            sender = self._senders.pop(step.arrivals[0].seq, None) if step.arrivals else None
+            commit = partial(self.committer.commit, step, Job("external", calls={sender}) if sender else job)
+            try:
+                patch = self.world.derive(step)
+            except Rejected as error:
+                commit("failed", reason=str(error))
+            else:
+                receipt = commit("skipped", reason="nothing new") if patch is None else commit("rendered", patch)
+                if sender and not receipt.moved:
+                    sender.repeats = True
+            if not step.arrivals or not self.world.inbox[step.unit.node]:
+                return
+            step = self.world.step(step.unit)
+
+    def _reuse(self, step: Step, job: Job) -> bool:
+        if earlier := self._ledger.read.reusable(step.memo.address(step.unit.key)):
+            seq, receipt_hash = earlier
+            truth = self._history.truth_of(step.unit, seq)
+            if truth and self._lapses.may_reuse(step.unit, truth.value(), self._clock.now()):
+                patch = self.world.patch(step, truth.value())
+                self.committer.commit(step, job, "rendered", patch, reuses=receipt_hash, reason=f"reused #{seq}")
+                return True
+        return False
+
+    def _suspend(self, step: Step, job: Job) -> bool:
+        unit = step.unit
+        reason = self._purse.exhausted(unit.node) if self.world.nodes[unit.node].body.kind == "model" else None
+        if reason:
+            self.committer.commit(step, job, "suspended", reason=reason)
+            self._alarms.set(("retry", unit), self._purse.tomorrow, partial(self._agenda.wake, unit, *job.cause, ()))
+        return reason is not None
+
+    def _start(self, step: Step, job: Job) -> None:
+        unit, pinned, started, head = step.unit, self._ledger.seq, self._clock.now(), self.world.head(step.unit)
+        context = replace(step.context, changes=self._changes.since_prior(step))
+        render = Render(context, head.alive and step.memo.epoch > head.pinned, self._purse.per_render(unit.node))
+        if self.world.nodes[unit.node].body.kind == "model":
+            self._purse.reserve(unit)
+
+        def finish(result: Admitted | Refused) -> None:
+            del self.rendering[unit]
+            self._purse.settle(unit, result.cost)
+            self._agenda.overtook(unit, started)
+            self._finish(step, job, pinned, result)
+
+        async def run() -> None:
+            try:
+                result = await attempt(self.program.bodies[unit.node], self.world.gates[unit.node], render)
+            except Exception as error:
+                result = Refused(f"{type(error).__name__}: {error}", FREE)
+            self._post(partial(finish, result))
+
+        self.rendering[unit] = asyncio.create_task(run())
+
+    def _finish(self, step: Step, job: Job, pinned: int, result: Admitted | Refused) -> None:
+        unit, commit = step.unit, partial(self.committer.commit, step, job, pinned=pinned, cost=result.cost)
+        if isinstance(result, Admitted):
+            memo = step.memo.address(unit.key) if self.world.nodes[unit.node].pure else ""
+            commit("rendered", self.world.patch(step, result.truth), memo=memo)
+            self._changes.remember(step)
+            self._retries.clear(unit)
+        else:
+            commit("suspended" if result.suspended else "failed", result.evidence, reason=result.reason)
+            if pause := self._retries.after_failure(unit, step.memo, result.transient, result.retry_after):
+                again = self._clock.now() + timedelta(seconds=pause.seconds)
+                if pause.quick:
+                    self._alarms.set(("retry", unit), again, partial(self._again, unit, job))
+                    return
+                self._alarms.set(("retry", unit), again, partial(self._agenda.wake, unit, *job.cause, ()))
+        self._done(unit, job)
+
+    def _again(self, unit: Unit, job: Job) -> None:
+        self._agenda.wake(unit, *job.cause, job.calls)
+        self._done(unit, job)
+
+    def _done(self, unit: Unit, job: Job) -> None:
+        self._watch(unit)
+        self._agenda.release(unit)
+        for call in job.calls:
+            call.open -= 1

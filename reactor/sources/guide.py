@@ -1,0 +1,58 @@
+"""What a gateway's contract says of its items, for reading files that carry no types of their own."""
+
+import re
+from collections.abc import Iterator
+
+from reactor.core.jsonvalue import Json, Object
+from reactor.core.plan import Node, Path
+
+
+class Guide:
+    """`fields` has each field that the contract names, by dotted path, with its schema."""
+
+    def __init__(self, node: Node | None = None) -> None:
+        self.fields: dict[str, Object] = {}
+        self.required: set[str] = set()
+        self.key = "id"
+        self.collects = bool(node and node.collections)
+        if node is None:
+            return
+        declared = node.schema.get("properties", {})
+        for facet, key in node.collections.items():
+            self._add(declared[facet]["additionalProperties"], ())
+            self.key = ".".join(key)
+            self.fields.setdefault(self.key, {})
+        if node.body.kind == "latest":
+            self._add(node.schema, ())
+        for rule in node.canonicalizer:
+            self.fields.setdefault(".".join(rule.path), {"type": "number"} if rule.kind == "nearest" else {})
+        self._by_likeness = {likeness(name): name for name in self.fields}
+
+    def field_for(self, header: str) -> str | None:
+        """`Unit Price` is the column of `unit_price`."""
+        return header if header in self.fields else self._by_likeness.get(likeness(header)) if self.fields else None
+
+    @property
+    def text_field(self) -> str:
+        """Where a document's text goes: in the contract's one text field, if it has just one."""
+        texts = [
+            n for n, schema in self.fields.items() if schema == {"type": "string"} and n not in (self.key, "title")
+        ]
+        return texts[0] if len(texts) == 1 else next((n for n in ("body", "content") if n in texts), "text")
+
+    def _add(self, schema: Json, at: Path) -> None:
+        for path, member, required in _leaves(schema, at):
+            self.fields[".".join(path)] = member
+            self.required |= {".".join(path)} if required else set()
+
+
+def likeness(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _leaves(schema: Object, at: Path) -> Iterator[tuple[Path, Object, bool]]:
+    for name, member in schema.get("properties", {}).items():
+        if isinstance(member, dict) and member.get("properties"):
+            yield from _leaves(member, (*at, name))
+        elif isinstance(member, dict):
+            yield (*at, name), member, name in schema.get("required", ())

@@ -1,0 +1,145 @@
+"""The connectors that fetch: `http`, `rss`, `atom` and `page`. A poll is all of its pages, or it is nothing."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+from urllib.parse import quote
+
+import httpx2
+import msgspec
+
+from reactor.core.clock import retry_after
+from reactor.core.errors import EvidenceError
+from reactor.core.files import TextError, decode_text
+from reactor.core.hosts import is_loopback
+from reactor.core.jsonvalue import Json, decode, fingerprint, text
+from reactor.sources.connectors import CURSOR, Connector, Poll
+from reactor.sources.evidence import SIZE_LIMIT, Items, format_of_media, read_evidence, select_in
+from reactor.sources.guide import Guide
+from reactor.sources.markup import feed_items, page_items
+
+_PAGE_LIMIT, _REDIRECT_LIMIT = 1000, 5
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_VALIDATORS = {"etag": "if-none-match", "last-modified": "if-modified-since"}
+_EPOCH = "1970-01-01T00:00:00.000Z"
+
+
+class _Fault(EvidenceError):
+    def __init__(self, message: str, wait: float = 0) -> None:
+        super().__init__(message)
+        self.wait = wait
+
+
+class Web:
+    def __init__(self, connector: Connector, guide: Guide, environment: Mapping[str, str]) -> None:
+        self._connector, self._guide, self._environment = connector, guide, environment
+        # Messages name the address as it is written, without its secrets.
+        self._name = re.sub(r"//[^/]*@", "//", (connector.url or "").partition("?")[0])
+        self._identity = fingerprint(connector)
+
+    async def poll(self, marks: dict[str, str], now: str) -> Poll:
+        try:
+            return await self._poll(marks, now)
+        except (EvidenceError, httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, UnicodeError) as error:
+            cause = "it did not answer in time" if isinstance(error, httpx2.TimeoutException | TimeoutError) else error
+            message = str(error) if isinstance(error, EvidenceError) else f"Cannot fetch {self._name}: {cause}."
+            for name in _VARIABLE.findall(text(self._connector)):
+                message = message.replace(self._environment.get(name) or f"${{{name}}}", f"${{{name}}}")
+            return Poll(faults=[message], retry_after=error.wait if isinstance(error, _Fault) else 0)
+
+    async def _poll(self, marks: dict[str, str], now: str) -> Poll:
+        connector, cursor = self._connector, marks.get(CURSOR, "" if self._connector.cursor else _EPOCH)
+        url: httpx2.URL | None = httpx2.URL(
+            self._expand(connector.url or "").replace("{cursor}", quote(cursor, safe=""))
+        )
+        assert url is not None
+        home, asked = url, fingerprint([self._identity, str(url)])
+        known = {
+            sent: marks[f"@{got}"]
+            for got, sent in _VALIDATORS.items()
+            if f"@{got}" in marks and marks.get("@asked") == asked
+        }
+        items: list[Json] = []
+        pages: set[httpx2.URL] = set()
+        size, cursor = 0, cursor if connector.cursor else now
+        async with httpx2.AsyncClient(trust_env=not is_loopback(url.host), timeout=connector.timeout) as client:
+            while url:
+                if url in pages or len(pages) >= _PAGE_LIMIT:
+                    raise _Fault(f"The pages of {self._name} do not end. Check `next`.")
+                async with asyncio.timeout(connector.timeout * 4):
+                    response, body = await self._get(client, url, home, {} if pages else known, SIZE_LIMIT - size)
+                if response.status_code == 304 and known and not pages:
+                    return Poll()
+                pages.add(url)
+                size += len(body)
+                items += await asyncio.to_thread(self._read, response, body)
+                cursor = self._pick(connector.cursor, body) or cursor
+                url = self._following(response, body, home)
+        # That a first page is unchanged says nothing of the others.
+        kept = {f"@{name}": response.headers.get(name) if len(pages) == 1 else None for name in _VALIDATORS}
+        moved = {CURSOR: cursor} if "{cursor}" in (connector.url or "") else {}
+        batches = [Items([item], [f"{self._name}, item {number}"]) for number, item in enumerate(items, 1)]
+        return Poll(batches, marks=kept | moved | {"@asked": asked})
+
+    async def _get(
+        self, client: httpx2.AsyncClient, url: httpx2.URL, home: httpx2.URL, known: dict[str, str], limit: int
+    ) -> tuple[httpx2.Response, bytes]:
+        for _ in range(_REDIRECT_LIMIT + 1):
+            own = {name: self._expand(value) for name, value in self._connector.headers.items()}
+            async with client.stream("GET", url, headers={"user-agent": "reactor"} | own | known) as response:
+                if response.has_redirect_location:
+                    url = self._within(home, url.join(response.headers["location"]), "redirects")
+                    continue
+                if response.status_code not in (200, 203) and not (response.status_code == 304 and known):
+                    wait = retry_after(response.headers.get("retry-after", ""))
+                    raise _Fault(f"{self._name} answered {response.status_code} {response.reason_phrase}.", wait)
+                body = bytearray()
+                async for chunk in response.aiter_bytes():
+                    body += chunk
+                    if len(body) > limit:
+                        raise _Fault(f"{self._name} holds more than the limit of {SIZE_LIMIT >> 20} MiB. Ask for less.")
+                return response, bytes(body)
+        raise _Fault(f"{self._name} redirects more than {_REDIRECT_LIMIT} times.")
+
+    def _read(self, response: httpx2.Response, body: bytes) -> list[Json]:
+        connector = self._connector
+        if connector.type == "page":
+            return page_items(body, response.charset_encoding, connector.selector or "", self._name)
+        if connector.type != "http":
+            return feed_items(body, response.headers.get("content-type", ""), self._name)
+        stated = connector.format or format_of_media(response.headers.get("content-type", ""))
+        by_ending = self._name.endswith((".csv", ".tsv", ".yaml", ".yml"))
+        found = read_evidence(
+            body, self._name, self._guide, select=connector.select, format=stated or (None if by_ending else "json")
+        )
+        if found.single and connector.is_snapshot and self._guide.key not in found.items[0] and self._guide.collects:
+            raise _Fault(f"{self._name} gave one object and not a list. Say where the items are with `select`.")
+        return found.items
+
+    def _following(self, response: httpx2.Response, body: bytes, home: httpx2.URL) -> httpx2.URL | None:
+        link = self._pick(self._connector.next, body) or response.links.get("next", {}).get("url")
+        return (
+            self._within(home, response.url.join(link), "has its next page")
+            if link and self._connector.type == "http"
+            else None
+        )
+
+    def _within(self, home: httpx2.URL, url: httpx2.URL, how: str) -> httpx2.URL:
+        """Only the configured host is ever called, and its secrets never go out less safely than they were set to."""
+        if url.host != home.host or (url.scheme, url.port) not in ((home.scheme, home.port), ("https", None)):
+            raise _Fault(
+                f"{self._name} {how} at {url.scheme}://{url.netloc.decode()}. If that is right, set `url` to it."
+            )
+        return url
+
+    def _pick(self, path: str | None, body: bytes) -> str | None:
+        try:
+            found = select_in(decode(decode_text(body)), path, self._name) if path else []
+        except (msgspec.DecodeError, TextError):
+            raise _Fault(f"{self._name} is not one JSON document, so `{path}` cannot be read from it.") from None
+        return str(found[-1]) if found and found[-1] not in (None, "", False) else None
+
+    def _expand(self, template: str) -> str:
+        if unset := [name for name in _VARIABLE.findall(template) if name not in self._environment]:
+            raise _Fault(f"{unset[0]} is not set, and {self._name} needs it. Export it, or put it in `.env`.")
+        return _VARIABLE.sub(lambda variable: self._environment[variable[1]].strip(), template)

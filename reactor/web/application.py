@@ -1,0 +1,131 @@
+"""The table of routes, from which both the application and its OpenAPI description are made."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+import reactor
+from reactor.app.runtime import Runtime
+from reactor.core.errors import ReactorError
+from reactor.core.jsonvalue import Object
+from reactor.web.guard import Guard
+from reactor.web.messages import error_response, json
+from reactor.web.metrics import CONTENT_TYPE, metrics
+from reactor.web.reads import Reads, health_of
+from reactor.web.webhooks import webhook_of
+from reactor.web.writes import Writes, receivers
+
+_TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "integer", "minimum": 0}
+_REFUSALS = {
+    "400": "The request is malformed, or its evidence does not fit.",
+    "401": "The token or signature is missing or wrong.",
+    "404": "There is no such node, key or truth.",
+}
+_WRITE_ANSWERS = {
+    "202": "Stored, and not yet settled.",
+    "409": "The idempotency key was used for other evidence.",
+    "413": "The body is too large.",
+    "429": "The queue is full.",
+}
+
+
+class _Endpoint(NamedTuple):
+    method: str
+    path: str
+    handler: Callable[[Request], Awaitable[Response]]
+    query: Object
+    media: str = "application/json"
+
+
+def application(runtimes: dict[str, Runtime], token: str, closing: asyncio.Event) -> Starlette:
+    """`runtimes` is by prefix, which is empty where there is only one."""
+
+    async def health(request: Request) -> Response:
+        each = {runtime.project.name: health_of(runtime) for runtime in runtimes.values()}
+        return json({"ok": all(state["ok"] for state in each.values()), "reactors": len(each), "each": each})
+
+    def is_signed(path: str) -> bool:
+        found = [(r, n) for p, r in runtimes.items() if path.startswith(p) for n in receivers(r, path[len(p) :])]
+        return bool(found) and all(webhook_of(runtime.project, node).signature for runtime, node in found)
+
+    routes = [] if "" in runtimes else [Route("/health", health)]
+    for prefix, runtime in runtimes.items():
+        writes = Writes(runtime)
+        for endpoint in _endpoints(prefix, runtime, Reads(runtime, len(runtimes), closing), writes):
+            path = endpoint.path.replace("/trigger/{node}", "/trigger/{node:path}")
+            routes.append(Route(prefix + path, endpoint.handler, methods=[endpoint.method]))
+        routes.append(Route(prefix + "/{route:path}", writes.receive, methods=["GET", "POST"]))
+    guard = Middleware(Guard, token, {"/health", *(f"{prefix}/health" for prefix in runtimes)}, is_signed)
+    handlers = dict.fromkeys((HTTPException, ReactorError, ClientDisconnect, Exception), error_response)
+    return Starlette(routes=routes, middleware=[guard], exception_handlers=handlers)
+
+
+def _endpoints(prefix: str, runtime: Runtime, reads: Reads, writes: Writes) -> list[_Endpoint]:
+    async def measures(request: Request) -> Response:
+        """Prometheus metrics."""
+        return Response(metrics(runtime), media_type=CONTENT_TYPE)
+
+    async def description(request: Request) -> Response:
+        """This description."""
+        received = [
+            _Endpoint("POST", route, writes.receive, {}) for node in runtime.plan.nodes for route in node.routes
+        ]
+        return json(_openapi(prefix, runtime, [*endpoints, *received]))
+
+    sent = {
+        "wait": _FLAG,
+        "snapshot": _FLAG,
+        "force": _FLAG,
+        "key": _TEXT,
+        "select": _TEXT,
+        "format": _TEXT,
+        "name": _TEXT,
+    }
+    endpoints = [
+        _Endpoint("GET", "/health", reads.health, {}),
+        _Endpoint("GET", "/status", reads.status, {}),
+        _Endpoint("GET", "/cost", reads.cost, {}),
+        _Endpoint("GET", "/topology", reads.topology, {}),
+        _Endpoint("GET", "/receipts", reads.receipts, {"node": _TEXT, "after": _NUMBER, "limit": _NUMBER}),
+        _Endpoint("GET", "/nodes/{node}", reads.node, {"key": _TEXT}),
+        _Endpoint(
+            "GET", "/nodes/{node}/truth", reads.truth, {"key": _TEXT, "at": _TEXT, "after": _TEXT, "limit": _NUMBER}
+        ),
+        _Endpoint("GET", "/events", reads.events, {"after": _NUMBER}, "text/event-stream"),
+        _Endpoint("GET", "/metrics", measures, {}, "text/plain"),
+        _Endpoint("GET", "/openapi.json", description, {}),
+        _Endpoint("POST", "/trigger/{node}", writes.trigger, sent),
+    ]
+    return endpoints
+
+
+def _openapi(prefix: str, runtime: Runtime, endpoints: list[_Endpoint]) -> Object:
+    names = {"type": "string", "enum": [node.name for node in runtime.plan.nodes]}
+    paths: Object = {}
+    for method, path, handler, query, media in endpoints:
+        parameters = [{"name": name, "in": "query", "schema": schema} for name, schema in query.items()]
+        parameters += [{"name": "node", "in": "path", "required": True, "schema": names}] * ("{node}" in path)
+        answers = _REFUSALS | (_WRITE_ANSWERS if method == "POST" else {})
+        responses: Object = {status: {"description": words} for status, words in answers.items()}
+        responses["200"] = {"description": "Done.", "content": {media: {}}}
+        operation: Object = {"summary": handler.__doc__ or "", "parameters": parameters, "responses": responses}
+        if method == "POST":
+            parameters.append({"name": "Idempotency-Key", "in": "header", "schema": _TEXT})
+            items = {"schema": {"type": ["object", "array"], "items": {"type": "object"}}}
+            operation["requestBody"] = {"content": {"application/json": items, "text/csv": {}, "application/yaml": {}}}
+        paths[path] = {method.lower(): operation}
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Reactor", "version": reactor.__version__},
+        "servers": [{"url": prefix or "/"}],
+        "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+        "security": [{}, {"token": []}],
+        "paths": paths,
+    }

@@ -1,0 +1,58 @@
+"""Reading a request within its limits, and writing an answer."""
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from reactor.app.runtime import Runtime
+from reactor.core.errors import ConflictError, NotFoundError, ReactorError, StateError
+from reactor.core.jsonvalue import Json, Object, encode
+
+BODY_LIMIT = 16 << 20
+_STATUS = {NotFoundError: 404, ConflictError: 409, StateError: 503}
+
+
+async def read_body(request: Request) -> bytes:
+    refusal = HTTPException(413, f"The body is larger than the limit of {BODY_LIMIT >> 20} MiB. Send it in parts.")
+    if int(request.headers.get("content-length", 0)) > BODY_LIMIT:
+        raise refusal
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > BODY_LIMIT:
+            raise refusal
+    return bytes(body)
+
+
+def flag(request: Request, name: str, default: bool = False) -> bool:
+    value = request.query_params.get(name, str(default)).lower()
+    if value not in ("true", "1", "", "false", "0"):
+        raise HTTPException(400, f"`{name}` must be true or false.")
+    return value not in ("false", "0")
+
+
+def number(written: str, name: str) -> int:
+    if not (written.isascii() and written.isdigit() and len(written) < 18):
+        raise HTTPException(400, f"`{name}` must be a whole number.")
+    return int(written)
+
+
+def json(value: Json, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(
+        encode(value) + b"\n", status, {"x-content-type-options": "nosniff"} | (headers or {}), "application/json"
+    )
+
+
+def named(runtime: Runtime, value: Object, status: int = 200) -> Response:
+    return json({"reactor": runtime.project.name} | value, status)
+
+
+async def error_response(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        hint = ". `GET /openapi.json` lists the routes." if error.status_code in (404, 405) else ""
+        return json({"error": error.detail + hint}, error.status_code, dict(error.headers or {}))
+    if isinstance(error, ReactorError | ClientDisconnect):
+        return json(
+            {"error": str(error)}, next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
+        )
+    return json({"error": f"Internal error: {type(error).__name__}. The service's log has the details."}, 500)

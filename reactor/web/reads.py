@@ -1,0 +1,122 @@
+"""The routes that read. They go to the ledger and not to the engine, so they see only what is durable."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from sse_starlette import EventSourceResponse
+from starlette.requests import Request
+from starlette.responses import Response
+
+from reactor.app import overview
+from reactor.app.receipts import described, rollup
+from reactor.app.runtime import Runtime
+from reactor.app.truths import locate, truth
+from reactor.core.jsonvalue import Object, text
+from reactor.core.records import Receipt
+from reactor.ledger.history import History
+from reactor.web.messages import json, named, number
+
+PAGE = 1000
+
+
+def health_of(runtime: Runtime) -> Object:
+    failing = [source.name for source in runtime.sources if source.faults]
+    return {
+        "ok": not failing and not runtime.reload_error,
+        "failingSources": failing,
+        "brokenEdit": bool(runtime.reload_error),
+    }
+
+
+class Reads:
+    def __init__(self, runtime: Runtime, reactors: int, closing: asyncio.Event) -> None:
+        self._runtime, self._reactors, self._closing = runtime, reactors, closing
+        self._reading = runtime.project.reading
+
+    async def health(self, request: Request) -> Response:
+        """Whether every source works, and the last edit was taken up."""
+        return named(self._runtime, health_of(self._runtime) | {"reactors": self._reactors})
+
+    async def status(self, request: Request) -> Response:
+        """Where each node and source stands."""
+        runtime = self._runtime
+        with self._reading() as ledger:
+            found = overview.status(ledger, runtime.project)
+        live = {"queueDepth": runtime.engine.backlog, "rendering": [str(unit) for unit in runtime.engine.rendering]}
+        stored = {"plan": found["compile"]["plan"], "cost": found["run"], "states": found["nodes"]}
+        faults = {"failures": found["failures"], "sources": found["sources"], "reloadError": runtime.reload_error}
+        return named(runtime, {"nodes": len(runtime.plan.nodes)} | live | stored | faults)
+
+    async def cost(self, request: Request) -> Response:
+        """Tokens, by node and by cause."""
+        with self._reading() as ledger:
+            return named(self._runtime, rollup(ledger))
+
+    async def topology(self, request: Request) -> Response:
+        """The nodes and edges."""
+        plan = self._runtime.plan
+        return named(self._runtime, overview.topology(plan) | {"nodes": [node.name for node in plan.nodes]})
+
+    async def receipts(self, request: Request) -> Response:
+        """A page of receipts, oldest first. Pass `next` back as `after`."""
+        name, key, query = None, None, request.query_params
+        if "node" in query:
+            node, key = locate(self._runtime.plan, query["node"], None)
+            name = node.name
+        after, limit = number(query.get("after", "0"), "after"), _limit(request)
+        with self._reading() as ledger:
+            found = described(History(ledger).receipts(name, key, after=after, limit=limit + 1))
+        following = found[limit - 1]["seq"] if found[limit:] else None
+        return named(self._runtime, {"receipts": found[:limit], "next": following})
+
+    async def node(self, request: Request) -> Response:
+        """A node's plan entry and last receipt."""
+        node, key = locate(self._runtime.plan, request.path_params["node"], request.query_params.get("key"))
+        with self._reading() as ledger:
+            return named(self._runtime, overview.inspection(ledger, node, key))
+
+    async def truth(self, request: Request) -> Response:
+        """The bare truth. With `limit`, a page of a keyed node's instances, after the key in `after`."""
+        query = request.query_params
+        node, key = locate(self._runtime.plan, request.path_params["node"], query.get("key"))
+        with self._reading() as ledger:
+            if node.keyed and key is None and "at" not in query and ("limit" in query or "after" in query):
+                return json(
+                    {k: truth(ledger, node, k) for k in ledger.page(node.name, query.get("after", ""), _limit(request))}
+                )
+            return json(truth(ledger, node, key, ledger.find(query["at"]).seq if "at" in query else None))
+
+    async def events(self, request: Request) -> Response:
+        """Receipts as server-sent events: new ones, or those after `after` or `Last-Event-ID`."""
+        after = request.headers.get("last-event-id") or request.query_params.get("after")
+        with self._reading() as ledger:
+            closing = ledger.checkpoint()
+        return EventSourceResponse(self._stream(number(after, "after") if after else closing.seq if closing else 0))
+
+    async def _stream(self, after: int) -> AsyncIterator[Object]:
+        """Each client reads the ledger at its own pace, so a slow one holds nothing in memory and misses nothing."""
+        news, listeners = asyncio.Event(), self._runtime.engine.listeners
+
+        def notify(receipt: Receipt) -> None:
+            news.set()
+
+        listeners.append(notify)
+        closing = asyncio.create_task(self._closing.wait())
+        closing.add_done_callback(lambda _: news.set())
+        try:
+            while not self._closing.is_set():
+                news.clear()
+                with self._reading() as ledger:
+                    page = described(History(ledger).receipts(after=after, limit=PAGE))
+                for receipt in page:
+                    after = receipt["seq"]
+                    yield {"id": str(after), "event": "receipt", "data": text(receipt)}
+                if not page:
+                    await news.wait()
+        finally:
+            listeners.remove(notify)
+            closing.cancel()
+
+
+def _limit(request: Request) -> int:
+    return max(1, min(number(request.query_params.get("limit", str(PAGE)), "limit"), PAGE))

@@ -1,0 +1,96 @@
+"""The routes that take evidence."""
+
+import asyncio
+from contextlib import suppress
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from reactor.app.outcome import outcome
+from reactor.app.runtime import Runtime, delivery_for
+from reactor.app.truths import locate
+from reactor.core.jsonvalue import Object
+from reactor.core.plan import Node
+from reactor.engine.calls import Call
+from reactor.sources.evidence import Items, format_of_media, read_evidence
+from reactor.sources.guide import Guide
+from reactor.web.messages import flag, named, read_body
+from reactor.web.webhooks import open_webhook, webhook_of
+
+_KEY_LIMIT = 255
+_WEBHOOK_WAIT = 5.0  # GitHub gives up after 10 s, and does not try again
+
+
+class Writes:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    async def trigger(self, request: Request) -> Response:
+        """Gives a gateway one item or a list, or with no body looks at a node again. Answers once settled."""
+        runtime, query, name = self._runtime, request.query_params, request.path_params["node"]
+        snapshot, force, wait = flag(request, "snapshot"), flag(request, "force"), flag(request, "wait", True)
+        self._require_room()
+        body = await read_body(request)
+        node, key = locate(runtime.plan, name, query.get("key"))
+        call, delivered = Call(), dict[str, object]()
+        if body.strip() or snapshot:
+            found = _read(request, body, node, query.get("select"))
+            once = _once(request.headers.get("idempotency-key", ""))
+            runtime.ingest(call, node.name, found.items, "http", snapshot=snapshot, places=found.places, once=once)
+            delivered = {"data": found.as_sent, "dataDelivered": True}
+        if force or not delivered:
+            runtime.trigger(call, node.name, key, force)
+        if wait:
+            return await self._settled(call, {"triggered": node.name} | delivered)
+        await call.stored()
+        return named(runtime, {"triggered": node.name, "stored": True}, 202)
+
+    async def receive(self, request: Request) -> Response:
+        """A route under a gateway's Receives. It answers 200 if that settles soon, and else 202."""
+        runtime, route = self._runtime, "/" + request.path_params["route"]
+        if not receivers(runtime, route):
+            raise HTTPException(404)
+        if request.method != "POST":
+            raise HTTPException(405)
+        self._require_room()
+        body, call, accepted = await read_body(request), Call(), []
+        for node in receivers(runtime, route):
+            webhook = webhook_of(runtime.project, node)
+            payload, once = open_webhook(runtime.project, webhook, request.headers, body)
+            if payload is None:
+                return named(runtime, {"ok": True})
+            found = _read(request, payload, node, webhook.select)
+            delivery_for(runtime.engine.world.gates[node.name], found.items, False, found.places)
+            accepted.append((node.name, found.items, _once(once)))
+        for name, items, once in accepted:
+            runtime.ingest(call, name, items, "webhook", once=once)
+        await call.stored()
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(self._settled(call, {"stored": True}), _WEBHOOK_WAIT)
+        return named(runtime, {"stored": True}, 202)
+
+    async def _settled(self, call: Call, heading: Object) -> Response:
+        report = await call.settled()
+        return named(self._runtime, heading | {"receiptsAdded": report.receipts} | outcome(report))
+
+    def _require_room(self) -> None:
+        if self._runtime.engine.unsettled >= (limit := self._runtime.project.config.queue_limit):
+            cause = f"{limit:,} deliveries are waiting on renders, which is the `queue_limit`."
+            raise HTTPException(429, f"{cause} Nothing was stored; send it again later.", {"retry-after": "5"})
+
+
+def receivers(runtime: Runtime, route: str) -> list[Node]:
+    return [node for node in runtime.plan.nodes if route in node.routes]
+
+
+def _read(request: Request, body: bytes, node: Node, select: str | None) -> Items:
+    stated = request.query_params.get("format") or format_of_media(request.headers.get("content-type", ""))
+    name = request.query_params.get("name", "the request's body")
+    return read_evidence(body, name, Guide(node), select=select, format=stated)
+
+
+def _once(key: str) -> str:
+    if len(key) > _KEY_LIMIT:
+        raise HTTPException(400, f"An idempotency key has at most {_KEY_LIMIT} characters.")
+    return key
