@@ -23,6 +23,7 @@ def isolated(tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.startswith("REACTOR_") or name.endswith("_API_KEY") or name == "DEBUG":
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # hundreds of processes would each compile Reactor
     monkeypatch.setenv("REACTOR_CONFIG_DIR", str(tmp_path_factory.mktemp("config")))
 
 

@@ -4,15 +4,11 @@ import asyncio
 import threading
 
 import pytest
+from support.project import until
 
 from reactor import Change, NotFoundError, StateError
 
 ITEMS, EACH = ["`items` from `feed`"], ["each `items` from `feed`"]
-
-
-async def until(condition):
-    while not condition():
-        await asyncio.sleep(0.01)
 
 
 async def test_an_instance_comes_and_goes_with_its_filter_and_is_reused(project):

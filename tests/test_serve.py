@@ -3,9 +3,9 @@
 import http.client
 import signal
 import threading
-import time
 
 import pytest
+from support.project import eventually
 
 TOTAL = ['`sum` = `sum(values(inputs["feed.items"]).map(i, i.v))`']
 
@@ -15,13 +15,6 @@ def summed(project):
     project.gateway(maintains=["#### items", "`v` (number)"])
     project.node("total", requires=["`items` from `feed`"], maintains=TOTAL)
     return project
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_evidence_in_and_truths_and_receipts_out(summed):

@@ -82,7 +82,7 @@ def _instructions(node: Node, schema: Object, attested: dict[str, str]) -> str:
     if node.gateway:
         parts.append("`evidence` holds only the new arrivals. Fold them into the prior truth.")
     # A server enforces the schema without showing it, and the words do not say what compile made of them.
-    if any(decision.topic == "schema" and decision.origin != "stated" for decision in node.decisions):
+    if any(decision.topic == "schema" and decision.pin for decision in node.decisions):
         parts.append(f"Fill in every member of this shape from the inputs, and invent nothing:\n{_outline(schema)}")
     if attested:
         claims = "".join(f"\n- {name}: {words}" for name, words in attested.items())

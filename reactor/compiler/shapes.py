@@ -4,10 +4,11 @@ import re
 
 from reactor.compiler.draft import Draft, Field, Part
 from reactor.compiler.gateways import key_in_prose
-from reactor.compiler.oracle import Oracle, excerpt
-from reactor.compiler.prose import quoted, sentences, words_of
+from reactor.compiler.oracle import Oracle, Reply, excerpt
+from reactor.compiler.prose import quoted, sentences, singular, words_of
 from reactor.contract.forms import type_schema
 from reactor.core.jsonvalue import Object, text
+from reactor.core.plan import Origin
 
 _TYPES = {"string": "string", "number": "number", "boolean": "boolean", "array": "list", "object": "object"}
 _TYPE_TASK = """Give the JSON type of a field: string, number, boolean, array or object.
@@ -58,6 +59,7 @@ _PLAIN_TYPES = {
     "string": re.compile(r"`\w+_(?:at|until|id|date)`", re.IGNORECASE),
     "list": re.compile(r"`\w+_ids`|`[^`]+`: ?\w+\[\]|`[^`]+`\W+(?:an?|the) (?:\w+ )?(?:list|set) of\b", re.IGNORECASE),
 }
+_OUTLINE = re.compile(r"`\{([\w ,-]+)\}`")
 _ABOUT_WAKING = re.compile(r"\b(?:subscri|wakes?\b|moves?\b|fingerprint|downstream|propagat)", re.IGNORECASE)
 
 
@@ -125,16 +127,21 @@ async def _shape(draft: Draft, part: Part, oracle: Oracle) -> None:
     message = f"{name}: {words.removeprefix('Material: ')}"
     sometimes = re.search(r"\b(?:null|absent) (?:when|if|for)\b|\bpresent only\b", part.words, re.IGNORECASE)
     part.optional, shape = bool(part.name and sometimes), "record"
-    if not part.key:
-        reply = await oracle.choose(draft, "schema", _SHAPE_TASK, message, ["text", "list", "record"])
+    outlined = [field for outline in _OUTLINE.findall(words) for field in outline.split(",")]
+    plural = singular(part.name) != part.name and not part.name.endswith(("us", "is", "news", "notes", "minutes"))
+    reply = Reply()
+    if not part.key and (plural or not outlined):
+        shapes = ["list", "record"] if plural else ["text", "list", "record"]
+        reply = await oracle.choose(draft, "schema", _SHAPE_TASK, message, shapes)
         shape = reply.value
         if shape in (None, "text"):
             part.schema = {"type": "string"} if shape and part.name else None
             outcome = f"`{name}` is {'text' if shape else 'left open'}"
             draft.decide("schema", outcome, reply.origin, words, f"`{part.name or 'text'}` (string)", open=reply.open)
             return
-    reply = await oracle.ask(draft, "schema", _FIELDS_TASK, message, _FIELDS)
-    fields = _grounded(reply.value["fields"] if reply.value else [], part, words)
+    if not outlined:
+        reply = await oracle.ask(draft, "schema", _FIELDS_TASK, message, _FIELDS)
+    fields = _grounded(outlined or (reply.value["fields"] if reply.value else []), part, words)
     record: Object = {"type": "object"}
     if fields:
         record |= {"properties": {n: type_schema(kind) for n, kind in fields.items()}, "required": list(fields)}
@@ -145,7 +152,8 @@ async def _shape(draft: Draft, part: Part, oracle: Oracle) -> None:
         part.schema = entries if part.name else {"properties": {"entries": entries}, "required": ["entries"]}
     listed = ", ".join(f"`{field}` ({kind})" for field, kind in fields.items())
     outcome = f"`{name}` is a {shape}" + (f" with {listed}" if listed else "")
-    draft.decide("schema", outcome, reply.origin, words, listed or "`field` (type)", open=reply.open)
+    origin: Origin = "stated" if outlined and not reply.value else reply.origin
+    draft.decide("schema", outcome, origin, words, listed or "`field` (type)", open=reply.open)
 
 
 def _grounded(proposed: list[str], part: Part, words: str) -> dict[str, str]:

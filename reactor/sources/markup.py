@@ -46,6 +46,8 @@ def page_items(body: bytes, encoding: str | None, selector: str, name: str) -> l
 def _entry(entry: Any) -> Object:
     item = {name: dict.get(entry, name) for name in ("title", "link", "summary", "author")}
     item["id"] = dict.get(entry, "id") or item["link"]
+    if entry.get("guidislink") and not str(item["link"]).startswith("http"):  # an id that was taken for a link
+        del item["link"]
     for name in ("published", "updated"):
         if when := dict.get(entry, f"{name}_parsed"):
             item[name] = "{:04}-{:02}-{:02}T{:02}:{:02}:{:02}Z".format(*when[:6])

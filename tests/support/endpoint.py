@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -13,6 +14,7 @@ class Raw:
 
     status: int
     body: object
+    headers: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -63,27 +65,24 @@ def example_of(schema):
     return {"string": "scripted", "array": [], "boolean": True}.get(kind, 1)
 
 
-class ScriptedEndpoint:
-    """`script(seen)` gives the answer, or a `Raw` response."""
+class Loopback:
+    """A server that answers with `respond(path, headers, body)`, a `Raw`."""
 
-    def __init__(self):
-        self.requests = []
-        self.script = lambda seen: example_of(seen.schema)
-        endpoint = self
-
+    def __init__(self, respond):
         class Handler(BaseHTTPRequestHandler):
-            def do_POST(self):
-                raw = self.rfile.read(int(self.headers["content-length"]))
-                seen = Seen(self.path, {name.lower(): value for name, value in self.headers.items()}, raw)
-                endpoint.requests.append(seen)
-                answer = endpoint.script(seen)
-                answer = answer if isinstance(answer, Raw) else completion(answer)
+            def do_GET(self):
+                raw = self.rfile.read(int(self.headers.get("content-length", 0)))
+                answer = respond(self.path, {name.lower(): value for name, value in self.headers.items()}, raw)
                 body = (answer.body if isinstance(answer.body, str) else json.dumps(answer.body)).encode()
-                self.send_response(answer.status)
-                self.send_header("content-type", "application/json")
-                self.send_header("content-length", str(len(body)))
-                self.end_headers()
-                self.wfile.write(body)
+                with suppress(ConnectionError):
+                    self.send_response(answer.status)
+                    headers = {"content-type": "application/json", "content-length": len(body)} | answer.headers
+                    for name, value in headers.items():
+                        self.send_header(name, str(value))
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            do_POST = do_GET
 
             def log_message(self, *arguments):
                 pass
@@ -92,14 +91,29 @@ class ScriptedEndpoint:
             request_queue_size = 128
 
         self._server = Server(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class ScriptedEndpoint(Loopback):
+    """`script(seen)` gives the answer, or a `Raw` response."""
+
+    def __init__(self):
+        super().__init__(self._respond)
+        self.url += "/v1"
+        self.requests = []
+        self.script = lambda seen: example_of(seen.schema)
+
+    def _respond(self, *request):
+        self.requests.append(seen := Seen(*request))
+        answer = self.script(seen)
+        return answer if isinstance(answer, Raw) else completion(answer)
 
     def answers(self, *answers):
         """Gives these in turn, and the last one from then on."""
         waiting = list(answers)
         self.script = lambda seen: waiting.pop(0) if len(waiting) > 1 else waiting[0]
-
-    def close(self):
-        self._server.shutdown()
-        self._server.server_close()

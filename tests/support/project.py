@@ -1,10 +1,12 @@
 """A project on disk, driven through the command line, HTTP and the Python handle."""
 
+import asyncio
 import json
 import shutil
 import subprocess
 import sys
 import textwrap
+import time
 import urllib.error
 import urllib.request
 from contextlib import contextmanager
@@ -126,12 +128,26 @@ class Project:
     @contextmanager
     def serving(self, *flags):
         command = [*REACTOR, "serve", str(self.folder), "--http", "0", "--json", *flags]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        log = self.folder.with_name("serve.log")
+        with log.open("w") as err, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=err, text=True) as process:
             try:
                 started = process.stdout.readline()
-                assert '"serving"' in started, started + process.stdout.read()
+                assert '"serving"' in started, started + process.stdout.read() + log.read_text()
                 service = Service(process, json.loads(started)["url"])
                 service.get("/health")
                 yield service
             finally:
                 process.terminate()
+        assert "Traceback" not in log.read_text(), log.read_text()
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+async def until(condition):
+    while not condition():
+        await asyncio.sleep(0.01)
