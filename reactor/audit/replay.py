@@ -4,7 +4,7 @@ What a model or a Python function returned is taken from the ledger and put thro
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 import msgspec
@@ -26,8 +26,12 @@ class _Differs(Exception):
 
 
 class Replay:
-    def __init__(self, archive: Archive, start: Start) -> None:
-        self._archive, self._start = archive, start
+    """`observe` is shown each receipt that holds up, with the step behind it."""
+
+    def __init__(
+        self, archive: Archive, start: Start, observe: Callable[[Receipt, Step], None] = lambda receipt, step: None
+    ) -> None:
+        self._archive, self._start, self._observe = archive, start, observe
         self.world = World(self._deliveries)
         self._plan = ""
         self.pins = self._find_pins()
@@ -96,6 +100,7 @@ class Replay:
         _expect("moved facets", receipt.moved, moved)
         self._check_reuse(receipt, receipt_hash, step)
         world.follow(receipt, receipt_hash)
+        self._observe(receipt, step)
 
     def _outcome(self, receipt: Receipt, step: Step, data: bytes) -> tuple[str, Patch | None]:
         if step.action is not Action.RENDER:

@@ -14,19 +14,13 @@ import typer
 if TYPE_CHECKING:
     from reactor.app.project import Project
 
-_PANEL = "Options for every command"
-
-ProjectOption = Annotated[
-    Path | None, typer.Option("--project", help="The folder of contracts.", metavar="DIR", rich_help_panel=_PANEL)
-]
+ProjectOption = Annotated[Path | None, typer.Option("--project", help="The folder of contracts.", metavar="DIR")]
 StateOption = Annotated[
     Path | None,
-    typer.Option("--state-dir", help="Where the ledger lies, from the project.", metavar="DIR", rich_help_panel=_PANEL),
+    typer.Option("--state-dir", help="Where the ledger lies, from the project.", metavar="DIR"),
 ]
-JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.", rich_help_panel=_PANEL)]
-OfflineFlag = Annotated[
-    bool, typer.Option("--offline", help="Call and fetch no model. Cassettes still answer.", rich_help_panel=_PANEL)
-]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
+OfflineFlag = Annotated[bool, typer.Option("--offline", help="Call and fetch no model. Cassettes still answer.")]
 
 
 @dataclass(slots=True)

@@ -6,29 +6,29 @@ from typing import Annotated
 import typer
 
 import reactor
-from reactor.cli import ledger, plan, read, run, setup
+from reactor.cli import ledger, plan, proof, read, run, setup
 from reactor.cli.command import JsonFlag, OfflineFlag, ProjectOption, Shared, StateOption, command
 
-_SETTINGS = {"help_option_names": ["-h", "--help"]}
+_SETTINGS = {"help_option_names": ["-h", "--help"], "max_content_width": 120}
 
-app = typer.Typer(context_settings=_SETTINGS, pretty_exceptions_enable=False, rich_markup_mode="markdown")
-receipts = typer.Typer()
+# Plain help: drawing it with rich would double the time that `--help` takes.
+app = typer.Typer(context_settings=_SETTINGS, pretty_exceptions_enable=False, rich_markup_mode=None)
+receipts = typer.Typer(rich_markup_mode=None)
 
 
-def _add(group: typer.Typer, panel: str | None, **commands: Callable[..., bool | None]) -> None:
+def _add(group: typer.Typer, **commands: Callable[..., bool | None]) -> None:
     for name, function in commands.items():
-        group.command(name, rich_help_panel=panel)(command(function))
+        group.command(name)(command(function))
 
 
-_add(app, "Run", serve=run.serve, run=run.run, ingest=run.ingest, trigger=run.trigger, prune=run.prune)
-_add(app, "Read", show=read.show, diff=read.diff, status=read.status, logs=ledger.logs, trace=ledger.trace)
-_add(app, "Prove", replay=ledger.replay)
-_add(app, "Plan", compile=plan.compile_, topology=plan.topology, inspect=plan.inspect)
-_add(app, "Set up", init=setup.init, doctor=setup.doctor, telemetry=setup.telemetry)
-_add(receipts, None, list=ledger.logs, verify=ledger.verify, cost=ledger.cost)
-_add(receipts, None, export=ledger.export, checkpoint=ledger.checkpoint)
+_add(app, init=setup.init, serve=run.serve, run=run.run, ingest=run.ingest, trigger=run.trigger)
+_add(app, show=read.show, diff=read.diff, status=read.status, logs=ledger.logs, trace=ledger.trace)
+_add(app, compile=plan.compile_, topology=plan.topology, inspect=plan.inspect, waste=ledger.waste)
+_add(app, doctor=setup.doctor, telemetry=setup.telemetry, prune=run.prune, replay=proof.replay)
+_add(receipts, list=ledger.logs, verify=proof.verify, cost=ledger.cost)
+_add(receipts, export=proof.export, checkpoint=proof.checkpoint)
 receipts.callback(invoke_without_command=True)(command(ledger.receipts))
-app.add_typer(receipts, name="receipts", rich_help_panel="Prove")
+app.add_typer(receipts, name="receipts")
 
 
 @app.callback(invoke_without_command=True)

@@ -85,8 +85,9 @@ def inspect(
     """Show what compile decided about a node, and its last receipt."""
     from reactor.app import overview
     from reactor.app.truths import locate, recorded_plan
-    from reactor.cli.ledger import chain_line, chain_verdict, receipt_row
+    from reactor.cli.ledger import receipt_row
     from reactor.cli.output import count, emit, say, spent, table
+    from reactor.cli.proof import chain_line, chain_verdict
 
     project = shared.project()
     with project.reading() as ledger:

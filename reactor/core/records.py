@@ -120,7 +120,8 @@ class Tick(Entry, tag="tick"):
 class Receipt(Entry, tag="receipt", kw_only=True):
     """Its data is a `Patch` if it rendered, or the output that the gate refused.
 
-    `memo` is set where a later render may reuse this one, and `reuses` where this one did.
+    `memo` is set where a later render may reuse this one, and `reuses` where this one did. `drift` counts
+    the renders in a row that saw only the changes to their inputs.
     """
 
     status: Status
@@ -137,6 +138,7 @@ class Receipt(Entry, tag="receipt", kw_only=True):
     retired: bool = False
     memo: str = ""
     reuses: str = ""
+    drift: int = 0
     reason: str = ""
     cost: Cost = FREE
 

@@ -38,21 +38,31 @@ class Repair:
 
 @dataclass(frozen=True, slots=True)
 class Render:
-    """`fresh` forbids any stored answer. `allowance` is the most tokens that it may spend."""
+    """`fresh` forbids any stored answer. `allowance` is the most tokens that it may spend.
+
+    `before` has the inputs behind the prior truth, if the body may build on it. `drift` is how many renders in a
+    row have done so.
+    """
 
     context: Context
     fresh: bool = False
     allowance: int | None = None
+    before: Object | None = None
+    drift: int = 0
     repair: Repair | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Rendered:
-    """`unmet` lists the postconditions that the body was asked to attest, and did not."""
+    """`unmet` lists the postconditions that the body was asked to attest, and did not.
+
+    It is `partial` if it saw only the changes to its inputs.
+    """
 
     output: object
     cost: Cost = FREE
     unmet: tuple[str, ...] = ()
+    partial: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,6 +14,7 @@ from reactor.rules.gate import Gate
 class Admitted:
     truth: Object
     cost: Cost
+    partial: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,7 @@ async def attempt(body: RenderBody, gate: Gate, render: Render) -> Admitted | Re
             refusal = Refused(str(error), cost, evidence=None if output is None else {"output": output})
         else:
             if not result.unmet:
-                return Admitted(truth, cost)
+                return Admitted(truth, cost, result.partial)
             refusal = Refused(f"the render did not attest the postcondition: {result.unmet[0]}", cost)
         # A function given the same inputs would only say the same again.
         if render.repair or gate.node.body.kind != "model":

@@ -1,10 +1,12 @@
-"""`ctx.changes`: how a Python render's inputs differ from those of its prior truth."""
+"""How a render's inputs differ from those of its prior truth."""
+
+from dataclasses import replace
 
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Json, Object, same
 from reactor.core.plan import Node
 from reactor.core.records import Unit
-from reactor.core.render import Change
+from reactor.core.render import Change, Render
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.rules.skip import MemoKey
@@ -22,16 +24,19 @@ class Changes:
             if node and _tracked(node) and head.memo and head.memo.inputs == world.inputs.fingerprints(unit):
                 self._seen[unit] = head.memo, world.inputs.values(unit)
 
-    def since_prior(self, step: Step) -> dict[str, Change]:
+    def added_to(self, render: Render, step: Step) -> Render:
+        """A function is told which keys moved. A model may be sent only those, if nothing but inputs has moved."""
         node, head = self._world.nodes[step.unit.node], self._world.head(step.unit)
-        if node.body.kind != "python":
-            return {}
         before = self._before(step.unit, head) if head.memo and _tracked(node) else {}
-        return {
+        if node.body.kind == "model":
+            builds_on = before and head.memo and head.memo._replace(inputs=step.memo.inputs) == step.memo
+            return replace(render, before=before if builds_on else None, drift=head.drift)
+        changes = {
             name: _change(before.get(name), value)
             for name, value in step.context.inputs.items()
             if name not in before or not same(before[name], value)
         }
+        return replace(render, context=replace(render.context, changes=changes))
 
     def remember(self, step: Step) -> None:
         if _tracked(self._world.nodes[step.unit.node]):
@@ -58,7 +63,7 @@ class Changes:
 
 
 def _tracked(node: Node) -> bool:
-    return node.body.kind == "python" and not node.pure and not node.gateway
+    return node.body.kind in ("python", "model") and not node.pure and not node.gateway
 
 
 def _change(before: Json, now: Json) -> Change:

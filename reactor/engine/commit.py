@@ -28,6 +28,7 @@ class Committer:
         cost: Cost = FREE,
         memo: str = "",
         reuses: str = "",
+        drift: int = 0,
     ) -> Receipt:
         """`pinned` is the entry at which `step` was read, if that was not just now."""
         world, unit, retired = self._world, step.unit, step.action is Action.RETIRE
@@ -51,6 +52,7 @@ class Committer:
             retired=retired,
             memo=memo,
             reuses=reuses,
+            drift=drift,
             reason=reason[:_REASON_LIMIT].encode(errors="replace").decode(),
             cost=cost,
         )

@@ -3,7 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
@@ -195,8 +195,8 @@ class Reconciler:
 
     def _start(self, step: Step, job: Job) -> None:
         unit, pinned, started, head = step.unit, self._ledger.seq, self._clock.now(), self.world.head(step.unit)
-        context = replace(step.context, changes=self._changes.since_prior(step))
-        render = Render(context, head.alive and step.memo.epoch > head.pinned, self._purse.per_render(unit.node))
+        fresh = head.alive and step.memo.epoch > head.pinned
+        render = self._changes.added_to(Render(step.context, fresh, self._purse.per_render(unit.node)), step)
         if self.world.nodes[unit.node].body.kind == "model":
             self._purse.reserve(unit)
 
@@ -219,7 +219,8 @@ class Reconciler:
         unit, commit = step.unit, partial(self.committer.commit, step, job, pinned=pinned, cost=result.cost)
         if isinstance(result, Admitted):
             memo = step.memo.address(unit.key) if self.world.nodes[unit.node].pure else ""
-            commit("rendered", self.world.patch(step, result.truth), memo=memo)
+            drift = self.world.head(unit).drift + 1 if result.partial else 0
+            commit("rendered", self.world.patch(step, result.truth), memo=memo, drift=drift)
             self._changes.remember(step)
             self._retries.clear(unit)
         else:

@@ -34,6 +34,7 @@ class Head:
     memo: MemoKey | None = None
     pinned: int = 0
     checked: str = ""
+    drift: int = 0
 
     def follow(self, receipt: Receipt, receipt_hash: str) -> None:
         self.receipt, self.cursor = receipt_hash, receipt.cursor
@@ -42,6 +43,7 @@ class Head:
             self.checked = receipt.as_of
         if receipt.status == "rendered":
             self.memo, self.pinned = MemoKey(receipt.contract, receipt.inputs, receipt.epoch), receipt.pinned
+            self.drift = receipt.drift
         elif receipt.retired:
             self.memo, self.checked = None, ""
 

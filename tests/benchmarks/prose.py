@@ -1,6 +1,6 @@
 """Scores compile on contracts in prose: wiring, materiality and tokens. docs/measurements.md has the results.
 
-    python tests/benchmarks/compile.py CONTRACT_SETS [--live]
+    python tests/benchmarks/prose.py CONTRACT_SETS [--live]
 
 CONTRACT_SETS holds a folder for each set, and `wiring.json`: set → subscriber → producers, each `node` or `node#facet`.
 """

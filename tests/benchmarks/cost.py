@@ -1,0 +1,115 @@
+"""Calls and request bytes, counted at a scripted endpoint."""
+
+import asyncio
+import json
+import lzma
+import random
+import re
+import urllib.request
+from contextlib import closing
+
+from support.endpoint import ScriptedEndpoint
+from support.project import Project, shared
+
+MATERIAL = ("UniqueId", "Name", "Counties", "AcresBurned", "PercentContained", "Active")
+
+
+def traffic(endpoint):
+    counted = {"calls": len(endpoint.requests), "bytes": sum(len(seen.raw) for seen in endpoint.requests)}
+    endpoint.requests.clear()
+    return counted
+
+
+def wildfires(folder):
+    """The baselines send the very requests that Reactor would, so only the choice of when to call differs."""
+    with lzma.open(shared("data/calfire-2021-08.jsonl.xz"), "rt") as file:
+        polls = [json.loads(line)["Incidents"] for line in file]
+    project, opener = Project(folder), urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    project.copy(shared("acceptance/wildfires"))
+    standings = []
+
+    async def run():
+        async with project.open() as r:
+            for fires in polls:
+                await r.ingest("incidents", fires, snapshot=True)
+                standings.append({key: truth["standing"] for key, truth in r.truth("fire-status").items()})
+
+    def send(template, inputs):
+        fence = f"<inputs>\n{json.dumps(inputs, separators=(',', ':'))}\n</inputs>"
+        message = {"role": "user", "content": re.sub(r"<inputs>\n.*\n</inputs>", lambda _: fence, template.message)}
+        body = json.dumps(template.body | {"messages": [template.body["messages"][0], message]}, separators=(",", ":"))
+        opener.open(endpoint.url + "/chat/completions", body.encode()).close()
+
+    def baseline(poll_key, item_key):
+        cache = set()
+        for number, fires in enumerate(polls):
+            if (whole := poll_key(number, fires)) in cache:
+                continue
+            cache.add(whole)
+            for fire in fires:
+                if (key := item_key(number, fire)) not in cache:
+                    cache.add(key)
+                    send(line, {"incidents.fires": {name: fire[name] for name in MATERIAL}})
+            send(brief, {"fire-status.standing": standings[number]})
+        return traffic(endpoint)
+
+    with closing(ScriptedEndpoint()) as endpoint:
+        project.configure(endpoint)
+        asyncio.run(run())
+        line, brief = (
+            [s for s in endpoint.requests if field in s.schema["properties"]][-1] for field in ("text", "brief")
+        )
+        return {
+            "Reactor": traffic(endpoint),
+            "a cache for each raw item": baseline(lambda n, fires: json.dumps(fires), lambda n, fire: json.dumps(fire)),
+            "a cache on the whole payload": baseline(
+                lambda n, fires: json.dumps(fires), lambda n, f: (n, f["UniqueId"])
+            ),
+            "everything on each poll": baseline(lambda n, fires: n, lambda n, f: (n, f["UniqueId"])),
+        }
+
+
+def sweep(folder, size=100, rounds=5):
+    """Snapshots in which every item has a new fetch time, and some share of them a new value."""
+    project, rng, results = Project(folder), random.Random(1), {}
+    project.gateway(maintains=["#### items", "immaterial: `fetched_at`"])
+    project.node("note", requires=["each `items` from `feed`"], maintains=["`line` (string)"])
+    items = [{"id": n, "v": 0} for n in range(size)]
+
+    async def run():
+        async with project.open() as r:
+            await r.ingest("feed", items)
+            traffic(endpoint)
+            for percent in (0, 1, 10, 50, 100):
+                for _ in range(rounds):
+                    for item in rng.sample(items, size * percent // 100):
+                        item["v"] += 1
+                    await r.ingest("feed", [item | {"fetched_at": rng.random()} for item in items], snapshot=True)
+                results[percent] = {"calls": traffic(endpoint)["calls"], "least": rounds * size * percent // 100}
+
+    with closing(ScriptedEndpoint()) as endpoint:
+        project.configure(endpoint)
+        asyncio.run(run())
+    return results
+
+
+def one_edit(folder, size):
+    """Request bytes for a brief over `size` items: for one edit, and on average over a cycle with its full rebuild."""
+    project = Project(folder)
+    project.gateway()
+    project.node("brief", requires=["`items` from `feed`"], maintains=["`summary` (string)"])
+
+    async def run():
+        async with project.open() as r:
+            await r.ingest(
+                "feed",
+                [{"id": f"t{n}", "text": f"Ticket {n}: the export is slow on large accounts."} for n in range(size)],
+            )
+            traffic(endpoint)
+            for n in range(26):
+                await r.ingest("feed", {"id": f"t{n}", "text": "Fixed."})
+
+    with closing(ScriptedEndpoint()) as endpoint:
+        project.configure(endpoint)
+        asyncio.run(run())
+        return {"edit": len(endpoint.requests[0].raw), "average": traffic(endpoint)["bytes"] / 26}

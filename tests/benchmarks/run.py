@@ -1,0 +1,182 @@
+"""Runs every benchmark that needs no model, prints the tables of docs/measurements.md, and draws its plot.
+
+pip install -e ".[bench]" && python tests/benchmarks/run.py [--quick]
+"""
+
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).parents[1])
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from support.project import REACTOR, ROOT
+
+from benchmarks import cost, tree
+
+QUICK = "--quick" in sys.argv
+LARGE, LONG = (10_000, 30_000) if QUICK else (100_000, 1_000_000)
+SIZES = sorted({100, 1000, 10_000, LARGE})
+
+
+def alone(function, *arguments):
+    """In a fresh process, so that no measurement warms or crowds another."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def middle(function, folder, *arguments, runs=3, fresh=True):
+    results = [alone(function, Path(f"{folder}-{n}") if fresh else folder, *arguments) for n in range(runs)]
+    return {name: statistics.median(result[name] for result in results) for name in results[0]}
+
+
+def command_time(*command, runs=15):
+    def once():
+        start = time.perf_counter()
+        subprocess.run(command, check=True, capture_output=True)
+        return time.perf_counter() - start
+
+    return statistics.median(once() for _ in range(runs))
+
+
+def ms(seconds):
+    return f"{seconds * 1000:,.{0 if seconds > 0.1 else 1}f} ms"
+
+
+def row(measure, figures, ratio, target, at_least=False):
+    met = ratio >= target if at_least else ratio <= target
+    bound = f"{'at least' if at_least else 'at most'} {target:g}×"
+    print(f"| {measure} | {figures} | {ratio:,.2f}× | {bound} | {'met' if met else '**missed**'} |", flush=True)
+
+
+def against(measure, ours, base, target, show=ms):
+    row(measure, f"{show(ours)} against {show(base)}", ours / base, target)
+
+
+def speed(scratch):
+    print("| Measure | Figures | Ratio | Target | |\n|---|---|---|---|---|")
+    ours, theirs = (
+        middle(tree.on_reactor, scratch / "ours", 1000, True),
+        middle(tree.on_langgraph, scratch / "lg", 1000),
+    )
+    for name, measure, target in (("one", "one change", 100), ("cold", "cold start", 2)):
+        figures = f"{ms(ours[name])}; LangGraph {ms(theirs[name])}"
+        row(f"{measure}, N = 1,000", figures, theirs[name] / ours[name], target, at_least=True)
+
+    flat = {n: middle(tree.on_reactor, scratch / f"flat{n}", n, False, runs=3 if n <= 1000 else 1) for n in SIZES}
+    large, small, versus = flat[LARGE], flat[1000], f"N = {LARGE:,} against 1,000"
+    against(f"one change, {versus}", large["one"], small["one"], 2)
+    against("its ledger bytes", large["bytes"], small["bytes"], 2, "{:,.0f}".format)
+    against(
+        f"cold start for each key, {versus}",
+        large["cold"] / LARGE,
+        small["cold"] / 1000,
+        2,
+        lambda s: f"{s * 1e6:.0f} µs",
+    )
+    against("its peak memory", large["memory"], 1e9, 1, lambda size: f"{size / 1e6:,.0f} MB")
+
+    files = {n: alone(tree.separate_files, scratch / f"files{n}", n) for n in (250, 1000)}
+    warm = {n: middle(tree.restart, scratch / f"files{n}", fresh=False)["restart"] for n in files}
+    against(
+        "compile for each file, 1,000 leaf files against 250",
+        files[1000]["compile"] / 1000,
+        files[250]["compile"] / 250,
+        1.25,
+    )
+    against("warm restart for each file, the same", warm[1000] / 1000, warm[250] / 250, 1.25)
+    figures = f"{ms(files[1000]['one'])}; LangGraph {ms(theirs['one'])}"
+    row("one change, 1,000 leaf files", figures, theirs["one"] / files[1000]["one"], 100, at_least=True)
+
+    grown = {
+        count: alone(tree.grow, scratch / f"long{count}", 300, count)["receipts"] for count in (1000, 20_000, LONG)
+    }
+    proof(scratch / "long20000", grown[20_000], scratch / "long1000", grown[1000])
+    long, short = (middle(tree.restart, scratch / f"long{count}", 300, fresh=False) for count in (LONG, 1000))
+    against(f"one change, {LONG:,} receipts against 1,000", long["one"], short["one"], 2)
+    against("restart, the same", long["restart"], short["restart"], 2)
+
+    against(
+        "64 renders of 50 ms at concurrency 32, against the ideal",
+        alone(tree.parallel, scratch / "side")["time"],
+        0.1,
+        1.5,
+    )
+    imports, project = command_time(sys.executable, "-c", "import typer, rich"), ["--project", scratch / "ours-0"]
+    for command in (["--help"], ["status", *project], ["show", "root", *project]):
+        against(
+            f"`reactor {command[0]}`, against importing typer and rich", command_time(*REACTOR, *command), imports, 2
+        )
+    bare = command_time(sys.executable, "-c", "import typer\ndef main(flag: bool = False): pass\ntyper.run(main)")
+    print(f"\nA typer program that does nothing takes {ms(bare)}.\n")
+    peers = {n: alone(tree.on_langgraph, scratch / f"lg{n}", n)["one"] for n in (100, 300)} | {1000: theirs["one"]}
+    return {n: figures["one"] for n, figures in flat.items()}, peers
+
+
+def proof(long, receipts, short, few):
+    def verify(folder):
+        start = time.perf_counter()
+        process = subprocess.Popen([*REACTOR, "receipts", "verify", "--project", folder], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        return time.perf_counter() - start, usage.ru_maxrss * 1024
+
+    key = Ed25519PrivateKey.generate()
+    public, message, start = key.public_key(), b"m" * 80, time.perf_counter()
+    signature = key.sign(message)
+    for _ in range(10_000):
+        public.verify(signature, message)
+    bare = (time.perf_counter() - start) / 10_000
+    (took, memory), (_, least) = min(verify(long) for _ in range(3)), verify(short)
+    measure = f"`receipts verify` for each of {receipts:,} receipts, against one Ed25519 check"
+    against(measure, took / receipts, bare, 1.5, lambda seconds: f"{seconds * 1e6:.0f} µs")
+    against(f"its peak memory, against {few:,} receipts", memory, least, 1.5, lambda size: f"{size / 1e6:.0f} MB")
+
+
+def tokens(scratch):
+    fires = alone(cost.wildfires, scratch / "fires")
+    print("| Strategy | Calls | Request bytes |\n|---|---|---|")
+    for name, sent in fires.items():
+        print(f"| {name} | {sent['calls']:,} | {sent['bytes']:,} |")
+    print("\n| Items changed | Calls | Least possible |\n|---|---|---|")
+    for percent, counted in alone(cost.sweep, scratch / "sweep").items():
+        print(f"| {percent}% | {counted['calls']} | {counted['least']} |")
+    print("\n| Items | Bytes for one edit | Average, with rebuilds |\n|---|---|---|")
+    for size in (50, 5000):
+        sent = alone(cost.one_edit, scratch / f"edit{size}", size)
+        print(f"| {size:,} | {sent['edit']:,} | {sent['average']:,.0f} |", flush=True)
+    return fires
+
+
+def plot(ours, peers, fires):
+    import matplotlib.pyplot as plt
+
+    figure, (left, right) = plt.subplots(1, 2, figsize=(10, 3.4), layout="constrained")
+    for label, times, colour in (("LangGraph", peers, "#8a8a8a"), ("Reactor", ours, "#1f6fd0")):
+        left.loglog(list(times), [seconds * 1000 for seconds in times.values()], "o-", color=colour, label=label)
+    left.set(title="Time for one changed reading", xlabel="readings", ylabel="milliseconds")
+    left.legend(frameon=False)
+    colours = ["#1f6fd0" if name == "Reactor" else "#8a8a8a" for name in fires]
+    right.bar_label(
+        right.barh(list(fires), [sent["calls"] for sent in fires.values()], color=colours), fmt="{:,.0f}", padding=3
+    )
+    right.set(title="Model calls for a month of wildfire polls", xticks=[])
+    right.margins(x=0.15)
+    for axes in (left, right):
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(ROOT / "docs/measurements.png", dpi=110)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["REACTOR_CONFIG_DIR"] = folder
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        results = *speed(Path(folder)), tokens(Path(folder))
+    if not QUICK:
+        plot(*results)
