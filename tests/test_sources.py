@@ -145,3 +145,39 @@ def test_a_watched_folder_goes_on_beside_a_failing_source(project, site):
         eventually(lambda: service.get("/nodes/feed/truth") == {"items": {"r1": {"id": "r1", "v": "007"}}})
         site.pages["/list"] = Raw(200, [])
         eventually(lambda: service.get("/health")["ok"])
+
+
+@pytest.mark.parametrize("polls", [["1", "12", "121"], ["1x", "2x", "1x"]], ids=["a log", "beside a bad item"])
+def test_an_item_that_changes_back_is_a_change(project, site, polls):
+    connect(project, type="http", url=site.url + "/list")
+    for poll in polls:
+        site.pages["/list"] = Raw(200, [7 if v == "x" else {"id": "a", "v": v} for v in poll])
+        project.cli("run", code=int("x" in poll))
+    assert project.show("feed", "--key", "a")["v"] == "1"
+
+
+def test_an_unchanged_body_is_read_again_under_an_edited_contract(project, site):
+    connect(project, type="http", url=site.url + "/list.csv")
+    site.pages["/list.csv"] = Raw(200, "id,v\na,5\n", {"etag": '"1"'})
+    project.cli("run")
+    project.gateway(maintains=["#### items", "keyed by `id`", "`v` (number)"])
+    project.cli("run")
+    assert project.show("feed", "--key", "a")["v"] == 5
+
+
+def test_a_source_that_trips_a_parser_does_not_stop_the_others(project, site):
+    project.gateway("other")
+    site.pages["/page"] = Raw(200, '<li><a href="http://[your site]/">One</a></li>')
+    site.pages["/list"] = Raw(200, [{"id": "a"}], {"link": '<http://[broken>; rel="next"'})
+    project.write("plugin.py", "def fetch(poll):\n    raise OSError('no file caf\\udce9')\n")
+    sources = [
+        ("feed", {"type": "page", "url": site.url + "/page", "selector": "li"}),
+        ("other", {"type": "http", "url": site.url + "/list"}),
+        ("other", {"type": "python", "function": "plugin:fetch"}),
+    ]
+    project.configure(gateways=[{"node": n, "source_id": c["type"], "connector": c} for n, c in sources])
+    assert [fault["source"] for fault in project.cli("run", "--json", code=1).json["sourceErrors"]] == [
+        "http",
+        "python",
+    ]
+    assert project.show("count") == {"n": 1}

@@ -6,11 +6,12 @@ from datetime import datetime, timedelta
 
 from reactor.app.config import Gateway
 from reactor.app.project import Project
+from reactor.bodies.code import code_fingerprint
 from reactor.bodies.python import Modules, call, describe_error
 from reactor.contract.forms import seconds
 from reactor.core.clock import stamp
 from reactor.core.errors import EvidenceError, ReactorError, suggest
-from reactor.core.jsonvalue import Json
+from reactor.core.jsonvalue import Json, fingerprint
 from reactor.core.plan import Node, Plan
 from reactor.core.records import Delivery, Unit
 from reactor.engine.calls import Call
@@ -40,12 +41,13 @@ class Source:
         self.name, self.node, self.connector = gateway.source_id or node.name, node, connector
         self.cursor = cursor_name(node, gateway.source_id)
         self.faults: list[str] = []
-        self._environment, self._gate = project.environment, Gate(node)
+        self._environment, self._gate, self._guide = project.environment, Gate(node), Guide(node)
         poll = f"{gateway.poll}ms" if isinstance(gateway.poll, int) else gateway.poll
         self._every = seconds(poll) if poll else None
         self._failures, self._not_before = 0, 0.0
-        self.folder = Folder(connector, project.base / connector.dir, Guide(node)) if connector.dir else None
+        self.folder = Folder(connector, project.base / connector.dir, self._guide) if connector.dir else None
         self._function = modules.function(connector.function) if connector.function else None
+        self.code = code_fingerprint(self._function) if self._function else ""
 
     @property
     def is_local(self) -> bool:
@@ -60,6 +62,13 @@ class Source:
         return max(due, now + timedelta(seconds=self._not_before))
 
     async def poll(self, seen: dict[str, str], now: datetime) -> Poll:
+        try:
+            return await self._read(seen, now)
+        except Exception as error:
+            # Whatever a source does to a parser, the others must go on. The error's words might hold a secret.
+            return Poll(faults=[f"What `{self.name}` gave cannot be read ({type(error).__name__})."])
+
+    async def _read(self, seen: dict[str, str], now: datetime) -> Poll:
         if self.connector.type == "static":
             return Poll([Items([item], [f"static item {n}"]) for n, item in enumerate(self.connector.items, 1)])
         if self.folder and self.is_local:
@@ -68,20 +77,16 @@ class Source:
             return await self._call_plugin(PluginPoll(self.name, seen.get(CURSOR), stamp(now)))
         from reactor.sources.web import Web
 
-        return await Web(self.connector, Guide(self.node), self._environment).poll(seen, stamp(now))
+        return await Web(self.connector, self._guide, self._environment).poll(seen, stamp(now))
 
     def deliver(self, poll: Poll, engine: Engine, call: Call) -> None:
         seen, snapshot, faults = engine.cursor(self.cursor), self.connector.is_snapshot, list(poll.faults)
         items = [item for batch in poll.batches or () for item in self._accepted(batch, faults)]
-        # A snapshot with a part missing would delete what that part held.
-        counts = poll.batches is not None and not (faults and snapshot)
-        fresh, change = news(items, seen, snapshot) if counts else (None, {})
-        if faults:  # what could not be read is not gone, and the cursor must not pass it
-            change = {mark: value for mark, value in change.items() if value}
-        self.faults = faults[:_SHOWN_FAULTS] + [f"And {len(faults) - _SHOWN_FAULTS:,} more."] * bool(
-            faults[_SHOWN_FAULTS:]
-        )
+        fresh, change = (None, {}) if poll.batches is None else news(items, seen, snapshot, bool(faults), self._key_of)
+        more = [f"And {len(faults) - _SHOWN_FAULTS:,} more."] if faults[_SHOWN_FAULTS:] else []
+        self.faults = [fault.encode(errors="replace").decode() for fault in faults[:_SHOWN_FAULTS]] + more
         self._failures, self._not_before = self._failures + 1 if faults else 0, poll.retry_after
+        # The cursor must not pass what could not be read.
         marks = ({} if faults else poll.marks) | {FAULT: "\n".join(self.faults) or None}
         # This shares a transaction with the evidence, so that a crash can neither lose nor repeat it.
         engine.move_cursor(call, self.cursor, change | {m: value for m, value in marks.items() if seen.get(m) != value})
@@ -89,6 +94,14 @@ class Source:
             engine.deliver(call, self.node, Delivery(fresh, snapshot), self.name)
         elif not faults:
             call.note_idle(Unit(self.node.name), "its source has nothing new")
+
+    def _key_of(self, item: Json) -> str | None:
+        """What the versions of one item have in common."""
+        if self.node.body.kind == "latest":
+            return "latest"
+        for name in self._guide.key.split("."):
+            item = item.get(name) if isinstance(item, dict) else None
+        return None if item is None else fingerprint(item)
 
     def _accepted(self, batch: Items, faults: list[str]) -> list[Json]:
         try:

@@ -1,5 +1,7 @@
 """What every connector shares. A poll gives what a source holds now, and the cursor tells what of it is news."""
 
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -66,13 +68,25 @@ def cursor_name(node: Node, source_id: str | None) -> str:
     return f"{node.identity}/{source_id or ''}"
 
 
-def news(items: list[Json], seen: dict[str, str], snapshot: bool) -> tuple[list[Json] | None, dict[str, str | None]]:
-    """The items to deliver, or None if there is no news, and the cursor's change."""
+def news(
+    items: list[Json], seen: dict[str, str], snapshot: bool, partial: bool, key_of: Callable[[Json], str | None]
+) -> tuple[list[Json] | None, dict[str, str | None]]:
+    """The items to deliver, or None if there is no news, and the cursor's change. A `partial` poll had faults."""
     known = {mark for mark in seen if not mark.startswith("@")}
     if snapshot:
+        # One with a part missing would delete what that part held.
         now = fingerprint(items)
-        return (None, {}) if seen.get(_WHOLE) == now else (items, dict.fromkeys(known) | {_WHOLE: now})
-    held = {fingerprint(item): item for item in items}
-    change: dict[str, str | None] = dict.fromkeys((known | (seen.keys() & {_WHOLE})) - held.keys())
-    change |= dict.fromkeys(held.keys() - known, "seen")
-    return [item for mark, item in held.items() if mark not in known] or None, change
+        return (None, {}) if partial or seen.get(_WHOLE) == now else (items, dict.fromkeys(known) | {_WHOLE: now})
+    held: dict[str, Json] = {}
+    repeats: Counter[str] = Counter()
+    for item in items:
+        # In a log, a row that repeats an earlier one undoes those between them.
+        mark = fingerprint(item)
+        held[f"{mark}#{repeats[mark]}" if repeats[mark] else mark] = item
+        repeats[mark] += 1
+    fresh = {mark: key_of(item) for mark, item in held.items() if mark not in known}
+    gone = (known | (seen.keys() & {_WHOLE})) - held.keys()
+    if partial:  # what could not be read is not gone, unless another version has taken its place
+        replaced = set(fresh.values())
+        gone = {mark for mark in gone if seen[mark] in replaced}
+    return [held[mark] for mark in fresh] or None, dict.fromkeys(gone) | {m: key or "seen" for m, key in fresh.items()}

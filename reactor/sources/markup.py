@@ -36,11 +36,18 @@ def page_items(body: bytes, encoding: str | None, selector: str, name: str) -> l
     items: dict[str, Object] = {}
     for place, match in enumerate(matches, 1):
         anchor = match if match.has_attr("href") else match.select_one("a[href]")
-        link = {"link": urljoin(name, str(anchor["href"]))} if anchor else {}
+        link = {"link": _absolute(str(anchor["href"]), name)} if anchor else {}
         key = str(match.get("id") or (link.get("link") if matches[1:] else "") or place)
         key = f"{key}#{place}" if key in items else key
         items[key] = {"id": key, "text": " ".join(match.get_text(" ").split())} | link
     return list(items.values())
+
+
+def _absolute(href: str, base: str) -> str:
+    try:
+        return urljoin(base, href)
+    except ValueError:  # such as `http://[your site]/`
+        return href
 
 
 def _entry(entry: Any) -> Object:

@@ -35,7 +35,8 @@ class Web:
         self._connector, self._guide, self._environment = connector, guide, environment
         # Messages name the address as it is written, without its secrets.
         self._name = re.sub(r"//[^/]*@", "//", (connector.url or "").partition("?")[0])
-        self._identity = fingerprint(connector)
+        # An unchanged body gives other items once the contract's fields have changed.
+        self._identity = fingerprint([connector, guide.fields, sorted(guide.required), guide.key])
 
     async def poll(self, marks: dict[str, str], now: str) -> Poll:
         try:
