@@ -149,3 +149,16 @@ def test_what_each_format_version_stored_still_opens_whole(kept, tmp_path):
     cli("run", project, "--offline", "--state-dir", "fresh")
     shown = [cli("--project", project, "show", "digest", "--state-dir", s, "--json").json for s in ("state", "fresh")]
     assert shown[0] == shown[1]
+
+
+def test_a_prune_cannot_slip_in_another_truth(project, tmp_path, monkeypatch):
+    key, export = tmp_path / "key.pem", tmp_path / "pruned.jsonl"
+    monkeypatch.setenv("REACTOR_SIGNING_KEY", str(key))
+    project.gateway()
+    project.ingest("feed", {"id": "a", "v": 1})
+    project.cli("prune", "--older-than", "1ms")
+    project.cli("receipts", "export", export)
+    signed_again(export, key, lambda records: None)
+    cli("replay", export)
+    signed_again(export, key, lambda records: records[-1]["data"]["units"][0]["truth"]["put"]["items"]["a"].update(v=2))
+    assert "base state" in cli("replay", export, code=1).out

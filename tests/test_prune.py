@@ -75,3 +75,14 @@ async def test_a_render_that_spans_the_cutoff_keeps_its_inputs(project, clock):
         await asyncio.gather(sending, other)
     assert json.loads(project.cli("prune", "--older-than", "30d", "--json").out)["until"] == 4
     assert project.replays()
+
+
+async def test_a_node_that_becomes_a_gateway_after_a_prune_folds_only_evidence(project, clock):
+    project.node("feed", maintains=["`v` = `1`"])
+    async with project.open(clock=clock):
+        pass
+    project.cli("prune", "--older-than", "30d")
+    project.gateway()
+    project.ingest("feed", {"id": "a"})
+    assert project.show("feed") == {"items": {"a": {"id": "a"}}}
+    assert project.replays()

@@ -36,6 +36,7 @@ class Replay:
         self._plan = ""
         self.pins = self._find_pins()
         self._pinned: dict[tuple[int, Unit], Step] = {}
+        self._standing: dict[Unit, Receipt] = {}
         self._reusable: dict[str, tuple[str, str]] = {}
         # For each gateway, its deliveries: the number of an entry, or itself where that is pruned.
         self._evidence: dict[Unit, list[tuple[int, Delivery | None]]] = {}
@@ -48,16 +49,34 @@ class Replay:
                     self._plan = entry.data
                 if entry.seq > self._start.until:
                     self._follow(entry, record.hash, record.data or b"null")
-                elif entry.seq == self._start.until and self._start.base:
-                    self._begin(self._start.base)
+                else:
+                    self._pass_over(entry)
             except (_Differs, Rejected, msgspec.DecodeError) as error:
                 raise Mismatch(str(error), entry.seq, str(entry.unit)) from None
             for unit, _ in self.pins.get(entry.seq, ()):
                 if unit.node in self.world.nodes:
                     self._pinned[entry.seq, unit] = self.world.step(unit)
 
+    def _pass_over(self, entry: Entry) -> None:
+        """A pruned entry cannot be derived again, but it says what the base state must hold."""
+        if isinstance(entry, Compiled):
+            self._standing = renamed(self._standing, entry.renamed)
+        elif isinstance(entry, Receipt) and entry.retired:
+            self._standing.pop(entry.unit, None)
+        elif isinstance(entry, Receipt) and entry.status == "rendered":
+            self._standing[entry.unit] = entry
+        if entry.seq == self._start.until and self._start.base:
+            self._begin(self._start.base)
+
     def _begin(self, base: Base) -> None:
         load_base(self.world, base)
+        if base.plan.hash != self._plan:
+            raise Mismatch("the plan in its base state is not the one that was in force", self._start.signed_at)
+        held = {unit for unit, head in self.world.heads.items() if head.truth}
+        wrong = held ^ self._standing.keys() or {u for u, r in self._standing.items() if self.world.belies(u, r)}
+        if wrong:
+            cause = "the truth in its base state is not the one that the receipts left"
+            raise Mismatch(cause, self._start.signed_at, str(min(wrong)))
         for unit, head in self.world.heads.items():
             if head.cursor and head.truth:
                 self._evidence[unit] = [(0, head.truth.as_delivery())]

@@ -27,8 +27,6 @@ def restore(ledger: Reader, plan: Plan) -> World:
     world.adopt(plan)
     # Otherwise an edited truth would flow on into newly signed receipts.
     for receipt in published:
-        node = world.nodes.get(receipt.node)
-        unchanged = node is not None and node.fingerprint == receipt.contract
-        if unchanged and world.inputs.published(receipt.unit) != receipt.fingerprints:
+        if world.belies(receipt.unit, receipt):
             raise damaged(ledger.state, f"the stored truth of `{receipt.unit}` does not match its receipt")
     return world

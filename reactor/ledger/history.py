@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from reactor.core.errors import NotFoundError
-from reactor.core.records import Base, Delivery, Receipt, Unit
+from reactor.core.records import Base, Delivery, Receipt, Standing, Unit
 from reactor.core.truth import Truth
 from reactor.ledger.format import decode_base, decode_delivery, decode_entry, decode_patch
 from reactor.ledger.reader import END, Reader
@@ -40,7 +40,8 @@ class History:
 
     def evidence(self, node: str, until: int) -> Iterator[Delivery]:
         """What a gateway's truth is folded from. For what was pruned, its truth as of then stands in."""
-        yield from (truth.as_delivery() for truth in self._base_truths(node, "").values())
+        # With no cursor, the truth is from before the node was a gateway.
+        yield from (Truth.of(u.truth).as_delivery() for u in self._base_units(node, "") if u.truth and u.cursor)
         yield from (delivery for *_, delivery in self.deliveries(node, until=until))
 
     def truths_at(self, until: int, node: str, key: str | None = None) -> dict[Unit, Truth]:
@@ -48,7 +49,7 @@ class History:
         horizon = self._base[0]
         if until < horizon:
             raise NotFoundError(f"The truths before entry {horizon} were pruned. Look in an export from before then.")
-        truths = self._base_truths(node, key)
+        truths = {Unit(node, u.key): Truth.of(u.truth) for u in self._base_units(node, key) if u.truth}
         for body, data in self._rows("body, data", "receipt", node, key, horizon, until):
             receipt: Receipt = decode_entry(body)
             if receipt.retired:
@@ -71,11 +72,10 @@ class History:
         pruned = self._ledger.pruned()
         return (pruned[0].until, decode_base(pruned[1])) if pruned else (0, None)
 
-    def _base_truths(self, node: str, key: str | None) -> dict[Unit, Truth]:
+    def _base_units(self, node: str, key: str | None) -> list[Standing]:
         horizon, base = self._base
         name = self.name_at(node, horizon) if base else ""
-        found = (unit for unit in (base.units if base else ()) if unit.node == name and key in (None, unit.key))
-        return {Unit(node, unit.key): Truth.of(unit.truth) for unit in found if unit.truth}
+        return [unit for unit in (base.units if base else ()) if unit.node == name and key in (None, unit.key)]
 
     def _spans(self, node: str) -> list[tuple[str, int, int]]:
         """Each name with the entries between which it was this node's, oldest first."""

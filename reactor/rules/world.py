@@ -105,6 +105,12 @@ class World:
     def head(self, unit: Unit) -> Head:
         return self.heads.get(unit, _UNBORN)
 
+    def belies(self, unit: Unit, receipt: Receipt) -> bool:
+        """Whether the unit's truth is not that of `receipt`. Only under the same contract can that be told."""
+        node = self.nodes.get(unit.node)
+        unchanged = node is not None and node.fingerprint == receipt.contract
+        return unchanged and self.inputs.published(unit) != receipt.fingerprints
+
     def due(self) -> list[Unit]:
         """The units that are behind, or whose last attempt failed."""
         units = [unit for name in self.nodes for unit in self.inputs.units(name)]
