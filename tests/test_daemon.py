@@ -237,3 +237,38 @@ def test_kills_at_random_moments_lose_and_double_nothing(project):
     assert project.show("root") == {"v": sum(item["value"] for item in stored.values())}
     assert project.cli("replay", "--json").json["unsettled"] == []
     print(f"{len(acknowledged)} acknowledged, {len(stored)} stored")
+
+
+def test_an_edit_ends_a_function_that_hangs(counted):
+    counted.node("out", requires=ITEMS, runtime=["`python`: work:render"])
+    counted.write("work.py", "import time\ndef render(ctx):\n    time.sleep(3600)\n")
+    with counted.serving() as service, ThreadPoolExecutor() as pool:
+        waiting = pool.submit(service.post, "/trigger/feed", {"id": "a"})
+        eventually(lambda: service.get("/status")["rendering"])
+        counted.write("work.py", "def render(ctx):\n    return {'v': 1}\n")
+        assert waiting.result()["ok"]
+        assert service.get("/nodes/out/truth") == {"v": 1}
+    assert counted.replays()
+
+
+def test_an_edited_helper_module_is_imported_again(project):
+    project.node("out", runtime=["`python`: work:render"])
+    project.write("work.py", "from rates import RATE\ndef render(ctx):\n    return {'v': RATE}\n")
+    project.write("rates.py", "RATE = 1\n")
+    with project.serving() as service:
+        project.write("rates.py", "RATE = 2\n")
+        eventually(lambda: service.post("/trigger/out?force=true") and service.get("/nodes/out/truth") == {"v": 2})
+
+
+def test_a_plugin_is_polled_again_only_for_an_edit_that_changes_it(counted):
+    plugin = "def fetch(poll):\n    n = int(poll.cursor or 0) + 1\n    return {'items': [{'id': n}], 'cursor': n}\n"
+    counted.write("plugin.py", plugin)
+    counted.configure(
+        gateways=[{"node": "feed", "poll": "1d", "connector": {"type": "python", "function": "plugin:fetch"}}]
+    )
+    with counted.serving() as service:
+        counted.write("NOTES", "Nothing that Reactor reads.")
+        time.sleep(3)
+        assert service.get("/nodes/count/truth") == {"n": 1}
+        counted.write("plugin.py", plugin.replace("+ 1", "+ 2"))
+        eventually(lambda: "3" in service.get("/nodes/feed/truth")["items"])

@@ -133,10 +133,12 @@ class Runtime:
             else models
         )
         try:
+            edited_imports = old.planner.modules.forget_edited()
             build = _Build(project, self.options, models)
             await build.draft()
             await build.finish()
-            if build.plan == old.plan and same_settings and not any(s.connector.function for s in build.sources):
+            same_code = not edited_imports and [s.code for s in build.sources] == [s.code for s in old.sources]
+            if build.plan == old.plan and same_settings and same_code:
                 return False
             change = Call()
             self.engine.adopt(

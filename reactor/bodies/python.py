@@ -6,10 +6,13 @@ import importlib
 import inspect
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import replace
+from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -69,6 +72,19 @@ class Modules:
     def __init__(self, project: Path) -> None:
         self._project = project.resolve()
         self._loaded: dict[str, ModuleType] = {}
+        self._since, self._outdated = time.time_ns(), False
+
+    def forget_edited(self) -> bool:
+        """Whether a module imported from the project has been edited. If so, all of them will be imported afresh."""
+        own = {name: Path(module.__file__ or "") for name, module in list(sys.modules.items()) if self._owns(name)}
+        if any(not path.exists() or path.stat().st_ctime_ns > self._since for path in own.values()):
+            self._outdated = True
+            for name, path in own.items():
+                del sys.modules[name]
+                with suppress(OSError):  # cached bytecode misses a second edit within one second
+                    Path(cache_from_source(str(path))).unlink()
+        importlib.invalidate_caches()
+        return self._outdated
 
     def function(self, reference: str) -> RenderFunction:
         name, _, attribute = reference.partition(":")
@@ -85,6 +101,11 @@ class Modules:
             known = (name for name, value in vars(module).items() if inspect.isfunction(value))
             raise ReactorError(f"the module `{name}` has no function `{attribute}`. {suggest(attribute, known)}")
         return function
+
+    def _owns(self, name: str) -> bool:
+        stem = self._project / name.replace(".", "/")
+        file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+        return name.partition(".")[0] != "reactor" and file in (f"{stem}.py", str(stem / "__init__.py"))
 
     def _load(self, name: str) -> ModuleType:
         if str(self._project) not in sys.path:

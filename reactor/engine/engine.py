@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 from functools import partial
 
 from reactor.core.clock import Clock
@@ -22,6 +23,7 @@ from reactor.engine.reconciler import Program, Reconciler
 from reactor.ledger.writer import Writer
 from reactor.rules.world import World
 
+_PATIENCE = timedelta(minutes=5)  # how long a new plan waits for a Python render
 _SLICE = 0.25  # seconds of unbroken work, after which the loop lets other tasks run
 
 
@@ -102,7 +104,9 @@ class Engine:
             raise self._ended
         self._callers.expect(call)
         self._next, self._reconciler.paused = (program, call), True
-        self._stirred.set()
+        # Nothing starts meanwhile, so a function that hangs must not be waited for to the end.
+        self._post(partial(self._reconciler.abandon_functions, program.plan))
+        self._alarms.set("adopt", self._clock.now() + _PATIENCE, partial(self._reconciler.abandon_functions, None))
 
     async def stop(self, grace: float) -> None:
         """Goes on with the work in hand for `grace` seconds at most. What is left is due again at the next start."""
@@ -157,10 +161,10 @@ class Engine:
             letter()
             if call:
                 self._callers.heard(call)
-        if self._next and not self._reconciler.rendering:
-            self._change_plan(*self._next)
         for action in self._alarms.due():
             action()
+        if self._next and not self._reconciler.rendering:
+            self._change_plan(*self._next)
 
     def _change_plan(self, program: Program, call: Call) -> None:
         """As a restart, but those who wait go on waiting."""

@@ -96,6 +96,14 @@ class Reconciler:
         if unit.node in self.world.nodes:
             self._look_again(unit, "external", [self._tick(unit, "force")] if force else [], [call])
 
+    def abandon_functions(self, unless_in: Plan | None) -> None:
+        """Gives up on Python renders, which have no timeout, but for those of nodes that a plan has unchanged."""
+        kept = {node.fingerprint for node in unless_in.nodes} if unless_in else set()
+        for unit in list(self.rendering):
+            node = self.world.nodes[unit.node]
+            if node.body.kind == "python" and node.fingerprint not in kept:
+                self.rendering.pop(unit).cancel()
+
     def run_pass(self) -> Iterator[None]:
         """Goes once down the graph, yielding after each unit."""
         self._admit_evidence()
@@ -201,7 +209,8 @@ class Reconciler:
             self._purse.reserve(unit)
 
         def finish(result: Admitted | Refused) -> None:
-            del self.rendering[unit]
+            if not self.rendering.pop(unit, None):  # abandoned
+                return
             self._purse.settle(unit, result.cost)
             self._agenda.overtook(unit, started)
             self._finish(step, job, pinned, result)
