@@ -72,3 +72,20 @@ def test_a_document_is_one_item(project):
     project.gateway(maintains=["#### items", "`title` (string)", "`body` (string)"])
     item = {"id": "plan", "title": "The plan", "body": "# The plan\nShip it."}
     assert ingest(project, "plan.md", b"# The plan\r\nShip it.\r\n") == {"plan": item}
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"a,1\nb,2\n", "rows.csv:1: this row holds numbers"),
+        (b",x,y\na,b,c\nd,e,f\n", "rows.csv:2: it has a cell under"),
+    ],
+)
+def test_a_row_of_data_is_not_taken_for_the_header(project, content, words):
+    project.gateway()
+    assert words in ingest(project, "rows.csv", content)
+
+
+def test_only_spaces_outside_quotes_are_dropped(project):
+    project.gateway()
+    assert ingest(project, "rows.csv", b'id,t\n"a"  ,"say ""hi"" , ok" \n') == {"a": {"id": "a", "t": 'say "hi" , ok'}}

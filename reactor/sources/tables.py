@@ -17,6 +17,7 @@ from reactor.sources.guide import Guide
 
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 30
+_NUMBER = re.compile(r"[-+]?\d[\d.,]*")
 _DELETED: Object = {"type": "boolean"}
 
 
@@ -43,6 +44,9 @@ def read_table(source: str, guide: Guide) -> list[tuple[int, Object | Rejected]]
     header = _header(source, separator, guide)[1]
     if header is None:
         raise TextError("it has no header row. Put the fields' names above the items.")
+    if not any(map(guide.field_for, header.cells)) and any(map(_NUMBER.fullmatch, header.cells)):
+        remedy = f"Put the fields' names, such as `{guide.key}`, above the items."
+        raise TextError(f"this row holds numbers and names no field, so it is no header. {remedy}", header.line)
     names = [guide.field_for(cell) or cell for cell in header.cells]
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise TextError(f"two columns are both `{twice[0]}`. Rename one.", header.line)
@@ -78,7 +82,9 @@ def read_table(source: str, guide: Guide) -> list[tuple[int, Object | Rejected]]
 
 def _rows(source: str, separator: str) -> Iterator[_Row]:
     """The rows that hold anything, without their empty cells at the end."""
-    lines = io.StringIO(re.sub(rf'" +(?=[{re.escape(separator)}\n]|\Z)(?<=\S" )', '"', source))
+    if '" ' in source:  # spaces after a closing quote, and not those inside a cell
+        source = re.sub(rf'(?<![^{re.escape(separator)}\n])( *+"(?:[^"]++|"")*+") *', r"\1", source)
+    lines = io.StringIO(source)
     reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
     try:
         for raw in reader:
@@ -102,8 +108,10 @@ def _header(source: str, separator: str, guide: Guide) -> tuple[tuple[int, int],
     known = [sum(guide.field_for(cell) is not None for cell in row.cells if cell) for row in top]
     usual = Counter(row.width for row in top if row.width > 1).most_common(1)
     width = usual[0][0] if usual else 1
-    header = top[known.index(max(known))] if max(known) else next(row for row in top if row.width >= width)
-    return (max(known), header.width if header.width >= width else 0), header
+    # A header may have an empty cell, as over a data frame's index. A title has just one that is not.
+    wide = (row for row in top if len(row.cells) >= width and row.width >= min(width, 2))
+    header = top[known.index(max(known))] if max(known) else next(wide)
+    return (max(known), header.width if len(header.cells) >= width else 0), header
 
 
 def _put(item: Object, name: str, value: object, nested: bool) -> None:
