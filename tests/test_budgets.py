@@ -51,7 +51,11 @@ async def test_a_render_budget_caps_the_answer_and_refuses_a_prompt_that_cannot_
 
 
 def test_a_budget_that_cannot_work_is_an_error(project, endpoint, each):
-    for budget, words in [({"usd_per_day": 1}, "needs a `rate`"), ({"nodes": {"uot": {}}}, "Did you mean `out`?")]:
+    for budget, words in [
+        ({"usd_per_day": 1}, "needs a `rate`"),
+        ({"usd_per_day": "inf", "rate": 3}, "budget.usd_per_day"),
+        ({"nodes": {"uot": {}}}, "Did you mean `out`?"),
+    ]:
         project.configure(endpoint, budget=budget)
         assert words in project.cli("run", code=1).err
 

@@ -116,3 +116,9 @@ def test_reading_loads_none_of_the_heavy_packages(started):
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert "typer" in imported
         assert not imported & {"agents", "networkx", "jsonschema", "cryptography", "cel_expr_python", "starlette"}
+
+
+def test_a_huge_count_means_all(project):
+    project.gateway()
+    project.ingest("feed", {"id": "a"})
+    assert "feed" in project.cli("logs", "--last", "9" * 30).out

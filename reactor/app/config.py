@@ -48,8 +48,8 @@ class Member(Struct, frozen=True):
 class Spending(Struct, frozen=True):
     tokens_per_render: Annotated[int, Meta(ge=0)] | None = None
     tokens_per_day: Annotated[int, Meta(ge=0)] | None = None
-    usd_per_render: Annotated[float, Meta(ge=0)] | None = None
-    usd_per_day: Annotated[float, Meta(ge=0)] | None = None
+    usd_per_render: Annotated[float, Meta(ge=0, le=1e12)] | None = None
+    usd_per_day: Annotated[float, Meta(ge=0, le=1e12)] | None = None
 
 
 class Budget(Spending, frozen=True):

@@ -27,7 +27,9 @@ class History:
             rows = self._ledger.rows(query, [after])
         else:
             rows = self._rows("body, hash", "receipt", node, key, after, END, last)
-        found = [(decode_entry(body), entry_hash) for body, entry_hash in islice(rows, None if limit < 0 else limit)]
+        found = [
+            (decode_entry(body), entry_hash) for body, entry_hash in islice(rows, limit if 0 <= limit < END else None)
+        ]
         return found[::-1] if last else found
 
     def deliveries(self, node: str, after: int = 0, until: int = END) -> Iterator[tuple[int, str, Delivery]]:
