@@ -35,7 +35,7 @@ class Project:
         self.root = _existing(folder)  # where `config` was read
         self.folder, self.config_file = folder, ConfigFile(folder)
         self.config = self.config_file.config
-        self.state = (folder / (state or Path(self.config.state.dir)).expanduser()).resolve()
+        self.state = (folder / os.path.expanduser(state or self.config.state.dir)).resolve()  # noqa: PTH111
         self.offline = offline or os.environ.get("REACTOR_OFFLINE", "").lower() not in ("", "0", "false")
         self.base = folder  # where the paths in `gateways` start
         if member:

@@ -85,6 +85,8 @@ def show_diagnostics(diagnostics: Iterable[Diagnostic], folder: Path) -> None:
 
 def report_error(shared: Shared, error: Exception) -> int:
     """Returns the exit code."""
+    if isinstance(error, UnicodeEncodeError):
+        error = UsageError("An argument is not valid UTF-8. Check the terminal's encoding.")
     known = isinstance(error, ReactorError)
     message = str(error) if known else f"Unexpected {type(error).__name__}: {error}. DEBUG=1 shows where."
     diagnostics = error.diagnostics if isinstance(error, ContractError) else []
