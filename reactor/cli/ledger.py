@@ -97,7 +97,7 @@ def cost(
 
 
 def waste(shared: Shared) -> None:
-    """Name the fields whose changes paid for renders that moved nothing."""
+    """Name the fields that paid for renders that moved nothing."""
     from reactor.app.truths import recorded_plan
     from reactor.audit import waste
     from reactor.cli.output import count, emit, say, table

@@ -1,9 +1,7 @@
 """Printing. What users and models wrote is shown as text: never as markup, and never as terminal codes."""
 
-import logging
 import re
 import sys
-import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -100,24 +98,6 @@ def report_error(shared: Shared, error: Exception) -> int:
     else:
         say(badge("error"), f": {message}", err=True)
     return 2 if isinstance(error, UsageError) else 1
-
-
-class Progress(logging.Handler):
-    """Lines on stderr while long work goes on, and the library's warnings."""
-
-    def __init__(self, shared: Shared) -> None:
-        super().__init__(logging.WARNING)
-        self._quiet = shared.json and not sys.stderr.isatty()
-        self._last, self._said = time.monotonic(), ""
-        logging.getLogger("reactor").handlers = [self]
-
-    def __call__(self, message: str, *, every: float = 0) -> None:
-        if not self._quiet and message != self._said and time.monotonic() - self._last >= every:
-            self._last, self._said = time.monotonic(), message
-            say((message, "dim"), err=True)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        say(badge("warning"), f": {record.getMessage()}", err=True)
 
 
 def _styled(text: str, style: str) -> str:

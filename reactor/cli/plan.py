@@ -22,7 +22,8 @@ def compile_(
     from pathlib import Path
 
     from reactor.app.compiling import compile_project
-    from reactor.cli.output import Progress, badge, count, emit, say, show_diagnostics, spent, table
+    from reactor.cli.output import badge, count, emit, say, show_diagnostics, spent, table
+    from reactor.cli.progress import Progress
     from reactor.cli.session import load
     from reactor.sources.evidence import read_evidence
     from reactor.sources.guide import Guide

@@ -27,7 +27,10 @@ def export(shared: Shared, file: Annotated[Path, typer.Argument(help="The JSON L
 
 
 def checkpoint(shared: Shared, file: Annotated[Path, typer.Argument(help="The file to write.")]) -> None:
-    """Write the signed checkpoint. Kept elsewhere, it exposes a ledger that is later cut short."""
+    """Write the signed checkpoint.
+
+    Kept elsewhere, it exposes a ledger that is later cut short.
+    """
     from reactor.ledger.export import write_checkpoint
 
     _write(shared, file, write_checkpoint, "checkpointed")
@@ -80,7 +83,8 @@ def _write(shared: Shared, file: Path, write: Any, status: str) -> None:
 
 def _audit(shared: Shared, target: Path | None, trust: list[str] | None, kept: Path | None, *, replay: bool) -> bool:
     from reactor.audit.audit import audit
-    from reactor.cli.output import Progress, badge, count, emit, say
+    from reactor.cli.output import badge, count, emit, say
+    from reactor.cli.progress import Progress
     from reactor.core.errors import ReactorError
 
     if target and not target.exists():

@@ -41,7 +41,7 @@ def diff(
     before: Annotated[str | None, typer.Option("--from", metavar="RECEIPT", help=_RECEIPT)] = None,
     after: Annotated[str | None, typer.Option("--to", metavar="RECEIPT", help=_RECEIPT)] = None,
 ) -> None:
-    """Show how a truth last changed, or how it changed between two receipts."""
+    """Show how a truth last changed, or between two receipts."""
     from reactor.app.truths import difference, locate, recorded_plan
     from reactor.cli.output import emit, say
     from reactor.core.jsonvalue import brief

@@ -19,7 +19,7 @@ def serve(
     poll_interval: Annotated[int, typer.Option(min=1, help="Milliseconds, for a source with no `poll`.")] = 60000,
     concurrency: Concurrency = None,
 ) -> None:
-    """Keep the truths up to date, polling the sources and taking evidence over HTTP."""
+    """Keep the truths up to date, from the sources and over HTTP."""
     from reactor.cli.serving import serve_project
 
     serve_project(shared, shared.project(folder), host, http, poll_interval / 1000, concurrency)
@@ -77,7 +77,8 @@ def prune(
 
     from reactor.app import pruning
     from reactor.app.startup import Options
-    from reactor.cli.output import Progress, emit, say
+    from reactor.cli.output import emit, say
+    from reactor.cli.progress import Progress
     from reactor.contract.forms import seconds
 
     options = Options("reactor prune", progress=Progress(shared))

@@ -12,7 +12,8 @@ from reactor.app.runtime import Runtime
 from reactor.app.startup import SERVE, Options, log
 from reactor.cli.command import Shared
 from reactor.cli.ledger import receipt_row
-from reactor.cli.output import Progress, count, emit, say, show_diagnostics, table
+from reactor.cli.output import count, emit, say, show_diagnostics, table
+from reactor.cli.progress import Progress
 from reactor.core.clock import Clock, stamp
 from reactor.core.jsonvalue import Object, text
 from reactor.core.records import Receipt

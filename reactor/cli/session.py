@@ -13,7 +13,8 @@ from reactor.app.runtime import Runtime, delivery_for, running
 from reactor.app.startup import Options
 from reactor.app.truths import locate
 from reactor.cli.command import Shared
-from reactor.cli.output import Progress, badge, emit, say, show_diagnostics, spent, table
+from reactor.cli.output import badge, emit, say, show_diagnostics, spent, table
+from reactor.cli.progress import Progress
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, read_bytes
 from reactor.core.jsonvalue import Object

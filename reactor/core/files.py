@@ -2,7 +2,6 @@
 
 import codecs
 import os
-import secrets
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -55,7 +54,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
     """Replaces `path` in one step, so that a reader never meets half a file."""
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         with partial.open("xb") as file:
             file.writelines(chunks)

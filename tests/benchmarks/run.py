@@ -22,6 +22,12 @@ from benchmarks import cost, tree
 
 QUICK = "--quick" in sys.argv
 LARGE, LONG = (10_000, 30_000) if QUICK else (100_000, 1_000_000)
+WITH_STATUS = """
+import atexit
+atexit.register(lambda: print(open("/proc/self/status").read()))
+from reactor.cli.main import main
+main()
+"""
 SIZES = sorted({100, 1000, 10_000, LARGE})
 
 
@@ -108,13 +114,13 @@ def speed(scratch):
         0.1,
         1.5,
     )
+    (scratch / "ours-0/reactor.yml").write_text("state: {dir: .reactor}\n")
     imports, project = command_time(sys.executable, "-c", "import typer, rich"), ["--project", scratch / "ours-0"]
     for command in (["--help"], ["status", *project], ["show", "root", *project]):
         against(
             f"`reactor {command[0]}`, against importing typer and rich", command_time(*REACTOR, *command), imports, 2
         )
-    bare = command_time(sys.executable, "-c", "import typer\ndef main(flag: bool = False): pass\ntyper.run(main)")
-    print(f"\nA typer program that does nothing takes {ms(bare)}.\n")
+    print()
     peers = {n: alone(tree.on_langgraph, scratch / f"lg{n}", n)["one"] for n in (100, 300)} | {1000: theirs["one"]}
     return {n: figures["one"] for n, figures in flat.items()}, peers
 
@@ -122,10 +128,9 @@ def speed(scratch):
 def proof(long, receipts, short, few):
     def verify(folder):
         start = time.perf_counter()
-        process = subprocess.Popen([*REACTOR, "receipts", "verify", "--project", folder], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        return time.perf_counter() - start, usage.ru_maxrss * 1024
+        command = [sys.executable, "-c", WITH_STATUS, "receipts", "verify", "--project", folder]
+        done = subprocess.run(command, check=True, capture_output=True, text=True)
+        return time.perf_counter() - start, tree.peak_memory(done.stdout)
 
     key = Ed25519PrivateKey.generate()
     public, message, start = key.public_key(), b"m" * 80, time.perf_counter()

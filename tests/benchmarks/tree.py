@@ -3,12 +3,13 @@
 import asyncio
 import operator
 import random
-import resource
+import re
 import shutil
 import sqlite3
 import statistics
 import time
 from contextlib import closing
+from pathlib import Path
 from typing import Annotated, TypedDict
 
 from support.project import Project, shared
@@ -28,6 +29,11 @@ def tree(folder, root=True):
     if not root:
         (folder / "root.prose.md").unlink()
     return project
+
+
+def peak_memory(status):
+    """Not `ru_maxrss`, which a process inherits from its parent."""
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) * 1024
 
 
 def entry_bytes(project):
@@ -50,6 +56,8 @@ async def changes(r, items, count=CHANGES):
 
 
 def on_reactor(folder, n, root):
+    import jsonschema  # noqa: F401 (as with LangGraph, importing is not timed)
+
     project, items = tree(folder, root), readings(n)
 
     async def run():
@@ -61,7 +69,7 @@ def on_reactor(folder, n, root):
             assert not root or r.truth("root") == {"v": sum(item["value"] for item in items)}
         return {"cold": cold, "one": one, "bytes": (entry_bytes(project) - before) / CHANGES}
 
-    return asyncio.run(run()) | {"memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024}
+    return asyncio.run(run()) | {"memory": peak_memory(Path("/proc/self/status").read_text())}
 
 
 def on_langgraph(folder, n):
@@ -109,8 +117,6 @@ def on_langgraph(folder, n):
 
 def separate_files(folder, n):
     """A contract for each leaf and each rollup."""
-    from reactor.app import compiling  # noqa: F401 (so that importing is not timed as compiling)
-
     project, items = Project(folder), readings(n)
     shutil.copyfile(shared("acceptance/tree/source.prose.md"), folder / "source.prose.md")
     for i in range(n):
