@@ -42,13 +42,24 @@ def middle(function, folder, *arguments, runs=3, fresh=True):
     return {name: statistics.median(result[name] for result in results) for name in results[0]}
 
 
-def command_time(*command, runs=15):
-    def once():
+def commands(project, runs=31):
+    """In turns, so that the machine's slow moments fall on all alike."""
+    (project / "reactor.yml").write_text("state: {dir: .reactor}\n")
+    lines = [
+        [sys.executable, "-c", "import typer, rich"],
+        [*REACTOR, "--help"],
+        [*REACTOR, "status"],
+        [*REACTOR, "show", "root"],
+    ]
+
+    def once(command):
         start = time.perf_counter()
-        subprocess.run(command, check=True, capture_output=True)
+        subprocess.run(command, cwd=project, check=True, capture_output=True)
         return time.perf_counter() - start
 
-    return statistics.median(once() for _ in range(runs))
+    imports, *times = map(statistics.median, zip(*([once(line) for line in lines] for _ in range(runs)), strict=True))
+    for name, took in zip(("--help", "status", "show"), times, strict=True):
+        against(f"`reactor {name}`, against importing typer and rich", took, imports, 2)
 
 
 def ms(seconds):
@@ -114,12 +125,7 @@ def speed(scratch):
         0.1,
         1.5,
     )
-    (scratch / "ours-0/reactor.yml").write_text("state: {dir: .reactor}\n")
-    imports, project = command_time(sys.executable, "-c", "import typer, rich"), ["--project", scratch / "ours-0"]
-    for command in (["--help"], ["status", *project], ["show", "root", *project]):
-        against(
-            f"`reactor {command[0]}`, against importing typer and rich", command_time(*REACTOR, *command), imports, 2
-        )
+    commands(scratch / "ours-0")
     print()
     peers = {n: alone(tree.on_langgraph, scratch / f"lg{n}", n)["one"] for n in (100, 300)} | {1000: theirs["one"]}
     return {n: figures["one"] for n, figures in flat.items()}, peers
