@@ -78,10 +78,12 @@ class ModelBody:
         if (
             render.before
             and prior
+            and not render.repair  # the changes may not have been enough to answer from
             and render.drift < _MOST_DRIFT
             and size > (_LARGE if self._shows_prior else 4 * _LARGE)
+            and (parts := split(render.before, context.inputs, render.collections))
         ):
-            small, changes = split(render.before, context.inputs)
+            small, changes = parts
             delta = [self._inputs(small), *key, *prior, _CHANGES + fenced("changes", changes)]
             if _MUCH_SMALLER * sum(map(len, delta)) < size:
                 return delta, True

@@ -47,6 +47,12 @@ class Need(_Frozen, frozen=True):
         clauses = "".join(f" {word} {cel}" for word, cel in (("where", self.where), ("by", self.by)) if cel)
         return ("each " if self.each else "") + self.name + clauses
 
+    def key_levels(self, producer: "Node") -> int:
+        """How many layers of keys stand above the fields of this input."""
+        collected = self.facet in producer.collections
+        many = (producer.keyed or collected) and (bool(self.by) or not (self.each or self.key))
+        return many + (producer.keyed and collected)
+
 
 class Rule(_Frozen, frozen=True):
     """One step of a canonicalizer, for the field at `path` inside `part`."""

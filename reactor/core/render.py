@@ -41,7 +41,7 @@ class Render:
     """`fresh` forbids any stored answer. `allowance` is the most tokens that it may spend.
 
     `before` has the inputs behind the prior truth, if the body may build on it. `drift` is how many renders in a
-    row have done so.
+    row have done so. `collections` says where in the inputs there is a mapping from key to item.
     """
 
     context: Context
@@ -49,6 +49,7 @@ class Render:
     allowance: int | None = None
     before: Object | None = None
     drift: int = 0
+    collections: tuple[tuple[str, ...], ...] = ()
     repair: Repair | None = None
 
 

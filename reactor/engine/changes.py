@@ -1,10 +1,11 @@
 """How a render's inputs differ from those of its prior truth."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Json, Object, same
-from reactor.core.plan import Node
+from reactor.core.plan import ATOMIC, Need, Node, Path
 from reactor.core.records import Unit
 from reactor.core.render import Change, Render
 from reactor.ledger.history import History
@@ -30,7 +31,8 @@ class Changes:
         before = self._before(step.unit, head) if head.memo and _tracked(node) else {}
         if node.body.kind == "model":
             builds_on = before and head.memo and head.memo._replace(inputs=step.memo.inputs) == step.memo
-            return replace(render, before=before if builds_on else None, drift=head.drift)
+            held = tuple(path for need in node.needs for path in _collections(need, self._world.nodes[need.node]))
+            return replace(render, before=before if builds_on else None, drift=head.drift, collections=held)
         changes = {
             name: _change(before.get(name), value)
             for name, value in step.context.inputs.items()
@@ -64,6 +66,13 @@ class Changes:
 
 def _tracked(node: Node) -> bool:
     return node.body.kind in ("python", "model") and not node.pure and not node.gateway
+
+
+def _collections(need: Need, producer: Node) -> Iterator[Path]:
+    if need.key_levels(producer):
+        yield (need.name,)
+    elif need.facet == ATOMIC:
+        yield from ((need.name, facet) for facet in producer.collections)
 
 
 def _change(before: Json, now: Json) -> Change:
