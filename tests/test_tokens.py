@@ -107,3 +107,62 @@ async def test_on_the_wildfire_feed_with_no_material_line_waste_points_at_update
                 await r.ingest("incidents", json.loads(poll)["Incidents"], snapshot=True)
     worst = project.cli("waste", "--json").json["fields"][0]
     assert (worst["node"], worst["facet"], worst["line"]) == ("incidents", "fires", "- immaterial: `Updated`")
+
+
+async def test_a_change_outside_the_collection_sends_everything(project, endpoint):
+    project.gateway()
+    project.gateway("policy", maintains=["`least` (integer)"], runtime=["`fold`: latest"])
+    project.node("brief", requires=[*ITEMS, "`policy`"], maintains=["`summary` (string)"])
+    async with project.open() as r:
+        await r.ingest("policy", {"least": 1})
+        await r.ingest("feed", tickets(300))
+        await r.ingest("feed", {"id": "t7", "v": 2})
+        await r.ingest("policy", {"least": 2})
+    edit, rule = endpoint.requests[-2:]
+    assert (edit.inputs, len(fenced(edit, "changes"))) == ({"policy": {"least": 1}}, 1)
+    assert len(rule.inputs["feed.items"]) == 300
+
+
+async def test_a_changed_item_is_sent_whole_and_a_repair_is_sent_everything(project, endpoint):
+    project.gateway()
+    project.node("sum", requires=ITEMS, maintains=["`total` (integer)", "postcondition: `truth.total > 0`"])
+    endpoint.answers({"total": 1}, {"total": 0}, {"total": 2})
+    items = [{"id": f"t{n}", "v": n, "open": True, "text": "Slow. " * 200} for n in range(30)]
+    async with project.open() as r:
+        await r.ingest("feed", items)
+        await r.ingest("feed", items[7] | {"open": False})
+    _, edit, repair = endpoint.requests
+    assert fenced(edit, "changes")[0]["now"]["v"] == 7
+    assert len(repair.inputs["feed.items"]) == 30
+
+
+async def test_waste_looks_into_lists_and_follows_a_rename(project, endpoint):
+    def contracts(name, *lines):
+        project.node(name, "gateway", "id: feed-1\n", maintains=["`v` (integer)", *lines], runtime=["`fold`: latest"])
+        project.node("out", requires=[f"`{name}`"], maintains=["`line` (string)"])
+
+    contracts("feed")
+    async with project.open() as r:
+        for at in (1, 2):
+            await r.ingest("feed", {"v": 1, "rows": [{"name": "a", "at": at}]})
+    (project.folder / "feed.prose.md").unlink()
+    contracts("source")
+    project.cli("run")
+    [found] = project.cli("waste", "--json").json["fields"]
+    assert (found["node"], found["facet"], found["line"]) == ("source", None, "- immaterial: `rows.at`")
+    contracts("source", found["line"][2:])
+    project.cli("run")
+    assert project.ingest("source", {"v": 1, "rows": [{"name": "a", "at": 3}]}).named("rendered") == ["source"]
+
+
+async def test_waste_offers_no_line_that_would_break_a_subscriber(project, endpoint):
+    project.gateway()
+    project.node("big", requires=["`items` from `feed` where `item.v > 0`"], maintains=["`line` (string)"])
+    project.node("one", requires=["`items:a` from `feed`"], maintains=["`line` (string)"])
+    async with project.open() as r:
+        for v in (1, 2):
+            await r.ingest("feed", {"id": "a", "v": v, "x.y": v})
+        await r.ingest("feed", {"id": "a", "_deleted": True})
+    found = project.cli("waste", "--json").json["fields"]
+    assert [(f["field"], f["line"]) for f in found] == [("v", None), ("x.y", None)]
+    assert "keep it: big reads it by name" in project.cli("waste").out

@@ -1,15 +1,16 @@
 """Which fields paid for renders that moved nothing. It reads the ledger, and only advises."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from reactor.audit.replay import Replay
 from reactor.audit.start import find_start
 from reactor.audit.verify import Verified
-from reactor.core.jsonvalue import Json, Object, same
+from reactor.core.jsonvalue import Json, Object, encode, same
 from reactor.core.plan import ATOMIC, Need, Node, Path
-from reactor.core.records import Receipt, Unit
+from reactor.core.records import Compiled, Receipt, Unit, renamed
 from reactor.ledger.format import Archive, decode_entry
 from reactor.rules.canonical import Canonicalizer
 from reactor.rules.world import Step
@@ -33,6 +34,16 @@ class _Tally:
         self._last: dict[Unit, Step] = {}
         self.blame: dict[tuple[str, Path], _Blame] = defaultdict(_Blame)
         self.paid, self.wasted = _Blame(), _Blame()
+
+    def follow(self, archive: Archive) -> Iterator[Verified]:
+        """The entries to replay. What is tallied goes with a node to its new name."""
+        for record in archive.records():
+            entry = decode_entry(record.body)
+            if isinstance(entry, Compiled) and (names := entry.renamed):
+                self._last = renamed(self._last, names)
+                kept = [field for field in self.blame if field[0] in names or field[0] not in names.values()]
+                self.blame = defaultdict(_Blame, {(names.get(n, n), path): self.blame[n, path] for n, path in kept})
+            yield Verified(entry, record)
 
     def _observe(self, receipt: Receipt, step: Step) -> None:
         nodes = self.replay.world.nodes
@@ -66,19 +77,20 @@ class _Tally:
 
 def waste(archive: Archive) -> Object:
     tally = _Tally(archive)
-    tally.replay.run(Verified(decode_entry(record.body), record) for record in archive.records())
+    tally.replay.run(tally.follow(archive))
     nodes, fields = tally.replay.world.nodes, []
     for (name, path), blame in sorted(tally.blame.items(), key=lambda f: (-f[1].tokens, -f[1].renders, f[0])):
         if blame.renders and path and "" not in path and name in nodes and _still_counts(nodes[name], path):
-            facet, field = (path[0], ".".join(path[1:])) if path[1:] else ("", path[0])
+            facet = path[0] if path[1:] and path[0] in nodes[name].collections else None
+            field, keep = ".".join(path[bool(facet) :]), _why_keep(name, path, blame, nodes.values())
             figures = {
                 "renders": blame.renders,
                 "tokens": blame.tokens,
                 "alone": blame.alone,
                 "mattered": blame.mattered,
             }
-            advice = None if blame.mattered else f"- immaterial: `{field}`"
-            fields.append({"node": name, "facet": facet or None, "field": field, "line": advice} | figures)
+            advice = None if keep else f"- immaterial: `{field}`"
+            fields.append({"node": name, "facet": facet, "field": field, "line": advice, "keep": keep} | figures)
     return {
         "renders": tally.paid.renders,
         "tokens": tally.paid.tokens,
@@ -87,18 +99,37 @@ def waste(archive: Archive) -> Object:
     }
 
 
+def _why_keep(name: str, path: Path, blame: _Blame, nodes: Iterable[Node]) -> str | None:
+    """Why no line is offered: it would lose a change, break a subscriber, or not name the field."""
+    if blame.mattered:
+        return f"{blame.mattered:,} render{'s' * (blame.mattered > 1)} moved on it alone"
+    if any("." in part or "`" in part for part in path):
+        return "a field path cannot spell its name"
+    mention = re.compile(rf"[.\"']{re.escape(path[-1])}(?!\w)")
+    for node in nodes:
+        needs = [need for need in node.needs if need.node == name]
+        code = [f"{need.where} {need.by}" for need in needs]
+        code += [field.cel for field in node.computed] + [check.cel for check in node.checks]
+        if needs and (any(path == (need.facet,) for need in needs) or any(mention.search(cel) for cel in code)):
+            return f"{node.name} reads it by name"
+    return None
+
+
 def _fields(need: Need, producer: Node, before: Json, now: Json) -> Iterator[Path]:
     """The fields that differ between two values of an input, as paths in the producer's contract."""
     path = () if need.facet == ATOMIC else (need.facet,)
-    has_items = producer.keyed or need.facet in producer.collections
-    levels = int(has_items and (bool(need.by) or not (need.each or need.key)))
-    levels += producer.keyed and need.facet in producer.collections
-    return _differing(path, before, now, levels, producer)
+    if (need.each or need.key) and (before is None) != (now is None):
+        return iter([path + _ITEMS])
+    return _differing(path, before, now, need.key_levels(producer), producer)
 
 
 def _differing(path: Path, before: Json, now: Json, levels: int, producer: Node) -> Iterator[Path]:
     """`levels` is how many layers of keys stand above the next field."""
     if before is now or same(before, now):
+        return
+    if _in_step(before, now):
+        for old, new in zip(before, now, strict=True):
+            yield from _differing(path, old, new, levels, producer)
         return
     if not (isinstance(before, dict) and isinstance(now, dict)):
         yield path + _ITEMS * bool(levels)
@@ -111,6 +142,12 @@ def _differing(path: Path, before: Json, now: Json, levels: int, producer: Node)
             yield from _differing(path, before[name], now[name], levels - 1, producer)
         else:
             yield path + _ITEMS
+
+
+def _in_step(before: Json, now: Json) -> bool:
+    """Whether two lists can be compared element by element: as long as each other, and not just reordered."""
+    alike = isinstance(before, list) and isinstance(now, list) and len(before) == len(now)
+    return alike and sorted(map(encode, before)) != sorted(map(encode, now))
 
 
 def _still_counts(node: Node, path: Path) -> bool:

@@ -119,13 +119,17 @@ def waste(shared: Shared) -> None:
             [
                 ".".join(filter(None, [f["node"], f["facet"], f["field"]])),
                 *(f"{f[column]:,}" for column in ("renders", "alone", "tokens")),
-                f["line"] or (f"keep it: {count(f['mattered'], 'render')} moved on it alone", "dim"),
+                _placed(f) if f["line"] else (f"keep it: {f['keep']}", "dim"),
             ]
             for f in found["fields"][:20]
         )
-        table(rows, ["field", "renders", "alone", "tokens", "to stop it, add under that facet"], right=(1, 2, 3))
+        table(rows, ["field", "renders", "alone", "tokens", "to stop it, add to that node"], right=(1, 2, 3))
         say()
         say("A render counts for each field that changed. Check that a field can never matter before you set it aside.")
+
+
+def _placed(field: dict[str, Any]) -> str:
+    return f"{field['line']}  (under {field['facet'] or 'Maintains'})"
 
 
 def receipt_row(entry: dict[str, Any]) -> list[Any]:
