@@ -26,7 +26,7 @@ def wildfires(folder):
         polls = [json.loads(line)["Incidents"] for line in file]
     project, opener = Project(folder), urllib.request.build_opener(urllib.request.ProxyHandler({}))
     project.copy(shared("acceptance/wildfires"))
-    standings = []
+    standings, payloads = [], [json.dumps(fires) for fires in polls]
 
     async def run():
         async with project.open() as r:
@@ -40,17 +40,16 @@ def wildfires(folder):
         body = json.dumps(template.body | {"messages": [template.body["messages"][0], message]}, separators=(",", ":"))
         opener.open(endpoint.url + "/chat/completions", body.encode()).close()
 
-    def baseline(poll_key, item_key):
+    def baseline(key):
+        """A call is made unless `key(poll, its own raw input)` has been seen."""
         cache = set()
-        for number, fires in enumerate(polls):
-            if (whole := poll_key(number, fires)) in cache:
-                continue
-            cache.add(whole)
-            for fire in fires:
-                if (key := item_key(number, fire)) not in cache:
-                    cache.add(key)
-                    send(line, {"incidents.fires": {name: fire[name] for name in MATERIAL}})
-            send(brief, {"fire-status.standing": standings[number]})
+        for poll, fires in enumerate(polls):
+            calls = [(line, fire, {"incidents.fires": {name: fire[name] for name in MATERIAL}}) for fire in fires]
+            calls.append((brief, standings[poll], {"fire-status.standing": standings[poll]}))
+            for template, raw, inputs in calls:
+                if (seen := key(poll, json.dumps(raw))) not in cache:
+                    cache.add(seen)
+                    send(template, inputs)
         return traffic(endpoint)
 
     with closing(ScriptedEndpoint()) as endpoint:
@@ -61,11 +60,9 @@ def wildfires(folder):
         )
         return {
             "Reactor": traffic(endpoint),
-            "a cache for each raw item": baseline(lambda n, fires: json.dumps(fires), lambda n, fire: json.dumps(fire)),
-            "a cache on the whole payload": baseline(
-                lambda n, fires: json.dumps(fires), lambda n, f: (n, f["UniqueId"])
-            ),
-            "everything on each poll": baseline(lambda n, fires: n, lambda n, f: (n, f["UniqueId"])),
+            "a cache for each raw item": baseline(lambda poll, raw: raw),
+            "a cache on the whole payload": baseline(lambda poll, raw: (payloads[poll], raw)),
+            "everything on each poll": baseline(lambda poll, raw: (poll, raw)),
         }
 
 

@@ -116,7 +116,7 @@ def speed(scratch):
     }
     proof(scratch / "long20000", grown[20_000], scratch / "long1000", grown[1000])
     long, short = (middle(tree.restart, scratch / f"long{count}", 300, fresh=False) for count in (LONG, 1000))
-    against(f"one change, {LONG:,} receipts against 1,000", long["one"], short["one"], 2)
+    against(f"one change, {grown[LONG]:,} receipts against {grown[1000]:,}", long["one"], short["one"], 2)
     against("restart, the same", long["restart"], short["restart"], 2)
 
     against(
@@ -138,13 +138,15 @@ def proof(long, receipts, short, few):
         done = subprocess.run(command, check=True, capture_output=True, text=True)
         return time.perf_counter() - start, tree.peak_memory(done.stdout)
 
-    key = Ed25519PrivateKey.generate()
-    public, message, start = key.public_key(), b"m" * 80, time.perf_counter()
-    signature = key.sign(message)
-    for _ in range(10_000):
-        public.verify(signature, message)
-    bare = (time.perf_counter() - start) / 10_000
-    (took, memory), (_, least) = min(verify(long) for _ in range(3)), verify(short)
+    def check():
+        key, message = Ed25519PrivateKey.generate(), b"m" * 80
+        public, signature, start = key.public_key(), key.sign(message), time.perf_counter()
+        for _ in range(receipts):
+            public.verify(signature, message)
+        return (time.perf_counter() - start) / receipts
+
+    took, memory, bare = map(statistics.median, zip(*((*verify(long), check()) for _ in range(5)), strict=True))
+    least = verify(short)[1]
     measure = f"`receipts verify` for each of {receipts:,} receipts, against one Ed25519 check"
     against(measure, took / receipts, bare, 1.5, lambda seconds: f"{seconds * 1e6:.0f} µs")
     against(f"its peak memory, against {few:,} receipts", memory, least, 1.5, lambda size: f"{size / 1e6:.0f} MB")
