@@ -162,3 +162,17 @@ def test_a_prune_cannot_slip_in_another_truth(project, tmp_path, monkeypatch):
     cli("replay", export)
     signed_again(export, key, lambda records: records[-1]["data"]["units"][0]["truth"]["put"]["items"]["a"].update(v=2))
     assert "base state" in cli("replay", export, code=1).out
+
+
+async def test_one_bad_signature_deep_in_a_long_ledger_is_found(project, tmp_path):
+    project.gateway()
+    project.node("each", requires=["each `items` from `feed`"], maintains=["`v` = `1`"])
+    async with project.open() as r:
+        await r.ingest("feed", [{"id": n} for n in range(1200)])
+    project.cli("receipts", "export", tmp_path / "ledger.jsonl")
+    lines = (tmp_path / "ledger.jsonl").read_text().splitlines(keepends=True)
+    lines[900] = lines[900].replace(json.loads(lines[900])["sig"], json.loads(lines[901])["sig"])
+    lines[910] = "not a record\n"
+    (tmp_path / "ledger.jsonl").write_text("".join(lines))
+    error = cli("receipts", "verify", tmp_path / "ledger.jsonl", "--json", code=1).json["error"]
+    assert (error["seq"], error["message"]) == (900, "its signature is not valid")

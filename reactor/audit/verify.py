@@ -1,19 +1,16 @@
 """Checks hashes, links, signatures and stored data, one record at a time."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+from reactor.audit.signatures import checked_ahead, is_valid
 from reactor.core.jsonvalue import digest
 from reactor.core.records import FREE, AnyEntry, Checkpoint, Compiled, Cost, Receipt, Signer, Unit, renamed
 from reactor.ledger.format import PRUNABLE, Archive, Mismatch, Record, checkpoint_message, decode_entry, entry_message
-
-_SIGNATURE = re.compile(r"[0-9a-f]{128}")
 
 
 class Verified(NamedTuple):
@@ -49,8 +46,8 @@ class Verifier:
 
     def read(self, archive: Archive) -> Iterator[Verified]:
         """Yields each record once it has passed. Raises `Mismatch` at the first that does not."""
-        for record in archive.records():
-            yield Verified(self._check(record), record)
+        for record, signer in checked_ahead(archive.records(), lambda: self._key):
+            yield Verified(self._check(record, signer), record)
         try:
             closing = archive.checkpoint()
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -66,13 +63,13 @@ class Verifier:
         if self.kept and self.kept.seq > self.seq:
             raise Mismatch(f"it ends at entry {self.seq}, and the checkpoint shows that it once had {self.kept.seq}")
 
-    def _check(self, record: Record) -> AnyEntry:
+    def _check(self, record: Record, signer: Ed25519PublicKey | None) -> AnyEntry:
         seq = self.seq + 1
         try:
             entry: AnyEntry = decode_entry(record.body)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError) as error:
             raise Mismatch(f"it cannot be read: {error}", seq) from None
-        if fault := self._fault(entry, record):
+        if fault := self._fault(entry, record, signer):
             raise Mismatch(fault, seq, str(entry.unit))
         self.seq, self.head = seq, record.hash
         if isinstance(entry, Compiled) and entry.renamed:
@@ -85,7 +82,7 @@ class Verifier:
                 chain.cost += entry.cost
         return entry
 
-    def _fault(self, entry: AnyEntry, record: Record) -> str | None:
+    def _fault(self, entry: AnyEntry, record: Record, signer: Ed25519PublicKey | None) -> str | None:
         if digest(record.body) != record.hash:
             return "its content does not match its hash"
         if (entry.seq, entry.link) != (self.seq + 1, self.head):
@@ -98,7 +95,8 @@ class Verifier:
             except ValueError:
                 return "its public key is malformed"
             self.signers.append(entry.public_key)
-        if not self._valid(record.sig, entry_message(record.hash)):
+        known = signer is not None and signer is self._key
+        if not known and not is_valid(self._key, record.sig, entry_message(record.hash)):
             return "its signature is not valid"
         expected = "" if entry.seq <= self.pruned and entry.kind in PRUNABLE else entry.data
         if expected != ("" if record.data is None else digest(record.data)):
@@ -112,13 +110,4 @@ class Verifier:
 
     def _signed(self, checkpoint: Checkpoint) -> bool:
         message = checkpoint_message(checkpoint.seq, checkpoint.head)
-        return checkpoint.public_key == self.signers[-1] and self._valid(checkpoint.sig, message)
-
-    def _valid(self, signature: object, message: bytes) -> bool:
-        if self._key is None or not isinstance(signature, str) or not _SIGNATURE.fullmatch(signature):
-            return False
-        try:
-            self._key.verify(bytes.fromhex(signature), message)
-        except InvalidSignature:
-            return False
-        return True
+        return checkpoint.public_key == self.signers[-1] and is_valid(self._key, checkpoint.sig, message)

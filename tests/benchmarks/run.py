@@ -66,6 +66,10 @@ def ms(seconds):
     return f"{seconds * 1000:,.{0 if seconds > 0.1 else 1}f} ms"
 
 
+def microseconds(seconds):
+    return f"{seconds * 1e6:.0f} µs"
+
+
 def row(measure, figures, ratio, target, at_least=False):
     met = ratio >= target if at_least else ratio <= target
     bound = f"{'at least' if at_least else 'at most'} {target:g}×"
@@ -95,21 +99,11 @@ def speed(scratch):
         large["cold"] / LARGE,
         small["cold"] / 1000,
         2,
-        lambda s: f"{s * 1e6:.0f} µs",
+        microseconds,
     )
     against("its peak memory", large["memory"], 1e9, 1, lambda size: f"{size / 1e6:,.0f} MB")
 
-    files = {n: alone(tree.separate_files, scratch / f"files{n}", n) for n in (250, 1000)}
-    warm = {n: middle(tree.restart, scratch / f"files{n}", fresh=False)["restart"] for n in files}
-    against(
-        "compile for each file, 1,000 leaf files against 250",
-        files[1000]["compile"] / 1000,
-        files[250]["compile"] / 250,
-        1.25,
-    )
-    against("warm restart for each file, the same", warm[1000] / 1000, warm[250] / 250, 1.25)
-    figures = f"{ms(files[1000]['one'])}; LangGraph {ms(theirs['one'])}"
-    row("one change, 1,000 leaf files", figures, theirs["one"] / files[1000]["one"], 100, at_least=True)
+    separate(scratch, theirs["one"])
 
     grown = {
         count: alone(tree.grow, scratch / f"long{count}", 300, count)["receipts"] for count in (1000, 20_000, LONG)
@@ -131,6 +125,21 @@ def speed(scratch):
     return {n: figures["one"] for n, figures in flat.items()}, peers
 
 
+def separate(scratch, peer):
+    """In turns, as for the commands."""
+    rounds = [{n: alone(tree.separate_files, scratch / f"files{n}-{r}", n) for n in (250, 1000)} for r in range(3)]
+    rounds += [{n: alone(tree.restart, scratch / f"files{n}-0") for n in (250, 1000)} for _ in range(7)]
+
+    def median(name, n):
+        return statistics.median(figures[n][name] for figures in rounds if name in figures[n])
+
+    for name, measure in (("compile", "compile"), ("restart", "warm restart")):
+        many, few = median(name, 1000) / 1000, median(name, 250) / 250
+        against(f"{measure} for each file, 1,000 leaf files against 250", many, few, 1.25, microseconds)
+    one = median("one", 1000)
+    row("one change, 1,000 leaf files", f"{ms(one)}; LangGraph {ms(peer)}", peer / one, 100, at_least=True)
+
+
 def proof(long, receipts, short, few):
     def verify(folder):
         start = time.perf_counter()
@@ -148,7 +157,7 @@ def proof(long, receipts, short, few):
     took, memory, bare = map(statistics.median, zip(*((*verify(long), check()) for _ in range(5)), strict=True))
     least = verify(short)[1]
     measure = f"`receipts verify` for each of {receipts:,} receipts, against one Ed25519 check"
-    against(measure, took / receipts, bare, 1.5, lambda seconds: f"{seconds * 1e6:.0f} µs")
+    against(measure, took / receipts, bare, 1.5, microseconds)
     against(f"its peak memory, against {few:,} receipts", memory, least, 1.5, lambda size: f"{size / 1e6:.0f} MB")
 
 
