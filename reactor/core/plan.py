@@ -12,6 +12,7 @@ from reactor.core.errors import NotFoundError, suggest
 from reactor.core.jsonvalue import Json, Object, fingerprint
 
 ATOMIC = "@atomic"
+EDITION = 3  # of the rules. A plan keeps the one that it was compiled under, so that its receipts replay
 STRATEGIES = ("tier-priority", "recency", "frequency", "relevance")
 
 Path: TypeAlias = tuple[str, ...]
@@ -130,7 +131,10 @@ class Decision(_Frozen, frozen=True):
 
 
 class Node(_Frozen, frozen=True):
-    """`answers` is the memo of compile's questions, and `sample` the fields that it saw in evidence."""
+    """`answers` is the memo of compile's questions, and `sample` the fields that it saw in evidence.
+
+    `latest_by` has the field that orders the versions of an item, by collection, or under "" for a whole truth.
+    """
 
     name: str
     body: Body
@@ -147,11 +151,15 @@ class Node(_Frozen, frozen=True):
     cadences: tuple[Cadence, ...] = ()
     grant: Grant | None = None
     memory: Recall | None = None
+    latest_by: dict[str, Path] = {}
+    complete: bool = False
     debounce: float = 0
+    timeout: float = 0
     routes: tuple[str, ...] = ()
     decisions: tuple[Decision, ...] = ()
     answers: dict[str, Json] = {}
     sample: dict[str, str] = {}
+    edition: int = 2
     fingerprint: str = ""
 
     @property
@@ -194,9 +202,9 @@ class Node(_Frozen, frozen=True):
     def sealed(self) -> "Node":
         """This node with its contract fingerprint, which leaves out all that cannot change a result."""
         body = replace(self.body, model="", models={})
-        covered = replace(self, name=self.identity, body=body, debounce=0, routes=())
-        covered = replace(covered, fingerprint="", decisions=(), answers={}, sample={})
-        return replace(self, fingerprint=fingerprint(covered))
+        covered = replace(self, name=self.identity, body=body, debounce=0, timeout=0, routes=(), complete=False)
+        covered = replace(covered, fingerprint="", decisions=(), answers={}, sample={}, edition=2)
+        return replace(self, fingerprint=fingerprint(covered), edition=EDITION)
 
 
 class Plan(_Frozen, frozen=True):

@@ -31,7 +31,7 @@ _FORMAT_2: tuple[str, ...] = (
     REASONING_TABLES,
     OUTBOX_TABLES,
 )
-_FORMATS = (_FORMAT_1, "".join(_FORMAT_2))
+_FORMATS = (_FORMAT_1, "".join(_FORMAT_2), "")
 
 
 def open_for_writing(state: Path) -> sqlite3.Connection:

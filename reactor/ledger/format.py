@@ -9,7 +9,7 @@ from reactor.core.errors import ReactorError
 from reactor.core.plan import Plan
 from reactor.core.records import AnyEntry, Ask, Base, Checkpoint, Delivery, Patch, Pruned
 
-VERSION = 2
+VERSION = 3
 PRUNABLE = ("evidence", "receipt", "step", "file", "firing", "prune")
 
 decode_entry: Callable[[bytes], Any] = msgspec.json.Decoder(AnyEntry).decode
