@@ -8,7 +8,7 @@ from reactor.compiler.assemble import assemble
 from reactor.compiler.cadence import settle_cadence
 from reactor.compiler.checks import settle_checks
 from reactor.compiler.draft import Draft
-from reactor.compiler.gateways import shape_gateway
+from reactor.compiler.gateways import order_versions, shape_gateway
 from reactor.compiler.grants import read_grant, without_idle_grant
 from reactor.compiler.graph import in_order
 from reactor.compiler.instances import settle_instances
@@ -70,6 +70,7 @@ async def compile_plan(
             if any(part.prose for part in draft.parts.values()):
                 draft.sample = sources.samples.get(draft.name, {})
             await shape_gateway(draft, sources.id_fields.get(draft.name), oracle)
+        order_versions(draft)
     for stage in (shape_facets, type_fields):
         for draft in drafts:
             await stage(draft, oracle)

@@ -10,6 +10,7 @@ _ASPECTS = {
     "wiring": ("needs",),
     "schema": ("schema", "collections"),
     "materiality": ("canonicalizer",),
+    "order of versions": ("latest_by",),
     "computed fields": ("computed",),
     "checks": ("checks",),
     "cadence": ("cadences",),

@@ -42,6 +42,7 @@ class Part:
     schema: Object | None = None
     key: Path | None = None
     key_stated: bool = False
+    latest: tuple[Path, int] | None = None  # what `latest by` names, and its line
     optional: bool = False
     rules: list[tuple[Rule, int]] = field(default_factory=list)
 
@@ -100,6 +101,10 @@ class Draft:
     model: str = ""
     memory: Recall | None = None
     debounce: float = 0
+    timeout: float = 0
+    complete: bool = False
+    latest_by: dict[str, Path] = field(default_factory=dict)
+    unwired: list[str] = field(default_factory=list)
     routes: list[str] = field(default_factory=list)
     english: bool = True
     scripted: bool = False

@@ -58,6 +58,22 @@ async def shape_gateway(draft: Draft, id_field: str | None, oracle: Oracle) -> N
     top.schema = top.key = None
 
 
+def order_versions(draft: Draft) -> None:
+    """Gives each collection its `latest by`. One above the facets speaks for all that have none of their own."""
+    stated = [(part, *part.latest) for part in draft.parts.values() if part.latest]
+    if draft.upserts:
+        draft.latest_by = {part.name: order[0] for part in draft.facets if (order := part.latest or draft.top.latest)}
+    elif draft.fold == "latest" and not draft.python:
+        for part, path, line in stated:
+            if draft.latest_by:
+                draft.error("bad_form", line, "this gateway keeps one item, so it takes one `latest by`.")
+            draft.latest_by[""] = part.path + path if path else ()
+    else:
+        for *_, line in stated:
+            cause = "`latest by` orders the evidence of a gateway whose fold is `upsert` or `latest`."
+            draft.error("bad_form", line, f"{cause} Move it to such a gateway, or remove it.")
+
+
 def key_in_prose(words: str) -> tuple[Path, str] | None:
     match = re.search(r"\bkeyed (?:by|on) (?:[\w'-]+ ){0,2}`([^\W\d]\w*(?:[.-]\w+){0,8})`", words, re.IGNORECASE)
     return (as_path(match[1]), match[0]) if match else None
@@ -112,7 +128,7 @@ def _key(draft: Draft, part: Part, id_field: str | None) -> Path:
 
 
 async def _choose_fold(draft: Draft, oracle: Oracle) -> None:
-    if any(part.stated or part.key or part.rules for part in draft.parts.values()):
+    if any(part.stated or part.key or part.rules or part.latest for part in draft.parts.values()):
         return
     for part in draft.facets:
         if sentences(part.words):

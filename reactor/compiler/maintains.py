@@ -124,7 +124,13 @@ def _read_block(draft: Draft, part: Part, block: Block, parents: list[Path]) -> 
         part.key, part.key_stated = form.path, True
         draft.decide("schema", f"`{part.name or 'items'}` is keyed by `{'.'.join(form.path)}`", "stated", block.text)
         return True
-    if isinstance(form, forms.RuleForm):
+    if isinstance(form, forms.LatestForm):
+        if part.latest:
+            raise Rejected(f"line {part.latest[1]} already says what is latest. Keep one of the two.")
+        part.latest = form.path, block.line
+        order = f"by `{'.'.join(form.path)}`" if form.path else "as they arrive"
+        draft.decide("fold", f"the versions of `{part.name or draft.name}` are ordered {order}", "stated", block.text)
+    elif isinstance(form, forms.RuleForm):
         for path in form.paths:
             if form.kind == "immaterial everywhere" and len(path) > 1:
                 raise Rejected("`immaterial everywhere` takes bare names. For one path, write `immaterial:`.")

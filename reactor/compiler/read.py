@@ -16,7 +16,10 @@ from reactor.core.plan import Body
 
 # These say how and when a node is run. Nothing in them is for the render to read.
 _FOR_THE_RUNTIME = {"Maintains", "Ensures", "Continuity", "Schedule", "Runtime", "Receives", "Emits", "Environment"}
-_SETTINGS = ("model", "pure", "python", "fold", "debounce", "memory", "recall", "workflow", "approval")
+_SETTINGS = (
+    *("model", "pure", "python", "fold", "debounce", "timeout", "complete"),
+    *("memory", "recall", "workflow", "approval"),
+)
 _OUR_ROUTES = r"/(?:trigger|nodes)/|/(?:health|status|cost|topology|receipts|events|metrics|openapi\.json)$"
 _HIDDEN_ROUTES = r"/(?:approvals/[^/]+/|outbox/|memory/|what-if$)"
 _FOLDS = ("upsert", "latest", "model")
@@ -63,9 +66,11 @@ def _read_setting(draft: Draft, block: Block, python: Callable[[str], Body]) -> 
     elif name in ("memory", "recall"):
         draft.memory = read_recall(draft.memory, name, value)
     elif name == "pure":
-        if value.lower() not in ("true", "false"):
-            raise Rejected(f"`pure` is true or false, not `{value}`.")
-        draft.pure = value.lower() == "true"
+        draft.pure = _switch(name, value)
+    elif name == "complete":
+        draft.complete = _switch(name, value)
+    elif name == "timeout":
+        draft.timeout = normal(seconds(value))
     elif name == "fold":
         if not draft.gateway:
             raise Rejected("only a gateway folds evidence. Add `kind: gateway` to the front matter.")
@@ -75,3 +80,9 @@ def _read_setting(draft: Draft, block: Block, python: Callable[[str], Body]) -> 
         draft.decide("fold", f"evidence is folded by {draft.fold}", "stated", block.text)
     elif name and name not in _SETTINGS and (hint := suggest(name, _SETTINGS)).startswith("Did"):
         draft.warn("unknown_setting", block.line, f"`{name}` is not a runtime setting. {hint}")
+
+
+def _switch(name: str, value: str) -> bool:
+    if value.lower() not in ("true", "false"):
+        raise Rejected(f"`{name}` is true or false, not `{value}`.")
+    return value.lower() == "true"

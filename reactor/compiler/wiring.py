@@ -53,6 +53,7 @@ async def wire(drafts: list[Draft], oracle: Oracle) -> None:
     unresolved = []
     for draft in drafts:
         for block in _needs(draft):
+            draft.unwired.append(excerpt(block.text, 120))
             try:
                 if (refused := _resolve(draft, block, directory)) is not None:
                     unresolved.append((draft, block, refused))
@@ -161,6 +162,7 @@ def _resolve(draft: Draft, block: Block, directory: Directory) -> set[Draft] | N
     for target in reading.targets:
         _link(draft, block, target, "stated")
     if reading.own:
+        draft.unwired.pop()
         draft.decide("wiring", "it reads its own prior truth, which needs no subscription", "stated", block.text)
     return None if reading.targets or reading.own else reading.refused
 
@@ -252,6 +254,6 @@ async def _ask(draft: Draft, block: Block, refused: set[Draft], directory: Direc
         origin: Origin = "model" if candidates and not is_open else "default"
         draft.decide("wiring", "no node provides this", origin, block.text, "`facet` from `node`", open=is_open)
         cause = "no model was at hand to find its producer" if is_open else "no node provides this"
-        cause += "" if draft.links else ", so the node may render with nothing to read"
+        cause += "" if draft.links else ", so the node waits"
         example = f"`{candidates[0].name}`" if candidates else "`facet` from `node`"
         draft.warn("unsatisfied", block.line, f"{cause}. If one does, name it, as in: - {example}")

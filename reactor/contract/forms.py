@@ -53,6 +53,13 @@ class KeyForm:
 
 
 @dataclass(frozen=True, slots=True)
+class LatestForm:
+    """What orders the versions of an item. An empty path is the order in which they arrive."""
+
+    path: Path
+
+
+@dataclass(frozen=True, slots=True)
 class CheckForm:
     cel: str
 
@@ -67,7 +74,7 @@ class TriggerForm:
     declared: tuple[tuple[str, ...], ...]
 
 
-MaintainsForm = FieldForm | RuleForm | KeyForm | CheckForm | TriggerForm
+MaintainsForm = FieldForm | RuleForm | KeyForm | LatestForm | CheckForm | TriggerForm
 
 
 def _form(pattern: str) -> re.Pattern[str]:
@@ -96,6 +103,7 @@ _QUALIFIED = _form(
 )
 _NEAREST = _form(rf"CODES to the nearest {OPEN}?(\d{{0,18}}\.?\d{{1,18}}){CLOSE}?{_REMARK}")
 _KEY = _form(rf"keyed by:? CODE{_REMARK}")
+_LATEST = _form(rf"latest by:? (?:CODE|arrival){_REMARK}")
 _CHECK = _form(rf"postcondition ?: ?CODE{_REMARK}")
 _TRIGGER = _form("(?:entity|edge CODE) ?: ?CODE")
 _TRIGGERS = _form(rf"({_TRIGGER.pattern}(?:(?:[,;.] ?| )(?:and )?{_TRIGGER.pattern})*){_REMARK}")
@@ -142,6 +150,8 @@ def maintains_form(marked: str) -> MaintainsForm | None:
         return RuleForm("nearest", tuple(map(as_path, spans(match[1]))), normal(float(match[2])))
     if match := _KEY.fullmatch(marked):
         return KeyForm(as_path(match[1]))
+    if match := _LATEST.fullmatch(marked):
+        return LatestForm(as_path(match[1]) if match[1] else ())
     if match := _CHECK.fullmatch(marked):
         return CheckForm(match[1])
     if match := _TRIGGERS.fullmatch(marked):

@@ -134,6 +134,7 @@ class Node(_Frozen, frozen=True):
     """`answers` is the memo of compile's questions, and `sample` the fields that it saw in evidence.
 
     `latest_by` has the field that orders the versions of an item, by collection, or under "" for a whole truth.
+    `unwired` has the needs of a node that is left with no input. Such a node waits, and does not render on nothing.
     """
 
     name: str
@@ -144,6 +145,7 @@ class Node(_Frozen, frozen=True):
     id: str = ""
     pure: bool = False
     needs: tuple[Need, ...] = ()
+    unwired: tuple[str, ...] = ()
     collections: dict[str, Path] = {}
     canonicalizer: tuple[Rule, ...] = ()
     computed: tuple[Computed, ...] = ()
@@ -203,7 +205,7 @@ class Node(_Frozen, frozen=True):
         """This node with its contract fingerprint, which leaves out all that cannot change a result."""
         body = replace(self.body, model="", models={})
         covered = replace(self, name=self.identity, body=body, debounce=0, timeout=0, routes=(), complete=False)
-        covered = replace(covered, fingerprint="", decisions=(), answers={}, sample={}, edition=2)
+        covered = replace(covered, fingerprint="", decisions=(), answers={}, sample={}, unwired=(), edition=2)
         return replace(self, fingerprint=fingerprint(covered), edition=EDITION)
 
 
