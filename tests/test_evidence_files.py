@@ -32,11 +32,11 @@ def ingest(project, name, content):
     [
         ("clean.csv", CLEAN.encode()),
         ("no-ending", CLEAN.encode("utf-8-sig")),
-        ("german.CSV", GERMAN.encode("cp1252")),
+        ("german.CSV", GERMAN.encode()),
         ("slashes.csv", SLASHES.encode()),
         ("unicode.txt", CLEAN.replace(",", "\t").replace("\t s", ", s").encode("utf-16")),
         ("items.yaml", YAML.encode()),
-        ("items.json", json.dumps(list(ITEMS.values()), ensure_ascii=False).encode("cp1252")),
+        ("items.json", json.dumps(list(ITEMS.values()), ensure_ascii=False).encode("utf-8-sig")),
         ("items.jsonl", "\r\n\r\n".join(map(json.dumps, ITEMS.values())).encode("utf-16")),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -1,18 +1,12 @@
 """Reading text as people save it, and writing a file whole or not at all."""
 
-import codecs
 import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from reactor.core.errors import ReactorError
+import webencodings
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+from reactor.core.errors import ReactorError
 
 
 class TextError(ReactorError):
@@ -23,16 +17,21 @@ class TextError(ReactorError):
         self.line = line
 
 
-def decode_text(data: bytes) -> str:
-    """UTF-8, or whatever a byte-order mark says, with LF line ends."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+def decode_text(data: bytes, encoding: str | None = None, remedy: str = "Save it as UTF-8.") -> str:
+    """By its byte-order mark, else by `encoding`, else as UTF-8, with LF line ends. Nothing is guessed."""
     try:
-        decoded = data.decode(encoding)
+        decoded: str = webencodings.decode(data, encoding or "utf-8", errors="strict")[0]
+    except LookupError:
+        raise TextError(
+            f"`{encoding}` is not an encoding. Name one such as utf-8, windows-1252 or shift_jis."
+        ) from None
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise TextError("this is not UTF-8 or UTF-16 text. Save the file as UTF-8.", line) from None
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise TextError(f"this is not {encoding or error.encoding.upper()} text. {remedy}", line) from None
+    # UTF-16 with no mark is often valid UTF-8, and so is a file whose end was never written.
+    if (nul := decoded.find("\0")) >= 0:
+        line = decoded.count("\n", 0, nul) + 1
+        raise TextError(f"it holds NUL bytes, as UTF-16 does when it has no byte-order mark. {remedy}", line)
     return decoded.replace("\r\n", "\n").replace("\r", "\n")
 
 

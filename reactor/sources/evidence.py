@@ -1,8 +1,7 @@
 """Evidence as people save it: JSON, JSON Lines, CSV, TSV, YAML, and text documents."""
 
-import re
+from collections.abc import Sequence
 from pathlib import PurePath
-from typing import NamedTuple
 
 import msgspec
 
@@ -11,6 +10,8 @@ from reactor.core.files import TextError, decode_text
 from reactor.core.jsonvalue import MAX_DEPTH, Json, Object, decode
 from reactor.core.yamltext import load_yaml_documents
 from reactor.sources.guide import Guide
+from reactor.sources.items import Items as Items
+from reactor.sources.items import Unread as Unread
 from reactor.sources.tables import looks_like_table, read_table
 
 SIZE_LIMIT = 64 << 20
@@ -21,19 +22,6 @@ FORMATS = {
     **dict.fromkeys(("text", "txt", "md", "markdown"), "text"),
 }
 _MEDIA_TYPES = {"csv": "csv", "tab-separated-values": "tsv", "yaml": "yaml", "x-yaml": "yaml", "markdown": "md"}
-_SHOWN_FAULTS = 10
-
-
-class Items(NamedTuple):
-    """`places` says where each item stood, where that is more than its number. `single`: it was one bare item."""
-
-    items: list[Json]
-    places: list[str] | None = None
-    single: bool = False
-
-    @property
-    def as_sent(self) -> Json:
-        return self.items[0] if self.single else self.items
 
 
 def format_of_media(content_type: str) -> str | None:
@@ -42,20 +30,40 @@ def format_of_media(content_type: str) -> str | None:
 
 
 def read_evidence(
-    data: bytes, name: str, guide: Guide, *, select: str | None = None, format: str | None = None
+    data: bytes,
+    name: str,
+    guide: Guide,
+    *,
+    select: str | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    partial: bool = False,
 ) -> Items:
-    """`name` says where `data` came from. With no `format`, its ending tells, or else the content."""
+    """`name` says where `data` came from. With no `format`, its ending tells, or else the content.
+
+    `encoding` is a declared charset or the user's setting. With `partial`, a bad row is listed in `refused`.
+    """
+    found = _read(data, name, guide, select, format, encoding)
+    return found if partial else found.whole()
+
+
+def read_values(values: Sequence[object], guide: Guide, name: str = "") -> Items:
+    """Items that came as values and not as bytes, with the types that the contract declares."""
+    return Items(list(values), [f"{name}, item {n}".removeprefix(", ") for n in range(1, len(values) + 1)])
+
+
+def _read(data: bytes, name: str, guide: Guide, select: str | None, format: str | None, encoding: str | None) -> Items:
     if format is not None and format.lower() not in FORMATS:
         raise EvidenceError(f"`{format}` is not a format. {suggest(format, FORMATS)}")
     try:
-        source = _decoded(data)
+        source = _decoded(data, encoding)
         ending = (format or PurePath(name).suffix[1:]).lower()
         kind = FORMATS.get(ending) if ending != "txt" or format or not looks_like_table(source, guide) else "table"
         kind = kind or ("table" if source.lstrip()[0] not in "[{" and looks_like_table(source, guide) else "json")
         if kind == "table":
             return _table(source, name, guide)
         if kind == "text":
-            return Items([_document(source, name, guide)], single=True)
+            return Items([_document(source, name, guide)], [name], single=True)
         documents = _documents(source) if kind == "json" else load_yaml_documents(source)
         if not documents:
             raise TextError("it holds nothing. Write `[]` to say that there are no items.")
@@ -64,19 +72,17 @@ def read_evidence(
     if select:
         documents = [found for document in documents for found in select_in(document, select, name, needed=True)]
     items = [item for document in documents for item in (document if isinstance(document, list) else [document])]
-    return Items(items, single=not select and len(documents) == 1 and isinstance(documents[0], dict))
+    return Items(
+        items,
+        read_values(items, guide, name).places,
+        single=not select and len(documents) == 1 and isinstance(documents[0], dict),
+    )
 
 
-def _decoded(data: bytes) -> str:
+def _decoded(data: bytes, encoding: str | None) -> str:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"\x1f\x8b")):
         raise TextError("this is a workbook, document or archive, and not text. Save it as CSV, JSON or text.")
-    try:
-        source = decode_text(data)
-    except TextError:
-        # Western text has an accent here and there. In other scripts such bytes run on, and this would garble them.
-        if re.search(rb"[\x80-\xff]{3}|[\x00\x81\x8d\x8f\x90\x9d]|[\xc2\xc3][\x80-\xbf]", data):
-            raise
-        source = decode_text(data.decode("cp1252").encode())
+    source = decode_text(data, encoding, "Save it as UTF-8, or name its `encoding`, such as windows-1252.")
     if not (source := source.rstrip("\x1a")).strip():
         raise TextError("it is empty. Send an object or a list; `[]` says that there are no items.")
     return source
@@ -84,10 +90,9 @@ def _decoded(data: bytes) -> str:
 
 def _table(source: str, name: str, guide: Guide) -> Items:
     rows = read_table(source, guide)
-    if faults := [f"{name}:{line}: {row}" for line, row in rows if isinstance(row, Rejected)]:
-        more = [f"and {len(faults) - _SHOWN_FAULTS:,} more rows"] if faults[_SHOWN_FAULTS:] else []
-        raise EvidenceError("\n".join([*faults[:_SHOWN_FAULTS], *more, "Nothing was stored."]))
-    return Items([row for _, row in rows], [f"{name}:{line}" for line, _ in rows])
+    good = [(f"{name}:{line}", row) for line, row in rows if not isinstance(row, Rejected)]
+    refused = [Unread(f"{name}:{line}", str(row)) for line, row in rows if isinstance(row, Rejected)]
+    return Items([row for _, row in good], [place for place, _ in good], refused=refused)
 
 
 def _document(source: str, name: str, guide: Guide) -> Object:

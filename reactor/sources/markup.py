@@ -8,7 +8,8 @@ from reactor.core.errors import EvidenceError
 from reactor.core.jsonvalue import Json, Object
 
 
-def feed_items(body: bytes, content_type: str, name: str) -> list[Json]:
+def feed_items(body: bytes, content_type: str, name: str, url: str = "", encoding: str | None = None) -> list[Json]:
+    """`url` is where the response came from, after redirects. `name` is what messages call it."""
     import feedparser
 
     # As a stream: given bytes or text, it might take them for a path or an address.
@@ -22,7 +23,7 @@ def feed_items(body: bytes, content_type: str, name: str) -> list[Json]:
     return [_entry(entry) for entry in feed.entries]
 
 
-def page_items(body: bytes, encoding: str | None, selector: str, name: str) -> list[Json]:
+def page_items(body: bytes, encoding: str | None, selector: str, name: str, url: str = "") -> list[Json]:
     """One item for each match. It is keyed by its `id`, else by its link, else by its place."""
     from bs4 import BeautifulSoup
     from soupsieve import SelectorSyntaxError
@@ -36,7 +37,7 @@ def page_items(body: bytes, encoding: str | None, selector: str, name: str) -> l
     items: dict[str, Object] = {}
     for place, match in enumerate(matches, 1):
         anchor = match if match.has_attr("href") else match.select_one("a[href]")
-        link = {"link": _absolute(str(anchor["href"]), name)} if anchor else {}
+        link = {"link": _absolute(str(anchor["href"]), url or name)} if anchor else {}
         key = str(match.get("id") or (link.get("link") if matches[1:] else "") or place)
         key = f"{key}#{place}" if key in items else key
         items[key] = {"id": key, "text": " ".join(match.get_text(" ").split())} | link
