@@ -1,4 +1,4 @@
-"""Tokens follow change: large inputs as their changes, stable prompts, and the waste report."""
+"""Tokens follow change: whole inputs, stable prompts, and the waste report."""
 
 import json
 import lzma
@@ -15,52 +15,20 @@ def tickets(count):
     ]
 
 
-def fenced(seen, tag):
-    match = re.search(f"<{tag}>\n(.*)\n</{tag}>", seen.message)
-    return match and json.loads(match[1])
-
-
-def adder(seen):
-    """Keeps a total from whatever it is sent."""
-    if (changes := fenced(seen, "changes")) is None:
-        return {"total": sum(item["v"] for item in seen.inputs["feed"]["items"].values())}
-    signs = {"added": 1, "now": 1, "removed": -1, "was": -1}
-    moved = sum(sign * change[name]["v"] for change in changes for name, sign in signs.items() if name in change)
-    return {"total": fenced(seen, "prior")["total"] + moved}
-
-
-async def test_a_large_input_is_sent_as_its_changes_and_rebuilt_now_and_then(project, endpoint):
+async def test_a_deletion_from_a_large_collection_lets_the_next_item_into_a_ranking(project, endpoint):
     project.gateway()
-    project.node("sum", requires=["`feed`"], maintains=["`total` (integer)"])
-    endpoint.script = adder
+    project.node("top", requires=ITEMS, maintains=["`best` (list of string)"])
+
+    def ranks(seen):
+        deals = seen.inputs["feed.items"]
+        return {"best": sorted(deals, key=lambda key: -deals[key]["v"])[:3]}
+
+    endpoint.script = ranks
     async with project.open() as r:
-        await r.ingest("feed", tickets(300))
-        await r.ingest("feed", [{"id": "t0", "_deleted": True}, {"id": "t1", "v": 5}, {"id": "new", "v": 10}])
-        assert r.truth("sum") == {"total": 313}
-    for restart in range(3):
-        async with project.open() as r:
-            for n in range(9):
-                await r.ingest("feed", {"id": f"more-{restart}-{n}", "v": 1})
-    async with project.open() as r:
-        await r.trigger("sum", force=True)
-        await r.ingest("feed", [ticket | {"v": 2} for ticket in tickets(300)])
-        assert r.truth("sum") == {"total": 600 + 10 + 27}
-    whole = [n for n, seen in enumerate(endpoint.requests) if fenced(seen, "changes") is None]
-    assert whole == [0, 26, 29, 30]
-    assert fenced(endpoint.requests[26], "prior") is None
+        await r.ingest("feed", [ticket | {"v": n} for n, ticket in enumerate(tickets(300))])
+        await r.ingest("feed", {"id": "t299", "_deleted": True})
+        assert r.truth("top") == {"best": ["t298", "t297", "t296"]}
     assert project.replays()
-
-
-async def test_one_edit_among_five_thousand_costs_what_one_among_fifty_does(project, endpoint, tmp_path):
-    project.gateway()
-    project.node("brief", requires=ITEMS, maintains=["`summary` (string)"])
-    for count in (50, 5000):
-        async with project.open(directory=tmp_path / str(count)) as r:
-            await r.ingest("feed", tickets(count))
-            await r.ingest("feed", {"id": "t7", "text": "Fixed."})
-    _, few, everything, many = endpoint.requests
-    assert len(many.raw) == len(few.raw)
-    assert len(everything.inputs["feed.items"]) == 5000
 
 
 async def test_what_instances_share_comes_first_in_their_prompts(project, endpoint):
@@ -107,33 +75,6 @@ async def test_on_the_wildfire_feed_with_no_material_line_waste_points_at_update
                 await r.ingest("incidents", json.loads(poll)["Incidents"], snapshot=True)
     worst = project.cli("waste", "--json").json["fields"][0]
     assert (worst["node"], worst["facet"], worst["line"]) == ("incidents", "fires", "- immaterial: `Updated`")
-
-
-async def test_a_change_outside_the_collection_sends_everything(project, endpoint):
-    project.gateway()
-    project.gateway("policy", maintains=["`least` (integer)"], runtime=["`fold`: latest"])
-    project.node("brief", requires=[*ITEMS, "`policy`"], maintains=["`summary` (string)"])
-    async with project.open() as r:
-        await r.ingest("policy", {"least": 1})
-        await r.ingest("feed", tickets(300))
-        await r.ingest("feed", {"id": "t7", "v": 2})
-        await r.ingest("policy", {"least": 2})
-    edit, rule = endpoint.requests[-2:]
-    assert (edit.inputs, len(fenced(edit, "changes"))) == ({"policy": {"least": 1}}, 1)
-    assert len(rule.inputs["feed.items"]) == 300
-
-
-async def test_a_changed_item_is_sent_whole_and_a_repair_is_sent_everything(project, endpoint):
-    project.gateway()
-    project.node("sum", requires=ITEMS, maintains=["`total` (integer)", "postcondition: `truth.total > 0`"])
-    endpoint.answers({"total": 1}, {"total": 0}, {"total": 2})
-    items = [{"id": f"t{n}", "v": n, "open": True, "text": "Slow. " * 200} for n in range(30)]
-    async with project.open() as r:
-        await r.ingest("feed", items)
-        await r.ingest("feed", items[7] | {"open": False})
-    _, edit, repair = endpoint.requests
-    assert fenced(edit, "changes")[0]["now"]["v"] == 7
-    assert len(repair.inputs["feed.items"]) == 30
 
 
 async def test_waste_looks_into_lists_and_follows_a_rename(project, endpoint):

@@ -89,6 +89,7 @@ class Replay:
             raise Mismatch(cause, self._start.signed_at, str(min(wrong)))
         for unit, head in self.world.heads.items():
             head.unfinished = self._last.get(unit) if head.failed else None
+            head.drift = self._standing[unit].drift if head.truth else 0
             if head.cursor and head.truth:
                 self._evidence[unit] = [(0, head.truth.as_delivery())]
         for node, waiting in base.inbox.items():

@@ -142,9 +142,9 @@ class Tick(Entry, tag="tick"):
 class Receipt(Entry, tag="receipt", kw_only=True):
     """Its data is a `Patch` if it rendered, the output that the gate refused, or the `Ask` of an `approval`.
 
-    `memo` is set where a later render may reuse this one, and `reuses` where this one did. `drift` counts
-    the renders in a row that saw only the changes to their inputs. Receipts with one `scope` are tries at one
-    render. `verdicts` has the approvals that it rests on, and `files` the hash of each file that it published.
+    `memo` is set where a later render may reuse this one, and `reuses` where this one did. Receipts with one `scope`
+    are tries at one render. `verdicts` has the approvals that it rests on, and `files` the hash of each file that it
+    published. Only ledgers of format 2 or older have `drift`, on a render that saw just the changes to its inputs.
     """
 
     status: Status

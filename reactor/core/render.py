@@ -68,9 +68,6 @@ class Repair:
 class Render:
     """`fresh` forbids any stored answer. `allowance` is the most tokens that it may spend.
 
-    `before` has the inputs behind the prior truth, if the body may build on it. `drift` is how many renders in a
-    row have done so. `collections` says where in the inputs there is a mapping from key to item.
-
     `id` names this try, also across a restart. `scope` is the `id` of the first try on these inputs.
     `in_code` names its steps that are under way and ask no model. Those have no timeout.
     """
@@ -78,9 +75,6 @@ class Render:
     context: Context
     fresh: bool = False
     allowance: int | None = None
-    before: Object | None = None
-    drift: int = 0
-    collections: tuple[tuple[str, ...], ...] = ()
     repair: Repair | None = None
     id: str = ""
     scope: str = ""
@@ -103,14 +97,12 @@ class Choice:
 class Rendered:
     """`unmet` lists the postconditions that the body was asked to attest, and did not.
 
-    It is `partial` if it saw only the changes to its inputs, and not `reusable` if a tool or a person had a part in it.
-    It is `stepped` if the journal has its cost.
+    It is not `reusable` if a tool or a person had a part in it. It is `stepped` if the journal has its cost.
     """
 
     output: object
     cost: Cost = FREE
     unmet: tuple[str, ...] = ()
-    partial: bool = False
     reusable: bool = True
     files: dict[str, bytes] = field(default_factory=dict)
     verdicts: tuple[str, ...] = ()

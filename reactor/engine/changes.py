@@ -1,11 +1,10 @@
 """How a render's inputs differ from those of its prior truth."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Json, Object, same
-from reactor.core.plan import ATOMIC, Need, Node, Path
+from reactor.core.plan import Node
 from reactor.core.records import Unit
 from reactor.core.render import Change, Render
 from reactor.ledger.history import History
@@ -26,13 +25,11 @@ class Changes:
                 self._seen[unit] = head.memo, world.inputs.values(unit)
 
     def added_to(self, render: Render, step: Step) -> Render:
-        """A function is told which keys moved. A model may be sent only those, if nothing but inputs has moved."""
+        """Tells a function which keys moved."""
         node, head = self._world.nodes[step.unit.node], self._world.head(step.unit)
-        before = self._before(step.unit, head) if head.memo and _tracked(node) else {}
         if node.body.kind == "model":
-            builds_on = before and head.memo and head.memo._replace(inputs=step.memo.inputs) == step.memo
-            held = tuple(path for need in node.needs for path in _collections(need, self._world.nodes[need.node]))
-            return replace(render, before=before if builds_on else None, drift=head.drift, collections=held)
+            return render
+        before = self._before(step.unit, head) if head.memo and _tracked(node) else {}
         changes = {
             name: _change(before.get(name), value)
             for name, value in step.context.inputs.items()
@@ -65,14 +62,7 @@ class Changes:
 
 
 def _tracked(node: Node) -> bool:
-    return not node.derived and not node.pure and not node.gateway
-
-
-def _collections(need: Need, producer: Node) -> Iterator[Path]:
-    if need.key_levels(producer):
-        yield (need.name,)
-    elif need.facet == ATOMIC:
-        yield from ((need.name, facet) for facet in producer.collections)
+    return not node.derived and not node.pure and not node.gateway and node.body.kind != "model"
 
 
 def _change(before: Json, now: Json) -> Change:

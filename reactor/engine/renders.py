@@ -160,7 +160,6 @@ class Renders:
                 self._world.patch(step, result.truth),
                 rendered=rendered,
                 memo=step.memo.address(unit.key) if self._world.nodes[unit.node].pure and rendered.reusable else "",
-                drift=self._world.head(unit).drift + 1 if rendered.partial else 0,
                 scope=self._world.scope(step) if rendered.verdicts else "",
                 verdicts=rendered.verdicts,
                 files=store_files(self._ledger, rendered.files),

@@ -88,25 +88,3 @@ def sweep(folder, size=100, rounds=5):
         project.configure(endpoint)
         asyncio.run(run())
     return results
-
-
-def one_edit(folder, size):
-    """Request bytes for a brief over `size` items: for one edit, and on average over a cycle with its full rebuild."""
-    project = Project(folder)
-    project.gateway()
-    project.node("brief", requires=["`items` from `feed`"], maintains=["`summary` (string)"])
-
-    async def run():
-        async with project.open() as r:
-            await r.ingest(
-                "feed",
-                [{"id": f"t{n}", "text": f"Ticket {n}: the export is slow on large accounts."} for n in range(size)],
-            )
-            traffic(endpoint)
-            for n in range(26):
-                await r.ingest("feed", {"id": f"t{n}", "text": "Fixed."})
-
-    with closing(ScriptedEndpoint()) as endpoint:
-        project.configure(endpoint)
-        asyncio.run(run())
-        return {"edit": len(endpoint.requests[0].raw), "average": traffic(endpoint)["bytes"] / 26}

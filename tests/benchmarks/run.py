@@ -169,10 +169,6 @@ def tokens(scratch):
     print("\n| Items changed | Calls | Least possible |\n|---|---|---|")
     for percent, counted in alone(cost.sweep, scratch / "sweep").items():
         print(f"| {percent}% | {counted['calls']} | {counted['least']} |")
-    print("\n| Items | Bytes for one edit | Average, with rebuilds |\n|---|---|---|")
-    for size in (50, 5000):
-        sent = alone(cost.one_edit, scratch / f"edit{size}", size)
-        print(f"| {size:,} | {sent['edit']:,} | {sent['average']:,.0f} |", flush=True)
     return fires
 
 
