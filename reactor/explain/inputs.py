@@ -93,7 +93,7 @@ def read(need: Need, producer: Node, key: str, truths: Object) -> Json:
         items = truths.get("", {}).get(need.facet, {})
     else:
         return None if (value := at(truths, ("", *facet))) is Gap.ABSENT else value
-    selection = Selection(need)
+    selection = Selection(need, producer.edition)
     for name, item in items.items():
         if item is not Gap.ABSENT and (item is not None or not producer.keyed):
             selection.update(name, item, "present")

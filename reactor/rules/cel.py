@@ -13,6 +13,7 @@ from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, brief, encode, normal
+from reactor.core.plan import EDITION
 
 VARIABLES = ("truth", "prior", "inputs", "item", "key")
 
@@ -29,7 +30,7 @@ _NUL_STAND_IN = "\uffff"
 
 
 class Expression:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, edition: int = EDITION) -> None:
         """Raises `Rejected` if `source` is not valid."""
         self.source = source
         try:

@@ -5,7 +5,7 @@ from collections.abc import KeysView
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, brief
 from reactor.core.merkle import Collection
-from reactor.core.plan import Need
+from reactor.core.plan import EDITION, Need
 from reactor.rules.cel import expression
 from reactor.rules.gate import as_key
 
@@ -17,9 +17,9 @@ class Selection:
     which fails whoever would have read it. Its group is unknown, so under `by` it gets its own.
     """
 
-    def __init__(self, need: Need) -> None:
-        self._where = expression(need.where) if need.where else None
-        self._by = expression(need.by) if need.by else None
+    def __init__(self, need: Need, edition: int = EDITION) -> None:
+        self._where = expression(need.where, edition) if need.where else None
+        self._by = expression(need.by, edition) if need.by else None
         self._group_of: dict[str, str] = {}
         self._groups: dict[str, Collection] = {}
         self._members = Collection()
