@@ -56,7 +56,7 @@ class Gate:
         if validate:
             self._require_material(truth)
         for check in self._checks:
-            _require(check, variables)
+            _require(check, variables, self.node.edition)
         for facet in self.node.collections:
             self._check_items(facet, truth.get(facet, {}), variables)
         return truth
@@ -142,11 +142,11 @@ class Gate:
             if check.facet == facet:
                 for key in sorted(items):
                     with _about(f"`{facet}[{key}]`"):
-                        _require(check, variables | {"item": items[key], "key": key})
+                        _require(check, variables | {"item": items[key], "key": key}, self.node.edition)
 
     def _compute(self, field: Computed, target: Json, path: Path, variables: Object) -> None:
         with _about(f"`{'.'.join(field.path)}`"):
-            value = expression(field.cel)(variables)
+            value = expression(field.cel, self.node.edition)(variables)
             if field.schema:
                 self._typed[field.path].require(value)
             for name in path[:-1]:
@@ -165,8 +165,8 @@ def _reads(fields: Iterable[Computed], checks: Iterable[Check]) -> set[str]:
     return {variable for source in sources for variable in expression(source).reads}
 
 
-def _require(check: Check, variables: Object) -> None:
-    if not expression(check.cel).holds(variables):
+def _require(check: Check, variables: Object, edition: int) -> None:
+    if not expression(check.cel, edition).holds(variables):
         wording = f" ({check.words})" if check.words != check.cel else ""
         raise Rejected(f"the postcondition `{check.cel}`{wording} is false")
 
