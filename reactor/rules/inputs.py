@@ -41,7 +41,7 @@ class Inputs:
         producer, shared = self._nodes[need.node], self._readers[need.node, need.facet]
         if (need.where, need.by) not in shared:
             has_items = producer.keyed or need.facet in producer.collections
-            shared[need.where, need.by] = _Readers(Selection(need) if has_items else None)
+            shared[need.where, need.by] = _Readers(Selection(need, node.edition) if has_items else None)
         readers = shared[need.where, need.by]
         self._selections[need] = readers.selection
         if node.body.kind == "reflex":  # it is evaluated at each commit, and needs no wake
@@ -67,7 +67,7 @@ class Inputs:
     def fed(self, node: Node) -> bool:
         """Whether the node has something to read, or needs nothing. No render is paid for to read no matches."""
         needs = (need for need in node.needs if node.derived or not self._matches_nothing(need.node))
-        return not node.needs or node.keyed or any(map(self._published, needs))
+        return not (node.needs or node.unwired) or node.keyed or any(map(self._published, needs))
 
     def fingerprints(self, unit: Unit) -> dict[str, str]:
         found = {}

@@ -224,7 +224,9 @@ class World:
             fed = mail or head.cursor > 0
             standing = head.memo if fed else None
         else:
-            fed, standing = head.memo is not None or self.inputs.fed(node), head.memo
+            # A model that was sent only the changes to its inputs may have left a wrong truth.
+            standing = None if node.unwired or (head.drift and node.edition >= 3) else head.memo
+            fed = not node.unwired and (head.memo is not None or self.inputs.fed(node))
         return decide(memo, standing, wanted=wanted, alive=head.alive, fed=fed, mail=mail), memo
 
 
