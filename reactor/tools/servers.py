@@ -18,7 +18,7 @@ from mcp.client.streamable_http import streamable_http_client
 from reactor.core.errors import ReactorError
 from reactor.core.hosts import is_loopback
 from reactor.core.jsonvalue import Object, text
-from reactor.tools.secrets import Secrets, expand
+from reactor.core.secrets import Secrets, expand
 from reactor.tools.settings import McpServer
 
 _TO_START, _MOST_TOOLS = 60, 120

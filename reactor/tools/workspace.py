@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.core.published import MOST_BYTES, pack, unpack
-from reactor.tools.secrets import Secrets
+from reactor.core.secrets import Secrets
 
 Survey: TypeAlias = dict[str, tuple[int, int, int]]
 

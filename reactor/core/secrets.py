@@ -1,0 +1,149 @@
+"""Keeping secrets out of all that is stored, logged or shown.
+
+`scrub` is for words about what happened: errors, reasons and log lines. Evidence and truths never pass through it.
+"""
+
+import base64
+import json
+import logging
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from urllib.parse import unquote
+
+from reactor.core.jsonvalue import Json
+
+_ORDINARY = {"true", "false", "null", "none"}
+_SHORTEST, _SHORTEST_ENCODED = 4, 8
+_HIDDEN = "…"
+
+_SECRET_WORD = r"(?:key|token|secret|pass|password|passwd|passphrase|pwd|pat|credentials?|auth|cookie|sig|signature)"
+_SECRET_NAME = re.compile(rf"(?i){_SECRET_WORD}(?:_|\d*$)")
+_TOKEN_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{12,}|\S{24,}")
+_URL = re.compile(r"(?s)[\w+.-]+://(?:(?P<user>[^/?#]*)@)?[^/?#]*(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?.*")
+# In any address, whoever wrote it: its password, and a parameter whose name says that it is secret.
+_IN_ANY_URL = re.compile(rf"(?i)(://[^\s/:@]*:)(?!\$\{{)[^\s/]+(?=@)|([?&][\w-]*{_SECRET_WORD}=)(?!\$\{{)[^\s&#'\"]+")
+
+_known: set[tuple[str, str]] = set()  # of every project in this process, since they share its log
+
+
+class Secrets:
+    """Writes `${NAME}` for each value, also in the encodings that programs commonly print.
+
+    `named` has more values, each after its name. One with no name is written `…`.
+    """
+
+    def __init__(self, values: Mapping[str, str], named: Iterable[tuple[str, str]] = ()) -> None:
+        forms: dict[bytes, tuple[int, bytes]] = {}  # by pattern, its length and its mark
+        for name, value in sorted([*values.items(), *named]):
+            if len(value := value.strip()) < _SHORTEST or value.lower() in _ORDINARY:
+                continue
+            mark = (f"${{{name}}}" if name else _HIDDEN).encode()
+            for form in map(_raw, _written(value)):
+                forms[b"".join(map(_in_url, form))] = len(form), mark
+            for form in _encoded(_raw(value)):  # encoders wrap their lines wherever they like
+                forms[b"\n?".join(re.escape(bytes([byte])) for byte in form)] = len(form), mark
+            forms[re.escape(mark)] = len(mark), mark  # so that scrubbing twice changes nothing
+        patterns = sorted(forms, key=lambda pattern: -forms[pattern][0])
+        self._marks = [forms[pattern][1] for pattern in patterns]
+        self._pattern = re.compile(b"|".join(pattern + b"()" for pattern in patterns))
+        self.longest = 3 * max((length for length, _ in forms.values()), default=0)
+
+    def data(self, data: bytes) -> bytes:
+        return self._pattern.sub(lambda match: self._marks[(match.lastindex or 0) - 1], data) if self._marks else data
+
+    def text(self, text: str) -> str:
+        return self.data(_raw(text)).decode(errors="replace")
+
+    def json(self, value: Json) -> Json:
+        if isinstance(value, dict):
+            return {self.text(name): self.json(member) for name, member in value.items()}
+        if isinstance(value, list):
+            return [self.json(element) for element in value]
+        return self.text(value) if isinstance(value, str) else value
+
+
+def scrub(message: str) -> str:
+    """The message without any secret of the environment, or of a project that this process has opened."""
+    message = _filter(frozenset(os.environ.items()), frozenset(_known)).text(message)
+    return _IN_ANY_URL.sub(lambda match: (match[1] or match[2]) + _HIDDEN, message)
+
+
+def conceal_variables(variables: Mapping[str, str]) -> None:
+    """For variables that a project keeps in `.env` or names as its own."""
+    _known.update(_secrets_among(variables.items(), declared=True))
+
+
+def conceal_written(written: str) -> None:
+    """For an address or a header's value as a project writes it, where a token may stand in the clear."""
+    parts = _parts(written) if _URL.fullmatch(written) else [written, *filter(_TOKEN_LIKE.fullmatch, written.split())]
+    _known.update(("", part) for part in parts if "${" not in part and len(part) >= _SHORTEST_ENCODED)
+
+
+class Scrubbed(logging.Filter):
+    def filter(self, record: logging.LogRecord) -> bool:
+        record.msg, record.args = scrub(record.getMessage()), ()
+        return True
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """Each `${NAME}` of `variables` as its value. Any other stays as it is."""
+    return re.sub(r"\$\{(\w+)\}", lambda match: variables.get(match[1], match[0]), text)
+
+
+@lru_cache(maxsize=1)
+def _filter(environment: frozenset[tuple[str, str]], known: frozenset[tuple[str, str]]) -> Secrets:
+    return Secrets({}, {*known, *_secrets_among(environment, declared=False)})
+
+
+def _secrets_among(variables: Iterable[tuple[str, str]], declared: bool) -> Iterator[tuple[str, str]]:
+    """A short value may be an ordinary word, and the place of a file is no secret."""
+    for name, given in variables:
+        value = given.strip()
+        if value.startswith(("/", "~/", "./")) and os.path.exists("/" + value.split("/")[1]):  # noqa: PTH110
+            continue
+        if _URL.fullmatch(value):
+            parts = [part for part in _parts(value) if len(part) >= _SHORTEST_ENCODED]
+            yield from ((name, part) for part in [value, *parts] if parts)
+        elif (
+            _TOKEN_LIKE.fullmatch(value)
+            or (len(value) >= 6 and _SECRET_NAME.search(name))
+            or (declared and len(value) >= _SHORTEST_ENCODED)
+        ):
+            yield name, value
+
+
+def _parts(url: str) -> Iterator[str]:
+    """What may be the secret in an address. A library may quote it alone, or the address without its host."""
+    if parts := _URL.fullmatch(url):
+        user, path, query = (parts[name] or "" for name in ("user", "path", "query"))
+        pieces = [user.rpartition(":")[2], *(pair.partition("=")[2] for pair in query.split("&"))]
+        pieces += filter(_TOKEN_LIKE.fullmatch, path.split("/"))
+        for part in (path[1:] + (f"?{query}" if query else ""), path[1:], *pieces):
+            yield from {part, unquote(part)}
+
+
+def _written(value: str) -> Iterator[str]:
+    yield from (value, repr(value)[1:-1], json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
+    yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * _SHORTEST_ENCODED)
+
+
+def _in_url(byte: int) -> bytes:
+    """Each library leaves other signs of an address as they are, and a redirect may encode them twice."""
+    if (sign := bytes([byte])).isalnum():
+        return sign
+    return b"(?:%%(?:25)?(?i:%02x)|%b%b)" % (byte, re.escape(sign), rb"|\+" if sign == b" " else b"")
+
+
+def _encoded(data: bytes) -> Iterator[bytes]:
+    if len(data) >= _SHORTEST_ENCODED:
+        yield from (data.hex().encode(), base64.b16encode(data))
+        # Inside a longer text, a value has one of three spellings, whose ends depend on its neighbours.
+        for shift in range(3):
+            whole = data[shift : shift + (len(data) - shift) // 3 * 3]
+            yield from (base64.b64encode(whole), base64.urlsafe_b64encode(whole))
+
+
+def _raw(text: str) -> bytes:
+    return text.encode(errors="replace")
