@@ -19,6 +19,7 @@ def assemble(draft: Draft) -> Node:
         needs=tuple(link.need for link in draft.links),
         schema=_schema(draft),
         collections={part.name: part.key for part in draft.facets if part.key},
+        declared_keys=tuple(part.name for part in draft.facets if draft.upserts and part.key_stated),
         canonicalizer=_rules(draft),
         computed=tuple(Computed(part.path + f.path, f.cel, _typed(f)) for part, f in draft.fields() if f.cel),
         checks=tuple(dict.fromkeys(draft.checks)),

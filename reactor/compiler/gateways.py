@@ -55,6 +55,7 @@ async def shape_gateway(draft: Draft, id_field: str | None, oracle: Oracle) -> N
         part.schema = part.schema or top.schema
         if not part.key_stated:
             part.key = top.key or _key(draft, part, id_field)
+            part.key_stated = bool(top.key or id_field or key_in_prose(f"{part.words} {top.words}"))
     top.schema = top.key = None
 
 

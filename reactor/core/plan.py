@@ -5,9 +5,10 @@ A field at its default is left out of the encoding, so adding one changes no sto
 
 from typing import Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
+from reactor.core.editions import reckons, without_editions
 from reactor.core.errors import NotFoundError, suggest
 from reactor.core.jsonvalue import Json, Object, fingerprint
 
@@ -134,6 +135,7 @@ class Node(_Frozen, frozen=True):
     """`answers` is the memo of compile's questions, and `sample` the fields that it saw in evidence.
 
     `latest_by` has the field that orders the versions of an item, by collection, or under "" for a whole truth.
+    `declared_keys` has the collections of a gateway whose key the author named, as against the default `id`.
     `unwired` has the needs of a node that is left with no input. Such a node waits, and does not render on nothing.
     """
 
@@ -147,6 +149,7 @@ class Node(_Frozen, frozen=True):
     needs: tuple[Need, ...] = ()
     unwired: tuple[str, ...] = ()
     collections: dict[str, Path] = {}
+    declared_keys: tuple[str, ...] = ()
     canonicalizer: tuple[Rule, ...] = ()
     computed: tuple[Computed, ...] = ()
     checks: tuple[Check, ...] = ()
@@ -203,9 +206,11 @@ class Node(_Frozen, frozen=True):
 
     def sealed(self) -> "Node":
         """This node with its contract fingerprint, which leaves out all that cannot change a result."""
-        body = replace(self.body, model="", models={})
+        body = replace(self.body, model="", models={}, program=without_editions(self.body.program))
         covered = replace(self, name=self.identity, body=body, debounce=0, timeout=0, routes=(), complete=False)
-        covered = replace(covered, fingerprint="", decisions=(), answers={}, sample={}, unwired=(), edition=2)
+        covered = replace(covered, fingerprint="", decisions=(), answers={}, sample={}, unwired=(), declared_keys=())
+        reckoning = reckons(to_builtins([self.computed, self.checks, body.program]), folds=self.folds)
+        covered = replace(covered, edition=EDITION if reckoning else 2)
         return replace(self, fingerprint=fingerprint(covered), edition=EDITION)
 
 
