@@ -97,12 +97,12 @@ async def test_a_json_schema_goes_deeper_and_fetches_nothing(project, endpoint):
     [
         ("item.price * 2", 5),
         ("2 * item.price - 1 + 0.5 / 2", 4.25),
-        ("item.n / 2", 3),
+        ("item.n / 2", 3.5),
         ("item.n / 2.0", 3.5),
         ("size(item.tags) > 1.5 ? 'many' : null", "many"),
         ("item.tags.map(k, k)", list("abcdefgh")),
         ("item.tags.filter(k, item.tags[k] > 5).map(k, k + '.map(')", ["g.map(", "h.map("]),
-        ("sum(values(item.tags).map(n, n * 0.1))", 2.8000000000000003),
+        ("sum(values(item.tags).map(n, n * 0.1))", 2.8),
         ("key.upperAscii() + string(math.greatest(values(item.tags)))", "X7"),
         ("timestamp('2026-01-31T00:00:00Z') + duration('24h')", "2026-02-01T00:00:00Z"),
     ],
@@ -120,7 +120,7 @@ async def test_cel_gives_one_answer(project, cel, value):
     [
         ("postcondition: `truth.missing > 0`", "there is no field `missing`"),
         ("postcondition: `truth.v`", "gave 1, not true or false"),
-        ("`w` = `1.0 / double(truth.v - 1)`", "inf is not a JSON number"),
+        ("`w` = `1.0 / double(truth.v - 1)`", "divides by zero"),
         ("`w` (string) = `truth.v`", "must be of type string"),
         ("`w` = `sum([truth.v, 'a'])`", "sum() takes numbers"),
     ],

@@ -22,7 +22,7 @@ _COLOURS = {
     **dict.fromkeys(("rendered", "ok", "stated", "added"), "green"),
     **dict.fromkeys(("failed", "error", "removed"), "red"),
     **dict.fromkeys(("warning", "waiting", "suspended", "default", "open", "changed"), "yellow"),
-    **dict.fromkeys(("model", "note", "compiled"), "cyan"),
+    **dict.fromkeys(("model", "note", "compiled", "guess"), "cyan"),
 }
 
 

@@ -83,9 +83,10 @@ class Tree:
     def arguments(self) -> list["Tree"]:
         return self.parts[self._is_in_math() :]
 
-    def call(self, function: str, arguments: list["Tree"]) -> None:
-        """Makes this call one of `function`."""
-        self.fields = [(2, _BYTES, function.encode()), *((3, _BYTES, argument) for argument in arguments)]
+    def call(self, function: str, arguments: list["Tree"], member: bool = False) -> None:
+        """Makes this call one of `function`. The first argument of a `member` is its target."""
+        self.fields = [(1 if member and not n else 3, _BYTES, argument) for n, argument in enumerate(arguments)]
+        self.fields.append((2, _BYTES, function.encode()))
 
     def wrap(self, function: str) -> None:
         """Makes this expression the argument of `function`."""

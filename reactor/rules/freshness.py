@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 from reactor.core.clock import read_instant
 from reactor.core.jsonvalue import Json
 from reactor.core.plan import Cadence
+from reactor.core.zones import zone
 
 VALID_UNTIL = "valid_until"
 
@@ -31,5 +31,5 @@ def _next(cadence: Cadence, since: datetime) -> datetime | None:
     from cronsim import CronSim
 
     # In the hour that the clocks repeat, the first match may lie before `since`.
-    instants = (local.astimezone(UTC) for local in CronSim(cadence.cron, since.astimezone(ZoneInfo(cadence.zone))))
+    instants = (local.astimezone(UTC) for local in CronSim(cadence.cron, since.astimezone(zone(cadence.zone))))
     return next((instant for instant in instants if instant > since), None)

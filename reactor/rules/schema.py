@@ -1,23 +1,24 @@
 """JSON Schema validation, with messages that name the field."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import cache, cached_property
 from typing import Any
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, brief
-from reactor.core.plan import Path
+from reactor.core.plan import EDITION, Path
+from reactor.rules.numbers import exact, is_number
 
 
 class Schema:
-    def __init__(self, schema: Object) -> None:
-        self._schema = schema
+    def __init__(self, schema: Object, edition: int = EDITION) -> None:
+        self._schema, self._edition = schema, edition
         self._asks_nothing = not schema.keys() - {"type", "$defs"} and schema.get("type") in (None, "object")
 
     @cached_property
     def _validator(self) -> Any:
-        return _validators()(self._schema)
+        return _validators(self._edition)(self._schema)
 
     def require(self, value: Json, at: Path = ()) -> None:
         """Raises `Rejected` unless `value`, which stands at `at`, conforms."""
@@ -46,15 +47,22 @@ def schema_fault(schema: Json) -> str | None:
 
 
 @cache
-def _validators() -> Callable[[Object], Any]:
+def _validators(edition: int) -> Callable[[Object], Any]:
     # Imported late: a project of computed fields never needs it, and it takes 0.1 s.
-    from jsonschema import Draft202012Validator, FormatChecker
+    from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
     from referencing import Registry
 
+    def multiple_of(validator: Any, step: Json, value: Json, schema: Json) -> Iterator[ValidationError]:
+        """In binary, 19.99 is no multiple of 0.01."""
+        if is_number(value) and exact(value) % exact(step):
+            yield ValidationError("multipleOf")
+
+    extend: Callable[..., Any] = validators.extend
+    validator = extend(Draft202012Validator, {"multipleOf": multiple_of} if edition > 2 else {})
     formats = FormatChecker(formats=())
     formats.checks("date", ValueError)(lambda v: not isinstance(v, str) or bool(datetime.fromisoformat(v)))
     # An empty registry keeps a `$ref` from fetching anything.
-    return lambda schema: Draft202012Validator(schema, format_checker=formats, registry=Registry())
+    return lambda schema: validator(schema, format_checker=formats, registry=Registry())
 
 
 def _describe(error: Any, at: Path) -> list[str]:

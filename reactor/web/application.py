@@ -60,8 +60,9 @@ class _Received(Route):
     def matches(self, scope: Scope) -> tuple[Match, Scope]:
         match, found = super().matches(scope)
         route = "/" + found["path_params"]["route"] if match is Match.FULL else ""
-        plain_trigger = route.startswith("/trigger/") and not self._is_signed(scope["path"])
-        return (match, found) if receivers(self._runtime, route) and not plain_trigger else (Match.NONE, {})
+        nodes = receivers(self._runtime, route)
+        own = any(route in (f"/trigger/{node.name}", f"/trigger/{node.id}") for node in nodes)
+        return (match, found) if nodes and (not own or self._is_signed(scope["path"])) else (Match.NONE, {})
 
 
 def application(runtimes: dict[str, Runtime], token: str, closing: asyncio.Event) -> Starlette:
