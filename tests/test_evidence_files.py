@@ -78,7 +78,7 @@ def test_a_document_is_one_item(project):
     ("content", "words"),
     [
         (b"a,1\nb,2\n", "rows.csv:1: this row holds numbers"),
-        (b",x,y\na,b,c\nd,e,f\n", "rows.csv:2: it has a cell under"),
+        (b",id,y\na,b,c\nd,e,f\n", "rows.csv:2: it has a cell under"),
     ],
 )
 def test_a_row_of_data_is_not_taken_for_the_header(project, content, words):

@@ -1,12 +1,15 @@
 """Reading text as people save it, and writing a file whole or not at all."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 import webencodings
 
 from reactor.core.errors import ReactorError
+
+NAME_THE_ENCODING = "Save it as UTF-8, or set `encoding` (`--encoding` for ingest) to what it is, such as windows-1252."
 
 
 class TextError(ReactorError):
@@ -28,11 +31,16 @@ def decode_text(data: bytes, encoding: str | None = None, remedy: str = "Save it
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise TextError(f"this is not {encoding or error.encoding.upper()} text. {remedy}", line) from None
-    # UTF-16 with no mark is often valid UTF-8, and so is a file whose end was never written.
-    if (nul := decoded.find("\0")) >= 0:
-        line = decoded.count("\n", 0, nul) + 1
-        raise TextError(f"it holds NUL bytes, as UTF-16 does when it has no byte-order mark. {remedy}", line)
+    # UTF-16 with no mark is often valid UTF-8, but for a NUL beside each ASCII letter and line end.
+    if "\0" in decoded.partition("\n")[0] or "\n\0" in decoded:
+        raise TextError(f"it holds NUL bytes, as UTF-16 with no byte-order mark does. {remedy}")
     return decoded.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unfenced(text: str) -> str:
+    """Without the code fence that comes along when a whole file is copied from a chat or a README."""
+    opening, body = re.match(r"\s*```\w* *(?=\n)", text), text.rstrip()
+    return "\n" * opening[0].count("\n") + body[opening.end() : -3] if opening and body.endswith("\n```") else text
 
 
 def read_text(path: Path, limit: int) -> str:

@@ -2,8 +2,10 @@
 
 import json
 import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TypeAlias
 
 from reactor.core.errors import Rejected
@@ -14,6 +16,23 @@ Place: TypeAlias = tuple[str | int, ...]
 
 _BETWEEN = re.compile(r"[\s,:]*")
 _value_at = json.JSONDecoder().raw_decode
+
+
+class Written:
+    """A number that remembers how it was written, for a field that is declared as text: 1.10, or +4930123."""
+
+    text: str
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+
+class WrittenFloat(Written, float):
+    pass
+
+
+class WrittenInt(Written, int):
+    pass
 
 
 def read_json(source: str) -> Json:
@@ -41,12 +60,14 @@ def read_json(source: str) -> Json:
 class Lines:
     """Where things stand in valid JSON."""
 
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, source: str, first_line: int = 1) -> None:
+        self._source, self._first_line = source, first_line
         self._members: dict[int, dict[str | int, int]] = {}
 
     def of(self, place: Place) -> int:
         """The line of the value at `place`, or of the nearest thing above it."""
+        if not self._line_ends:
+            return self._first_line
         at = self._skip(0)
         for step in place:
             if at not in self._members:
@@ -54,7 +75,11 @@ class Lines:
             if step not in self._members[at]:
                 break
             at = self._members[at][step]
-        return self._source.count("\n", 0, at) + 1
+        return self._first_line + bisect(self._line_ends, at - 1)
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return [end.start() for end in re.finditer("\n", self._source)]
 
     def _scan(self, start: int) -> Iterator[tuple[str | int, int]]:
         opener, at, index = self._source[start : start + 1], self._skip(start + 1), 0

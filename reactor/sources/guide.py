@@ -4,13 +4,23 @@ import re
 from collections.abc import Iterator
 
 from reactor.core.jsonvalue import Json, Object
-from reactor.core.plan import Node, Path
+from reactor.core.plan import Node, Path, Plan
+from reactor.sources.calculations import calculated_in, expressions_over, fields_in
+from reactor.sources.cells import kind_of
+
+DELETED = "_deleted"
 
 
 class Guide:
-    """`fields` has each field that the contract names, by dotted path, with its schema."""
+    """`fields` has each field that the contract names, by dotted path, with its schema.
 
-    def __init__(self, node: Node | None = None) -> None:
+    `calculated` has each field that the plan's CEL needs as something other than text, with an expression that does.
+    """
+
+    def __init__(self, node: Node | None = None, plan: Plan | None = None) -> None:
+        self.node = node
+        self.calculated: dict[str, str] = {}
+        self._mentioned: set[str] = set()
         self.fields: dict[str, Object] = {}
         self.required: set[str] = set()
         self.key = "id"
@@ -27,10 +37,30 @@ class Guide:
         for rule in node.canonicalizer:
             self.fields.setdefault(".".join(rule.path), {"type": "number"} if rule.kind == "nearest" else {})
         self._by_likeness = {likeness(name): name for name in self.fields}
+        numbers = {
+            path[-1]
+            for other in (plan.nodes if plan else (node,))
+            for schema in _item_schemas(other)
+            for path, member, _ in _leaves(schema, ())
+            if kind_of(member) in ("number", "integer", "boolean")
+        }
+        for cel, anew in expressions_over(node, plan):
+            self.calculated = {
+                likeness(name): cel for name in sorted(calculated_in(cel, numbers) - anew)
+            } | self.calculated
+            self._mentioned |= set(map(likeness, fields_in(cel)))
+        self._mentioned |= set(map(likeness, re.findall(r"`([^`]+)`", " ".join(node.words.values()))))
 
     def field_for(self, header: str) -> str | None:
         """`Unit Price` is the column of `unit_price`."""
         return header if header in self.fields else self._by_likeness.get(likeness(header)) if self.fields else None
+
+    def knows(self, header: str) -> bool:
+        """Whether a contract uses this name, even if it declares no such field."""
+        return self.field_for(header) is not None or likeness(header) in self._mentioned - {""}
+
+    def calculation_with(self, header: str) -> str | None:
+        return self.calculated.get(likeness(header))
 
     @property
     def text_field(self) -> str:
@@ -48,6 +78,11 @@ class Guide:
 
 def likeness(name: str) -> str:
     return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _item_schemas(node: Node) -> list[Object]:
+    declared = node.schema.get("properties", {})
+    return [node.schema, *(declared[facet]["additionalProperties"] for facet in node.collections)]
 
 
 def _leaves(schema: Object, at: Path) -> Iterator[tuple[Path, Object, bool]]:

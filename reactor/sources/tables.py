@@ -1,110 +1,69 @@
-"""CSV and TSV as spreadsheets save them."""
+"""From the rows of a table to items, by the fields that the contract declares."""
 
-import csv
-import io
-import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
 from typing import NamedTuple
 
 from reactor.core.errors import Rejected
 from reactor.core.files import TextError
-from reactor.core.jsonvalue import Object
-from reactor.sources.cells import convert, day_first, decimal_mark, kind_of
-from reactor.sources.guide import Guide
+from reactor.core.jsonvalue import Json, Object, brief
+from reactor.sources.cells import convert, day_first, decimal_mark, is_blank, is_figure, is_truth_value, kind_of
+from reactor.sources.guide import DELETED, Guide
+from reactor.sources.items import Items, Unread
+from reactor.sources.margins import margins
 
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 30
-_NUMBER = re.compile(r"[-+]?\d[\d.,]*")
-_DELETED: Object = {"type": "boolean"}
+HEADER_WITHIN = 30
 
 
-class _Row(NamedTuple):
+class Row(NamedTuple):
+    """`cells` ends with the last that holds anything."""
+
     line: int
     cells: list[str]
+    after_blank: bool = False
 
     @property
     def width(self) -> int:
         return sum(map(bool, self.cells))
 
 
-def looks_like_table(source: str, guide: Guide) -> bool:
-    first = source.lstrip().partition("\n")[0]
-    return len(cells := re.split(f"[{_SEPARATORS}]", first)) > 1 and any(guide.field_for(cell) for cell in cells)
+class _Column(NamedTuple):
+    name: str
+    schema: Object
+    cells: list[str]
 
 
-def read_table(source: str, guide: Guide) -> list[tuple[int, Object | Rejected]]:
-    """Each row by its line: the item, or what is wrong with it."""
-    csv.field_size_limit(2**31 - 1)
-    declared = re.match(r'"?sep=(.)"?[,;\t]*\n', source, re.IGNORECASE)
-    source = "\n" + source[declared.end() :] if declared else source
-    separator = declared[1] if declared else max(_SEPARATORS, key=lambda sep: _header(source, sep, guide)[0])
-    header = _header(source, separator, guide)[1]
-    if header is None:
+def read_table(rows: list[Row], name: str, guide: Guide, point: bool = True) -> Items:
+    """`point`: a number such as 1.234 is a decimal, unless the table's other numbers say otherwise."""
+    if not rows:
         raise TextError("it has no header row. Put the fields' names above the items.")
-    if not any(map(guide.field_for, header.cells)) and any(map(_NUMBER.fullmatch, header.cells)):
-        remedy = f"Put the fields' names, such as `{guide.key}`, above the items."
-        raise TextError(f"this row holds numbers and names no field, so it is no header. {remedy}", header.line)
+    header = find_header(rows[:HEADER_WITHIN], guide)[1]
+    body = [row for row in rows if row.line > header.line and row.cells != header.cells]
     names = [guide.field_for(cell) or cell for cell in header.cells]
-    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise TextError(f"two columns are both `{twice[0]}`. Rename one.", header.line)
-    if missing := sorted(guide.required - set(names)):
-        found = ", ".join(filter(None, header.cells))[:200]
-        raise TextError(f"there is no column `{missing[0]}`. The header has: {found}.", header.line)
-    rows = [row for row in _rows(source, separator) if row.line > header.line and row.cells != header.cells]
-    schemas = [_DELETED if name == "_deleted" else guide.fields.get(name, {}) for name in names]
-    columns = [[row.cells[n] for row in rows if row.cells[n:]] for n in range(len(names))]
-    numbers = [
-        c for s, cells in zip(schemas, columns, strict=True) if kind_of(s) in ("number", "integer") for c in cells
+    grid = [row.cells + [""] * (len(names) - len(row.cells)) for row in body]
+    doubts = margins(grid, [row.after_blank for row in body])
+    plain = [cells for number, cells in enumerate(grid) if number not in doubts]
+    columns = [
+        _Column(field, {"type": "boolean"} if field == DELETED else guide.fields.get(field, {}), [c[n] for c in plain])
+        for n, field in enumerate(names)
     ]
-    # Where commas part the cells, a number written only with a point is the plain case.
-    mark = decimal_mark(numbers) or ("." if separator != ";" and not any("," in n for n in numbers) else None)
-    orders = [day_first(cells) if kind_of(s) == "date" else None for s, cells in zip(schemas, columns, strict=True)]
-
-    def item(row: _Row) -> Object | Rejected:
-        if row.cells[len(names) :] or any(cell and not name for name, cell in zip(names, row.cells, strict=False)):
-            return Rejected("it has a cell under no header; name the column, or quote cells that hold the separator")
-        found: Object = {}
-        for name, cell, schema, order in zip(names, row.cells + [""] * len(names), schemas, orders, strict=False):
-            try:
-                if cell:
-                    _put(found, name, convert(cell, schema, mark, order), name in guide.fields)
-                elif name in guide.required and name != guide.key and kind_of(schema) in ("string", "array"):
-                    _put(found, name, "" if kind_of(schema) == "string" else [], nested=True)
-            except Rejected as error:
-                return Rejected(f"`{name}`: {error}")
-        return found
-
-    return [(row.line, item(row)) for row in rows]
+    _require_header(header, columns, guide)
+    _require_declared(header, columns, guide)
+    reader = _RowReader(columns, guide, point)
+    found = Items([], refused=[Unread(f"{name}:{row.line}", _ABOVE) for row in _items_above(header, rows)])
+    for number, (row, cells) in enumerate(zip(body, grid, strict=True)):
+        if number in doubts and doubts[number] is None:
+            continue
+        item, fault = reader.read(cells)
+        if cause := doubts.get(number) or fault:
+            found.refused.append(Unread(f"{name}:{row.line}", cause, item))
+        else:
+            found.items.append(item)
+            found.places.append(f"{name}:{row.line}")
+    return found
 
 
-def _rows(source: str, separator: str) -> Iterator[_Row]:
-    """The rows that hold anything, without their empty cells at the end."""
-    if '" ' in source:  # spaces after a closing quote, and not those inside a cell
-        source = re.sub(rf'(?<![^{re.escape(separator)}\n])( *+"(?:[^"]++|"")*+") *', r"\1", source)
-    lines = io.StringIO(source)
-    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
-    try:
-        for raw in reader:
-            cells = [re.sub(r'^="(.*)"$', r"\1", cell.strip()) for cell in raw]  # how Excel keeps `007` as text
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield _Row(line, cells)
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise TextError(f'a quote is out of place ({error}). Write a " inside a cell as "".', line) from None
-
-
-def _header(source: str, separator: str, guide: Guide) -> tuple[tuple[int, int], _Row | None]:
-    """How well the separator fits, and the first row with the most known fields, or else as wide as the table."""
-    top: list[_Row] = []
-    with suppress(TextError):  # the wrong separator, or a fault that the full reading will name
-        top.extend(islice(_rows(source[: 1 << 20], separator), _HEADER_WITHIN))
-    if not top:
-        return (0, 0), None
+def find_header(top: list[Row], guide: Guide) -> tuple[tuple[int, int], Row]:
+    """How good a header it is, and the first row with the most known fields, or else as wide as the table."""
     known = [sum(guide.field_for(cell) is not None for cell in row.cells if cell) for row in top]
     usual = Counter(row.width for row in top if row.width > 1).most_common(1)
     width = usual[0][0] if usual else 1
@@ -112,6 +71,88 @@ def _header(source: str, separator: str, guide: Guide) -> tuple[tuple[int, int],
     wide = (row for row in top if len(row.cells) >= width and row.width >= min(width, 2))
     header = top[known.index(max(known))] if max(known) else next(wide)
     return (max(known), header.width if len(header.cells) >= width else 0), header
+
+
+_ABOVE = "it fills every column, as an item does, and stands above the header; move it down, or delete it"
+
+
+def _items_above(header: Row, rows: list[Row]) -> list[Row]:
+    """A title is narrower than its table, or set apart from it by a blank row or a `#`."""
+    start = end = rows.index(header)
+    while start and not rows[start].after_blank:
+        start -= 1
+    return [row for row in rows[start:end] if row.width >= header.width > 1 and not row.cells[0].startswith("#")]
+
+
+def _require_header(header: Row, columns: list[_Column], guide: Guide) -> None:
+    """A row is known for the header by a name that the contracts use, or by a word that stands over figures."""
+    if not any(map(guide.knows, header.cells)):
+        if any(map(is_figure, header.cells)):
+            remedy = f"Put the fields' names, such as `{guide.key}`, above the items."
+            raise TextError(f"this row holds numbers and names no field, so it is no header. {remedy}", header.line)
+        filled = ([cell for cell in column.cells if not is_blank(cell)] for column in columns if column.name)
+        if guide.node and not any(cells and all(map(is_figure, cells)) for cells in filled):
+            first = next(filter(None, header.cells))[:80]
+            raise TextError(
+                "this row names no field of the contract, so it could be the header or the first item. "
+                f"Put a header above it or, if it is one, declare a column in the contract, as in `{first}` (string).",
+                header.line,
+            )
+    names = [column.name for column in columns]
+    if twice := [name for name, count in Counter(names).items() if name and count > 1]:
+        raise TextError(f"two columns are both `{twice[0]}`. Rename one.", header.line)
+    if missing := sorted(guide.required - set(names)):
+        found = ", ".join(filter(None, header.cells))[:200]
+        raise TextError(f"there is no column `{missing[0]}`. The header has: {found}.", header.line)
+
+
+def _require_declared(header: Row, columns: list[_Column], guide: Guide) -> None:
+    """A column with no type is text, and in text "12" + "3" is "123"."""
+    for column in columns:
+        if not column.schema and (expression := guide.calculation_with(column.name)):
+            shown = next((cell for cell in column.cells if is_figure(cell) or is_truth_value(cell)), None)
+            if shown:
+                raise TextError(
+                    f"`{expression}` uses the column `{column.name}`, which has no type, so {brief(shown)} would be "
+                    f"text. Declare the column in the gateway's contract, as in `{column.name}` (number), "
+                    "or as a date, boolean or string.",
+                    header.line,
+                )
+
+
+class _RowReader:
+    """Reads each row as the table's other rows show that it is written."""
+
+    def __init__(self, columns: list[_Column], guide: Guide, point: bool) -> None:
+        self._columns, self._guide = columns, guide
+        numbers = [cell for c in columns if kind_of(c.schema) in ("number", "integer") for cell in c.cells]
+        self._mark = decimal_mark(numbers, point)
+        self._orders = [day_first(c.cells) if kind_of(c.schema) == "date" else None for c in columns]
+        # A data frame numbers its rows in a first column with no name.
+        first = columns[0].cells
+        self._numbered = any(first == [str(n) for n in range(start, start + len(first))] for start in (0, 1))
+
+    def read(self, cells: list[str]) -> tuple[Object, str | None]:
+        """What can be read of a row, and the first thing that is wrong with it."""
+        named = [bool(column.name) or (n == 0 and self._numbered) for n, column in enumerate(self._columns)]
+        faults = []
+        if cells[len(named) :] or any(cell and not name for name, cell in zip(named, cells, strict=False)):
+            faults.append("it has a cell under no header; name the column, or quote cells that hold the separator")
+            cells = cells[:1]  # any other may have slipped into the wrong column
+        item: Object = {}
+        for (name, schema, _), cell, order in zip(self._columns, cells, self._orders, strict=False):
+            try:
+                if name and (value := self._value(name, schema, cell, order)) is not None:
+                    _put(item, name, value, nested=name in self._guide.fields)
+            except Rejected as error:
+                faults.append(f"`{name}`: {error}")
+        return item, next(iter(faults), None)
+
+    def _value(self, name: str, schema: Object, cell: str, days_first: bool | None) -> Json:
+        required = name in self._guide.required
+        if cell:
+            return convert(cell, schema, self._mark, days_first, required)
+        return {"string": "", "array": []}.get(kind_of(schema)) if required and name != self._guide.key else None
 
 
 def _put(item: Object, name: str, value: object, nested: bool) -> None:

@@ -1,0 +1,130 @@
+"""From JSON, JSON Lines and YAML to items, each with its line."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from reactor.core.errors import EvidenceError
+from reactor.core.files import TextError
+from reactor.core.jsontext import Lines, Place, WrittenFloat
+from reactor.core.jsonvalue import MAX_DEPTH, Json
+from reactor.core.yamltext import yaml_documents
+from reactor.sources.declared import as_declared
+from reactor.sources.guide import Guide
+from reactor.sources.items import Items, Unread
+
+_value_at = json.JSONDecoder(parse_float=WrittenFloat).raw_decode
+_SPACE = re.compile(r"\s*")
+_COMMENT = r"/\*(?:[^*]++|\*(?!/))*+"
+# The first group is kept: a string, or a comment that never ends.
+_LOOSE = re.compile(rf'("(?:[^"\\\n]++|\\.)*+"?|{_COMMENT}\Z)|//.*|{_COMMENT}\*/|,(?=\s*+[\]}}])')
+
+
+class _Document(NamedTuple):
+    value: Json
+    line_of: Callable[[Place], int]
+
+
+def json_items(source: str, name: str, guide: Guide, select: str | None) -> Items:
+    unread: list[Unread] = []
+    try:
+        documents = _json(source)
+    except TextError:
+        # Comments, and a comma before a closing bracket, are not JSON, but can mean only one thing.
+        for _ in range(2):  # a comment may stand between the comma and the bracket
+            source = _LOOSE.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), source)
+        try:
+            documents = _json(source)
+        except TextError as fault:
+            documents, unread = _json_lines(source, name, fault)
+    return _items(documents, unread, name, guide, select)
+
+
+def yaml_items(source: str, name: str, guide: Guide, select: str | None) -> Items:
+    return _items([_Document(*document) for document in yaml_documents(source)], [], name, guide, select)
+
+
+def select_in(document: Json, path: str, name: str) -> list[Json]:
+    return [match.obj for match in _matches(document, path)]
+
+
+def _items(documents: list[_Document], unread: list[Unread], name: str, guide: Guide, select: str | None) -> Items:
+    if not documents:
+        raise TextError("it holds nothing. Write `[]` to say that there are no items.")
+    values: list[Json] = []
+    lines: list[int] = []
+    for document in documents:
+        try:
+            selected = _selected(document.value, select, name) if select else [((), document.value)]
+        except TextError as error:
+            if len(documents) == 1:
+                raise EvidenceError(f"{error} Nothing was stored.") from None
+            unread.append(Unread(f"{name}:{document.line_of(())}", str(error)))
+            continue
+        for at, value in selected:
+            many = isinstance(value, list)
+            values += value if many else [value]
+            lines += [document.line_of((*at, n)) for n in range(len(value))] if many else [document.line_of(at)]
+    sharing = Counter(lines)
+    places = [f"{name}:{line}" + (f", item {n}" if sharing[line] > 1 else "") for n, line in enumerate(lines, 1)]
+    found = as_declared(values, places, guide)
+    single = not (select or unread) and len(documents) == len(found.items) == 1 and isinstance(documents[0].value, dict)
+    return Items(found.items, found.places, single, unread + found.refused)
+
+
+def _json(source: str, first_line: int = 1) -> list[_Document]:
+    """One value, or several in a row."""
+    documents, at, line = [], 0, first_line
+    try:
+        while (start := _SPACE.match(source, at).end()) < len(source):  # type: ignore[union-attr]
+            line += source.count("\n", at, start)
+            value, at = _value_at(source, start)
+            documents.append(_Document(value, Lines(source[start:at], line).of))
+            line += source.count("\n", start, at)
+    except RecursionError:
+        raise TextError(f"it is nested more than {MAX_DEPTH} levels deep.", line) from None
+    except json.JSONDecodeError as error:
+        cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
+        line = first_line + source.rstrip().count("\n", 0, error.pos)
+        raise TextError(f"this is not valid JSON ({cause}). Correct it, or say which format it is.", line) from None
+    except ValueError:
+        raise TextError("it holds a number of more than 309 digits.", line) from None
+    return documents
+
+
+def _json_lines(source: str, name: str, fault: TextError) -> tuple[list[_Document], list[Unread]]:
+    """Each line by itself. Raises `fault` if the first lines show one broken document, and not one on each line."""
+    lines = [(number, line) for number, line in enumerate(source.split("\n"), 1) if line.strip()]
+    whole = [line.strip()[0] + line.strip()[-1] in ("{}", "[]") for _, line in lines[:100]]
+    if lines[0][1].strip() in ("[", "{") or not (whole[0] or sum(whole) * 2 >= len(whole)):
+        raise fault
+    documents, unread = [], []
+    for number, line in lines:
+        try:
+            documents += _json(line, number)
+        except TextError as error:
+            unread.append(Unread(f"{name}:{number}", str(error)))
+    if not documents:
+        raise fault
+    return documents, unread
+
+
+def _selected(document: Json, path: str, name: str) -> list[tuple[Place, Json]]:
+    found = [(tuple(match.parts), match.obj) for match in _matches(document, path)]
+    # `$.rows[*]` on a real empty list has found that there are no rows.
+    if not found and not (path.endswith("[*]") and select_in(document, path[:-3], name) == [[]]):
+        members = f" Its members are: {', '.join(list(document)[:10])}." if isinstance(document, dict) else ""
+        raise TextError(f"`{path}` finds nothing in {name}.{members}")
+    return found
+
+
+def _matches(document: Json, path: str) -> list[Any]:
+    import jsonpath
+
+    try:
+        return list(jsonpath.finditer(path, [] if isinstance(document, str) else document, strict=True))
+    except (jsonpath.JSONPathError, RecursionError) as error:
+        cause = str(error).splitlines()[0]
+        raise EvidenceError(f"`{path}` is not a JSONPath: {cause}. Write it as in `$.items`.") from None
