@@ -2,25 +2,22 @@
 
 import re
 from collections.abc import Iterator
+from functools import cached_property
 
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.plan import Node, Path, Plan
-from reactor.sources.calculations import calculated_in, expressions_over, fields_in
+from reactor.sources.calculations import calculated_in, expressions_over, named_in, traced
 from reactor.sources.cells import kind_of
 
 DELETED = "_deleted"
 
 
 class Guide:
-    """`fields` has each field that the contract names, by dotted path, with its schema.
-
-    `calculated` has each field that the plan's CEL needs as something other than text, with an expression that does.
-    """
+    """`fields` has each field that the contract names, by dotted path, with its schema."""
 
     def __init__(self, node: Node | None = None, plan: Plan | None = None) -> None:
         self.node = node
-        self.calculated: dict[str, str] = {}
-        self._mentioned: set[str] = set()
+        self._nodes = plan.nodes if plan else (node,) if node else ()
         self.fields: dict[str, Object] = {}
         self.required: set[str] = set()
         self.key = "id"
@@ -37,19 +34,6 @@ class Guide:
         for rule in node.canonicalizer:
             self.fields.setdefault(".".join(rule.path), {"type": "number"} if rule.kind == "nearest" else {})
         self._by_likeness = {likeness(name): name for name in self.fields}
-        numbers = {
-            path[-1]
-            for other in (plan.nodes if plan else (node,))
-            for schema in _item_schemas(other)
-            for path, member, _ in _leaves(schema, ())
-            if kind_of(member) in ("number", "integer", "boolean")
-        }
-        for cel, anew in expressions_over(node, plan):
-            self.calculated = {
-                likeness(name): cel for name in sorted(calculated_in(cel, numbers) - anew)
-            } | self.calculated
-            self._mentioned |= set(map(likeness, fields_in(cel)))
-        self._mentioned |= set(map(likeness, re.findall(r"`([^`]+)`", " ".join(node.words.values()))))
 
     def field_for(self, header: str) -> str | None:
         """`Unit Price` is the column of `unit_price`."""
@@ -59,8 +43,30 @@ class Guide:
         """Whether a contract uses this name, even if it declares no such field."""
         return self.field_for(header) is not None or likeness(header) in self._mentioned - {""}
 
-    def calculation_with(self, header: str) -> str | None:
-        return self.calculated.get(likeness(header))
+    @cached_property
+    def calculated(self) -> dict[str, str]:
+        """By `likeness`, each field that the plan's CEL needs as other than text, with an expression that does."""
+        typed = {
+            path[-1]
+            for node in self._nodes
+            for schema in _item_schemas(node)
+            for path, member, _ in _leaves(schema, ())
+            if kind_of(member) in ("number", "integer", "boolean")
+        }
+        return {
+            likeness(name): source
+            for source, copies in self._expressions
+            for name in traced(calculated_in(source, typed), copies)
+        }
+
+    @cached_property
+    def _mentioned(self) -> set[str]:
+        quoted = re.findall(r"`([^`]+)`", " ".join(self.node.words.values())) if self.node else []
+        return {likeness(name) for name in [*quoted, *(n for source, _ in self._expressions for n in named_in(source))]}
+
+    @cached_property
+    def _expressions(self) -> list[tuple[str, dict[str, set[str]]]]:
+        return list(expressions_over(self.node, self._nodes)) if self.node else []
 
     @property
     def text_field(self) -> str:

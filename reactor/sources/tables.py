@@ -7,7 +7,7 @@ from reactor.core.errors import Rejected
 from reactor.core.files import TextError
 from reactor.core.jsonvalue import Json, Object, brief
 from reactor.sources.cells import convert, day_first, decimal_mark, is_blank, is_figure, is_truth_value, kind_of
-from reactor.sources.guide import DELETED, Guide
+from reactor.sources.guide import DELETED, Guide, likeness
 from reactor.sources.items import Items, Unread
 from reactor.sources.margins import margins
 
@@ -109,7 +109,7 @@ def _require_header(header: Row, columns: list[_Column], guide: Guide) -> None:
 def _require_declared(header: Row, columns: list[_Column], guide: Guide) -> None:
     """A column with no type is text, and in text "12" + "3" is "123"."""
     for column in columns:
-        if not column.schema and (expression := guide.calculation_with(column.name)):
+        if not column.schema and (expression := guide.calculated.get(likeness(column.name))):
             shown = next((cell for cell in column.cells if is_figure(cell) or is_truth_value(cell)), None)
             if shown:
                 raise TextError(
