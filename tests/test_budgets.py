@@ -1,11 +1,15 @@
-"""Budgets and provider faults. The scripted endpoint reports 100 tokens for every call."""
+"""Budgets and provider faults. The scripted endpoint reports 100 tokens for a call, unless it is `metered`."""
 
+import json
+import random
 import threading
 
 import pytest
 from support.clock import SimulatedClock
-from support.endpoint import Raw, completion
+from support.endpoint import Raw, calls, completion, example_of, metered
 from support.project import eventually, until
+from support.scripts import function, scripted
+from support.workflows import flow
 
 LINE = ["`line` (string)"]
 
@@ -18,7 +22,7 @@ def each(project):
 
 @pytest.mark.parametrize(
     "budget",
-    [{"tokens_per_day": 450}, {"usd_per_day": 0.0045, "rate": "$10/Mtok"}, {"nodes": {"out": {"tokens_per_day": 450}}}],
+    [{"tokens_per_day": 650}, {"usd_per_day": 0.0065, "rate": "$10/Mtok"}, {"nodes": {"out": {"tokens_per_day": 650}}}],
 )
 async def test_a_day_budget_holds_under_concurrency_and_restarts_and_resumes_by_itself(project, endpoint, each, budget):
     project.configure(endpoint, budget=budget)
@@ -44,10 +48,95 @@ async def test_a_render_budget_caps_the_answer_and_refuses_a_prompt_that_cannot_
         report = await r.ingest("feed", [{"id": "small"}, {"id": "large", "text": "word " * 2000}])
         assert (report.rendered, report.suspended) == (["feed", "out[small]"], ["out[large]"])
     (seen,) = endpoint.requests
-    assert 800 < seen.body["max_tokens"] < 1000
+    assert 600 < seen.body["max_tokens"] < 1000
     project.configure(endpoint)
     assert project.cli("run", "--json").named("rendered") == ["out[large]"]
     assert project.replays()
+
+
+async def test_each_call_is_reserved_by_its_own_size(project, endpoint, each):
+    project.configure(endpoint, budget={"tokens_per_day": 5000})
+    endpoint.script = lambda seen: metered(seen, {"line": "ok"})
+    async with project.open() as r:
+        await r.ingest("feed", {"id": "small"})
+        report = await r.ingest("feed", [{"id": n, "text": "word " * 40_000} for n in range(12)] + [{"id": "last"}])
+    assert (len(report.suspended), report.rendered, len(endpoint.requests)) == (12, ["feed", "out[last]"], 2)
+
+
+@pytest.mark.parametrize("body", ["repair", "session", "script", "workflow"])
+@pytest.mark.parametrize("seed", range(2))
+async def test_no_mix_of_prompts_and_answers_passes_the_days_limit(project, endpoint, body, seed):
+    rng, items = random.Random(seed), ["each `items` from `feed`"]
+    project.gateway()
+    if body == "repair":
+        project.node("out", requires=items, maintains=[*LINE, "postcondition: `truth.line == 'never'`"])
+    elif body == "session":
+        project.node("out", requires=items, maintains=LINE)
+    elif body == "script":
+        function(project)
+        scripted(project, 'let all = parallel for t in values(inputs["feed.items"]):\n  call shout\n    text: t.text')
+    else:
+        nodes = {"a": {"prompt": "Sort it.", "outputKey": "kind"}, "b": {"prompt": "Reply.", "outputKey": "line"}}
+        project.write("w.json", json.dumps(flow("w", nodes, "a>b")))
+        project.node("out", requires=items, maintains=LINE, runtime=["`workflow`: w.json"])
+
+    def answer(seen):
+        said = calls("look") if seen.tools else example_of(seen.schema)
+        return metered(seen, said, writes=rng.choice([5, 50, 2000, 9000]))
+
+    def look() -> str:
+        """Looks."""
+        return "word " * 500
+
+    project.configure(endpoint, budget={"tokens_per_day": 40_000})
+    endpoint.script, options = answer, {"tools": {"out": [look]}} if body == "session" else {}
+    evidence = [{"id": n, "text": f"{n} " + "word " * rng.choice([1, 300, 3000])} for n in range(40)]
+    for _ in range(2):
+        async with project.open(**options) as r:
+            await r.ingest("feed", evidence)
+    assert 25_000 < endpoint.billed <= 40_000
+    assert project.replays()
+
+
+async def test_an_answer_that_outgrows_its_cap_gets_a_larger_one(project, endpoint, each):
+    project.configure(endpoint, budget={"tokens_per_day": 1_000_000})
+    too_high = Raw(400, {"error": {"message": "max_tokens is too large. This model supports at most 32768."}})
+    endpoint.script = lambda s: too_high if s.body["max_tokens"] > 32768 else metered(s, {"line": "long"}, 20_000)
+    async with project.open() as r:
+        for key in "ab":
+            assert f"out[{key}]" in (await r.ingest("feed", {"id": key})).rendered
+    assert [seen.usage["completion_tokens"] for seen in endpoint.requests if seen.usage] == [8192, 20_000, 20_000]
+
+
+async def test_a_call_with_no_usage_counts_by_its_size(project, endpoint, each):
+    project.configure(endpoint, budget={"tokens_per_day": 50_000})
+    endpoint.answers(completion({"line": "ok"}, usage=False))
+    async with project.open() as r:
+        await r.ingest("feed", [{"id": n, "text": "word " * 10_000} for n in range(12)])
+    assert 0 < sum(len(seen.raw) // 4 for seen in endpoint.requests) <= 50_000
+
+
+def test_a_call_that_a_kill_cut_short_counts(project, endpoint, each):
+    project.configure(endpoint, budget={"tokens_per_day": 5000})
+    killed = threading.Event()
+    endpoint.script = lambda seen: killed.wait(60) and {"line": "late"}
+    with project.serving() as service:
+        service.request("POST", "/trigger/feed?wait=false", {"id": "a", "text": "word " * 2000})
+        eventually(lambda: endpoint.requests)
+        service.process.kill()
+    killed.set()
+    assert (project.cli("run", "--json").named("suspended"), len(endpoint.requests)) == (["out[a]"], 1)
+
+
+def test_commands_that_write_no_ledger_draw_on_the_day_too(project, endpoint, each):
+    project.configure(endpoint, budget={"tokens_per_day": 1000})
+    endpoint.script = lambda seen: metered(seen, example_of(seen.schema), writes=seen.body["max_tokens"])
+    file = project.write("w.json", json.dumps(flow("w", {"a": {"prompt": "Sort it.", "outputKey": "kind"}})))
+    project.cli("workflow", "run", file, "--model")
+    assert "over budget" in project.cli("workflow", "run", file, "--model", code=1).text
+    assert "over budget" in project.cli("doctor", "--live", code=1).text
+    assert project.ingest("feed", {"id": "a"}).named("suspended") == ["out[a]"]
+    assert len(endpoint.requests) == 1
 
 
 def test_a_budget_that_cannot_work_is_an_error(project, endpoint, each):

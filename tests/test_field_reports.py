@@ -310,6 +310,7 @@ def test_a_cut_off_answer_is_charged_and_missing_usage_is_not_zero(project, endp
     project.node("brief", maintains=["`line` (string)"])
     endpoint.answers(completion('{"line": "half', finish="length"), completion({"line": "whole"}, usage=False))
     assert project.cli("run", "--json", code=1).json["cost"] == {"fresh": 70, "reused": 30}
-    project.cli("run")
+    assert "`reactor trigger brief` asks again" in project.cli("run", code=1).out
+    project.cli("trigger", "brief")
     assert "no usage for 1 call" in project.cli("receipts", "cost").out
     assert json.dumps(project.show("brief")) == '{"line": "whole"}'

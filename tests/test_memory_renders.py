@@ -198,17 +198,17 @@ async def test_extraction_reads_a_long_transcript_in_parts_and_stores_all_or_not
 async def test_extraction_and_renders_share_the_days_budget(project, endpoint):
     project.gateway()
     project.node("pick", requires=["`feed.items`"], maintains=["`team` (string)"])
-    project.configure(endpoint, budget={"tokens_per_day": 400})
+    project.configure(endpoint, budget={"tokens_per_day": 1400})
     costly = completion(NOTHING)
-    costly.body["usage"]["completion_tokens"] = 310
+    costly.body["usage"]["completion_tokens"] = 1310
     async with project.open(clock=SimulatedClock()) as r:
         asked = len(endpoint.requests)
-        with pytest.raises(ReactorError, match="400 left today"):
-            await r.memory.extract("word " * 400)
+        with pytest.raises(ReactorError, match="1,400 left today"):
+            await r.memory.extract("word " * 1400)
         endpoint.answers(costly)
         await r.memory.extract("nothing was weighed")
         await r.ingest("feed", {"id": "a"})
-        assert "400 of the project's 400" in (await r.memory.blocked())["blockers"][0]["blocked_state"]["reason"]
+        assert "1,400 of the project's 1,400" in (await r.memory.blocked())["blockers"][0]["blocked_state"]["reason"]
         with pytest.raises(ReactorError, match=" 0 left today"):
             await r.memory.extract("more")
         assert len(endpoint.requests) == asked + 1

@@ -73,7 +73,8 @@ async def test_each_provider_is_sent_its_own_key(project, endpoint, monkeypatch,
     (seen,) = endpoint.requests
     assert seen.headers.get("authorization") == (variable and f"Bearer key-of-{variable}")
     assert (seen.path, seen.body["model"], seen.body["reasoning_effort"]) == ("/v1/chat/completions", "its-own", "low")
-    assert ("JSON Schema" in seen.text) == ("response_format" not in seen.body) == (provider == "anthropic")
+    assert seen.body["response_format"]["json_schema"]["strict"]
+    assert ("JSON Schema" in seen.text) == (provider == "anthropic")
 
 
 def test_the_provider_follows_the_key_and_is_local_with_none(project, monkeypatch):
@@ -123,6 +124,6 @@ def test_doctor_probes_the_model_only_when_asked(project, endpoint):
     project.gateway()
     assert project.cli("doctor", "--json").json["healthyForLive"]
     assert endpoint.requests == []
-    endpoint.answers({"ok": True}, Raw(401, {"error": "bad key"}))
+    endpoint.answers({"ok": True}, {"ok": True}, Raw(401, {"error": "bad key"}))
     project.cli("doctor", "--live")
     assert "bad key" in project.cli("doctor", "--live", code=1).out

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 from support.clock import SimulatedClock
+from support.endpoint import spends_all
 from support.project import until
 from support.receiver import Receiver
 
@@ -85,7 +86,8 @@ async def test_a_run_of_failures_is_told_once_and_a_blip_is_not(project, receive
 async def test_a_node_over_budget_is_told_of_once_a_day(project, endpoint, receiver):
     project.gateway()
     project.node("out", requires=EACH, maintains=["`line` (string)"])
-    project.configure(endpoint, budget={"tokens_per_day": 150}, notify={"on": "over_budget", "url": receiver.url})
+    project.configure(endpoint, budget={"tokens_per_day": 1000}, notify={"on": "over_budget", "url": receiver.url})
+    endpoint.script = spends_all
     clock = SimulatedClock()
     async with project.open(clock=clock) as r:
         assert len((await r.ingest("feed", [{"id": n} for n in range(4)])).suspended) == 3

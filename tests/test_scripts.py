@@ -161,12 +161,14 @@ async def test_parallel_calls_overlap_and_keep_their_order(project, endpoint):
 async def test_parallel_calls_stop_at_the_budget_and_resume_without_paying_again(project, endpoint):
     scripted(project, "parallel " + EACH)
     function(project)
-    project.configure(endpoint, budget={"tokens_per_render": 350})
+    project.configure(endpoint, budget={"tokens_per_render": 650})
     endpoint.script = shout
     async with project.open() as r:
         report = await r.ingest("feed", words(*"abcdefgh"))
         assert report.suspended == ["job"]
-        assert 0 < report.cost.charge == 100 * len(endpoint.requests) <= 350
+        assert 0 < report.cost.charge == 100 * len(endpoint.requests) <= 650
+    assert project.cli("run", "--json").named("suspended") == ["job"]
+    assert 100 * len(endpoint.requests) == report.cost.charge
     project.configure(endpoint)
     assert project.cli("run", "--json").named("rendered") == ["job"]
     assert asked(endpoint) == list("abcdefgh")
@@ -175,7 +177,7 @@ async def test_parallel_calls_stop_at_the_budget_and_resume_without_paying_again
 async def test_a_script_stops_at_the_days_budget_and_goes_on_by_itself_the_next_day(project, endpoint):
     scripted(project, "parallel " + EACH)
     function(project)
-    project.configure(endpoint, budget={"tokens_per_day": 550})
+    project.configure(endpoint, budget={"tokens_per_day": 700})
     endpoint.script = shout
     clock = SimulatedClock("2026-01-01T10:00:00Z")
     async with project.open(clock=clock) as r:

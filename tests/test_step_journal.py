@@ -5,6 +5,7 @@ import threading
 
 import pytest
 from support.clock import SimulatedClock
+from support.endpoint import spends_all
 from support.project import eventually, until
 from support.workflows import flow
 
@@ -27,7 +28,8 @@ def billed(r):
 
 
 async def test_an_approved_draft_commits_though_the_budget_is_spent(project, endpoint):
-    project.configure(endpoint, budget={"tokens_per_day": 150})
+    project.configure(endpoint, budget={"tokens_per_day": 1000})
+    endpoint.script = spends_all
     steps(project, {"draft": True}, {"suspend": "Good?"})
     async with project.open() as r:
         await r.ingest("feed", TICKET)
@@ -35,7 +37,8 @@ async def test_an_approved_draft_commits_though_the_budget_is_spent(project, end
 
 
 async def test_a_model_step_after_an_approval_waits_for_the_next_day_and_keeps_the_verdict(project, endpoint):
-    project.configure(endpoint, budget={"tokens_per_day": 150})
+    project.configure(endpoint, budget={"tokens_per_day": 1000})
+    endpoint.script = spends_all
     steps(project, SORT, {"suspend": "Good?"}, WRITE)
     async with project.open(clock=(clock := SimulatedClock())) as r:
         await r.ingest("feed", TICKET)

@@ -8,7 +8,7 @@ import threading
 from collections import Counter
 
 import pytest
-from support.endpoint import Raw, calls
+from support.endpoint import Raw, calls, metered
 from support.project import Project, eventually, until
 from support.scripts import fence, function
 from support.temporal import free_address, temporal_server, tls_front, until_beat, worker
@@ -135,16 +135,44 @@ async def test_repairs_budgets_and_cassettes_are_as_they_are_locally(project, ad
     project.gateway()
     project.node("label", requires=["each `feed.items`"], maintains=["`n` (integer)", "postcondition: `truth.n > 0`"])
     endpoint.script = lambda seen: {"n": 1 if "was refused" in seen.message else 0}
-    config = {"cassettes": {"dir": "tapes"}, "budget": {"tokens_per_day": 250}}
+    config = {"cassettes": {"dir": "tapes"}, "budget": {"tokens_per_day": 1000}}
     on_workers(project, address, endpoint, **config)
     with worker(project.folder):
         async with project.open() as r:
-            first, second = await r.ingest("feed", {"id": "a"}), await r.ingest("feed", {"id": "b"})
+            first = await r.ingest("feed", {"id": "a"})
+            second = await r.ingest("feed", {"id": "b", "text": "word " * 400})
         assert (first.rendered, first.cost.calls, second.suspended) == (["feed", "label[a]"], 2, ["label[b]"])
         async with project.open(directory=tmp_path / "again", offline=True) as r:
             assert "no cassette holds" in (await r.ingest("feed", {"id": "c"})).dispositions[1].reason
             assert "label[a]" in (await r.ingest("feed", {"id": "a"})).rendered
     assert len(endpoint.requests) == 2
+
+
+async def test_workers_keep_under_the_days_limit_and_pay_for_no_request_twice(project, address, endpoint):
+    project.gateway()
+    for name in ("one", "two"):
+        project.node(name, requires=["each `feed.items`"], maintains=["`line` (string)"])
+    on_workers(project, address, endpoint, budget={"tokens_per_day": 50_000})
+    endpoint.script = lambda seen: metered(seen, {"line": "ok"}, writes=5000)
+    with worker(project.folder):
+        async with project.open() as r:
+            assert len((await r.ingest("feed", [{"id": "a"}, {"id": "b"}])).rendered) == 5
+            assert len(endpoint.requests) == 2
+            assert (await r.ingest("feed", [{"id": n, "text": "word " * 2000} for n in range(8)])).suspended
+    assert 40_000 < endpoint.billed <= 50_000
+    assert project.replays()
+
+
+async def test_a_session_on_a_worker_comes_back_for_more_of_the_budget(project, address, endpoint):
+    project.gateway()
+    project.node("work", requires=["`feed.items`"], maintains=["`said` (string)"])
+    on_workers(project, address, endpoint, model={"context": 3000}, budget={"tokens_per_day": 200_000})
+    reads = calls("read_file", path="inputs.json", offset=10**6)
+    endpoint.script = lambda seen: metered(seen, reads if len(seen.results) < 5 else {"said": "all"}, writes=8000)
+    with worker(project.folder):
+        async with project.open() as r:
+            report = await r.ingest("feed", {"id": "a", "text": "word " * 3000})
+    assert (report.rendered, len(endpoint.requests), report.cost.charge) == (["feed", "work"], 6, endpoint.billed)
 
 
 async def test_steps_of_every_kind_run_on_a_worker_and_a_draft_is_not_made_again(project, address, marks, endpoint):

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from reactor.app.gated import gated
 from reactor.app.project import Project
 from reactor.app.toolbox import PythonTools, toolbox
-from reactor.bodies.model import ModelBody
+from reactor.bodies.answers import AnsweredOnce
+from reactor.bodies.model import Brief, ModelBody
 from reactor.bodies.python import Modules, PythonBody, RenderFunction
 from reactor.bodies.script.body import ScriptBody
 from reactor.bodies.script.calls import Leaves
 from reactor.bodies.session.body import SessionBody
 from reactor.bodies.workflow.body import WorkflowBody
+from reactor.core.jsonvalue import fingerprint
 from reactor.core.plan import Node
 from reactor.core.render import RenderBody
+from reactor.engine.budget import Budget
 from reactor.memory.renders import Reasoning
 from reactor.models.client import Models
 
@@ -38,6 +41,20 @@ class Bodies:
     @property
     def at_once(self) -> int:
         return self.concurrency or self.project.config.concurrency or _AT_ONCE
+
+    def for_engine(self, node: Node) -> RenderBody:
+        """The body of one of the plan's own nodes, which is told of earlier answers."""
+        body, endpoint = self.body_for(node), self.models.endpoint
+        if node.body.kind != "model" or not node.pure or node.grant:
+            return body
+        return AnsweredOnce(body, Brief(node, endpoint), fingerprint([endpoint.identity, bool(node.memory)]))
+
+    def answerer(self, node: Node, budget: Budget) -> str:
+        """Moves with all, outside the contract's fingerprint, that might let a failed render succeed."""
+        endpoint, limits = self.models.endpoint, [budget.per_render(node.name), budget.per_day(node.name)]
+        bounds = [endpoint.settings.max_turns, endpoint.settings.session_timeout, endpoint.context]
+        names = [endpoint.model_for(node.body.model), node.body.models]
+        return fingerprint([endpoint.identity, names, bounds, limits])[:16]
 
     def body_for(self, node: Node) -> RenderBody:
         if self.elsewhere and node.body.kind in ("model", "python"):

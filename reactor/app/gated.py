@@ -23,7 +23,7 @@ def gated(node: Node, body: RenderBody | None) -> RenderBody:
             return replace(result.rendered, output=result.truth, cost=result.cost)
         if result.suspended:
             return Suspended(result.reason, result.cost, result.ask)
-        return Failed(result.reason, result.cost, result.transient, result.retry_after)
+        return Failed(result.reason, result.cost, result.transient, result.retry_after, result.stands)
 
     return run
 

@@ -140,18 +140,21 @@ class Memory:
 
     async def extract(self, transcript: str) -> Object:
         """Asks the project's model for the reasoning in a transcript, and stores it."""
-        from reactor.app.startup import budget_of
+        from reactor.app.budgets import budget_of, tab_for
+        from reactor.ledger.spending import PROJECT, recorded
         from reactor.memory.asking import Extraction
 
         if not transcript.strip() or len(transcript) > TRANSCRIPT_LIMIT:
             raise ReactorError(f"A transcript must have some text, and at most {TRANSCRIPT_LIMIT >> 20} MiB of it.")
         limits = budget_of(self._project).project
         with self._project.reading() as ledger:
-            spent = sum(total.cost.charge for total in ledger.totals(stamp(self._clock.now())[:10]))
+            spent = recorded(ledger, stamp(self._clock.now())[:10])[PROJECT]
         models = self._project.models()
-        extraction = Extraction(models, limits.per_render, None if limits.per_day is None else limits.per_day - spent)
+        extraction = Extraction(models, lambda: tab_for(self._project, models, limits.per_render, self._clock))
         try:
-            notes = await extraction.read(normal(transcript))
+            notes = await extraction.read(
+                normal(transcript), None if limits.per_day is None else limits.per_day - spent
+            )
         except ReactorError:
             if extraction.cost.calls:
                 await self._perform("notes", encode({"cost": extraction.cost}))

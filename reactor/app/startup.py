@@ -8,22 +8,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from reactor.app import config
 from reactor.app.bodies import Bodies
+from reactor.app.budgets import budget_of as budget_of
 from reactor.app.notify.notices import Notices
 from reactor.app.notify.rules import rules_of
 from reactor.app.planner import Planner
 from reactor.app.project import Project
 from reactor.app.reflex.reacting import reacting
 from reactor.app.remembering import remembering
-from reactor.app.reports.receipts import usd_per_token
 from reactor.app.toolbox import PythonTools
 from reactor.bodies.python import RenderFunction
 from reactor.core.clock import Clock
-from reactor.core.errors import ReactorError
 from reactor.core.plan import Cadence, Node, Plan
 from reactor.core.render import RenderBody
-from reactor.engine.budget import Allowance, Budget
 from reactor.engine.program import Program
 from reactor.ledger.keyfile import load_key
 from reactor.ledger.lock import Busy, WriterLock
@@ -95,38 +92,16 @@ def program_for(
 
     def body_for(node: Node) -> RenderBody:
         elsewhere = partial(workers.body, node) if workers and node.fingerprint in portable else None
-        return replace(here, elsewhere=elsewhere).body_for(node)
+        return replace(here, elsewhere=elsewhere).for_engine(node)
 
     bodies = {node.name: body_for(node) for node in plan.nodes if not node.derived}
     concurrency = (options.concurrency or project.config.concurrency or _AT_WORKERS) if workers else here.at_once
     record = partial(planner.record, ledger, plan)
     budget, cadences = budget_of(project, plan), cadences_of(project, plan)
+    answerers = {node.name: here.answerer(node, budget) for node in plan.nodes if node.spends}
     observers = Notices(rules_of(project, plan), ledger, project.name), reacting(planner, ledger)
-    program = Program(plan, record, bodies, concurrency, budget, cadences, options.stays, observers)
+    program = Program(plan, record, bodies, concurrency, budget, cadences, options.stays, observers, answerers)
     return remembering(program, ledger, options.clock)
-
-
-def budget_of(project: Project, plan: Plan | None = None) -> Budget:
-    """In tokens. Money is changed at the budget's `rate`. With no plan, it has the project's limits alone."""
-    stated = project.config.budget
-
-    def allowance(limits: config.Spending) -> Allowance:
-        return Allowance(
-            least(limits.tokens_per_render, limits.usd_per_render), least(limits.tokens_per_day, limits.usd_per_day)
-        )
-
-    def least(tokens: int | None, usd: float | None) -> int | None:
-        if usd is not None and stated.rate is None:
-            raise ReactorError("a limit in dollars needs a `rate`, such as `$3/Mtok`.")
-        price = 0 if usd is None else usd_per_token(str(stated.rate))
-        bought = round(usd / price) if usd is not None and price else None
-        return min((limit for limit in (tokens, bought) if limit is not None), default=None)
-
-    try:
-        nodes = {plan.node(name).name: allowance(own) for name, own in stated.nodes.items()} if plan else {}
-        return Budget(allowance(stated), nodes)
-    except ReactorError as error:
-        raise project.config_file.error(("budget",), str(error)) from None
 
 
 def cadences_of(project: Project, plan: Plan) -> dict[str, tuple[Cadence, ...]]:

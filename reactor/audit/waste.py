@@ -1,4 +1,4 @@
-"""Which fields paid for renders that moved nothing. It reads the ledger, and only advises."""
+"""Which fields paid for renders that moved nothing, and what refused answers cost. It only advises."""
 
 import re
 from collections import defaultdict
@@ -34,6 +34,7 @@ class _Tally:
         self._last: dict[Unit, Step] = {}
         self.blame: dict[tuple[str, Path], _Blame] = defaultdict(_Blame)
         self.paid, self.wasted = _Blame(), _Blame()
+        self.refused: dict[str, Object] = {}
 
     def follow(self, archive: Archive) -> Iterator[Verified]:
         """The entries to replay. What is tallied goes with a node to its new name."""
@@ -49,6 +50,8 @@ class _Tally:
         nodes = self.replay.world.nodes
         if receipt.retired:
             self._last.pop(step.unit, None)
+        if receipt.status == "failed" and receipt.cost.calls and (receipt.stands or receipt.data):
+            self._count_refusal(receipt)
         if receipt.status != "rendered" or nodes[receipt.node].derived:
             return
         earlier, self._last[step.unit] = self._last.get(step.unit), step
@@ -74,6 +77,16 @@ class _Tally:
                 blame.renders, blame.tokens = blame.renders + 1, blame.tokens + tokens
                 blame.alone += len(changed) == 1
 
+    def _count_refusal(self, receipt: Receipt) -> None:
+        tokens = receipt.cost.fresh + receipt.cost.reused
+        for total in (self.paid, self.wasted):
+            total.renders, total.tokens = total.renders + 1, total.tokens + tokens
+        row = self.refused.setdefault(receipt.node, {"node": receipt.node, "renders": 0, "calls": 0, "tokens": 0})
+        row["renders"] += 1
+        row["calls"] += receipt.cost.calls
+        row["tokens"] += tokens
+        row["reason"] = receipt.reason
+
 
 def waste(archive: Archive) -> Object:
     tally = _Tally(archive)
@@ -96,6 +109,7 @@ def waste(archive: Archive) -> Object:
         "tokens": tally.paid.tokens,
         "wasted": {"renders": tally.wasted.renders, "tokens": tally.wasted.tokens},
         "fields": fields,
+        "refused": sorted(tally.refused.values(), key=lambda row: -row["tokens"]),
     }
 
 

@@ -5,13 +5,16 @@ from dataclasses import replace
 
 from msgspec import Raw
 
-from reactor.core.jsonvalue import Json, Object, text
+from reactor.core.errors import ModelError
+from reactor.core.funds import OverBudget
+from reactor.core.jsonvalue import Json, Object, brief, text
 from reactor.core.plan import Node
-from reactor.core.render import Failed, Outcome, Render, RenderBody, Rendered, Repair
+from reactor.core.records import FREE, Cost
+from reactor.core.render import Failed, Outcome, Render, RenderBody, Rendered, Repair, Suspended
 from reactor.models.client import Models, Unrecorded
-from reactor.models.prompt import Prompt, TooLong, fenced, output_cap, over_budget, recalled
+from reactor.models.prompt import BadAnswer, Prompt, TooLong, fenced, recalled
 from reactor.models.settings import LOCAL, Endpoint
-from reactor.models.strict import response_schema, without_absent
+from reactor.models.strict import response_schema, strays, without_absent
 
 _PREAMBLE = (
     "You keep one fact up to date under the contract below. Answer with the JSON object that it maintains. "
@@ -30,14 +33,13 @@ class Brief:
     """What a model is told of a node, and how its answer is read."""
 
     def __init__(self, node: Node, endpoint: Endpoint) -> None:
-        # A contract's model name is for a provider's catalogue. The embedded model has no other.
-        self.model = node.body.model if node.body.model and endpoint.provider != LOCAL else endpoint.render_model
+        self.model = endpoint.model_for(node.body.model)
         # A small model copies its prior truth, stale parts and all, so it is shown one only if the contract needs it.
         remembers = node.gateway or bool(_OF_THE_PAST.search(" ".join(node.words.values())))
         self.shows_prior = endpoint.provider != LOCAL or remembers
         self._own = {need.name for need in node.needs if need.each}
         self._attested = {f"holds_{n}": c.words for n, c in enumerate((c for c in node.checks if not c.cel), 1)}
-        self._authored = _authored_schema(node)
+        self._authored, self._set = _authored_schema(node), [field.path for field in node.computed]
         self.schema = response_schema(
             _with_members(self._authored, {name: {"type": "boolean"} for name in self._attested})
         )
@@ -48,11 +50,29 @@ class Brief:
         members = (f"{text(name)}:{text(inputs[name])}" for name in sorted(inputs, key=lambda n: (n in self._own, n)))
         return fenced("inputs", Raw("{" + ",".join(members) + "}"))
 
+    def prompt(self, render: Render) -> Prompt:
+        """The most stable parts stand first."""
+        context = render.context
+        parts = [self.inputs(context.inputs)]
+        if context.key is not None:
+            parts.append(fenced("key", context.key))
+        if context.prior is not None and self.shows_prior:
+            parts.append(_PRIOR + fenced("prior", context.prior))
+        message = "\n\n".join([*parts, *recalled(context.recall), *repair_words(render.repair)])
+        return Prompt(self.instructions, message, self.schema)
+
     def rendered(self, output: Json) -> Rendered:
         if not isinstance(output, dict):
             return Rendered(output)
-        unmet = tuple(words for name, words in self._attested.items() if output.pop(name, None) is not True)
-        return Rendered(without_absent(output, self._authored), unmet=unmet)
+        unmet = [words for name, words in self._attested.items() if output.pop(name, None) is not True]
+        # A model may copy a computed field from its prior truth. The gate sets that anew.
+        stray = [path for path in strays(output, self._authored) if not any(path == c[: len(path)] for c in self._set)]
+        fault = ""
+        if stray:
+            fault = f"the answer has a field that was not asked for: {brief('.'.join(stray[0]))}"
+        elif unmet:
+            fault = f"the render did not attest the postcondition: {unmet[0]}"
+        return Rendered(without_absent(output, self._authored), fault=fault)
 
 
 class ModelBody:
@@ -62,32 +82,23 @@ class ModelBody:
         self._models, self._brief, self._overflow = models, Brief(node, models.endpoint), overflow
 
     async def __call__(self, render: Render) -> Outcome:
-        brief = self._brief
-        prompt = Prompt(brief.instructions, self._message(render), brief.schema)
+        prompt, models = self._brief.prompt(render), self._models.within(render.funds)
         overflow = self._overflow if len(prompt.message) > _LARGE else None
-        too_long = overflow is not None and self._models.endpoint.is_too_long(prompt.size)
-        if render.allowance is not None:
-            if (room := render.allowance - prompt.size) <= 0:
-                return await overflow(render) if overflow and too_long else over_budget(prompt.size, render.allowance)
-            prompt = replace(prompt, max_tokens=output_cap(room))
-        answer = await self._models.ask(prompt, brief.model, fresh=render.fresh, recorded_only=too_long)
+        too_long = overflow is not None and models.endpoint.is_too_long(prompt.size)
+        answer = await models.ask(prompt, self._brief.model, fresh=render.fresh, recorded_only=too_long)
         # Cassettes may hold the session that followed such a refusal.
-        unrecorded = isinstance(answer.error, Unrecorded) and self._models.may_answer
+        unrecorded = isinstance(answer.error, Unrecorded) and models.may_answer
         if overflow and (unrecorded or isinstance(answer.error, TooLong)):
             return await overflow(render)
         if answer.error:
-            return Failed(str(answer.error), answer.cost, answer.error.transient, answer.error.retry_after)
-        return replace(brief.rendered(answer.value), cost=answer.cost)
+            return unanswered(answer.error, answer.cost)
+        return replace(self._brief.rendered(answer.value), cost=answer.cost)
 
-    def _message(self, render: Render) -> str:
-        """The most stable parts stand first."""
-        context, brief = render.context, self._brief
-        parts = [brief.inputs(context.inputs)]
-        if context.key is not None:
-            parts.append(fenced("key", context.key))
-        if context.prior is not None and brief.shows_prior:
-            parts.append(_PRIOR + fenced("prior", context.prior))
-        return "\n\n".join([*parts, *recalled(context.recall), *repair_words(render.repair)])
+
+def unanswered(error: ModelError, cost: Cost = FREE) -> Failed | Suspended:
+    if isinstance(error, OverBudget):
+        return Suspended(str(error), cost)
+    return Failed(str(error), cost, error.transient, error.retry_after, stands=isinstance(error, BadAnswer))
 
 
 def _authored_schema(node: Node) -> Object:

@@ -16,8 +16,12 @@ from reactor.core.records import FREE, Ask, Verdict
 from reactor.core.render import Choice, Context, Failed, Outcome, Render, RenderBody, Rendered, Suspended
 
 MOST_STEPS = 10_000
-# Of two renders that take one step at the same time, the second waits, and then finds it in the journal.
 _FLIGHTS: WeakValueDictionary[tuple[asyncio.AbstractEventLoop, str], asyncio.Lock] = WeakValueDictionary()
+
+
+def flight(address: str) -> asyncio.Lock:
+    """Of two renders that take one step at the same time, the second waits, and then finds it in the journal."""
+    return _FLIGHTS.setdefault((asyncio.get_running_loop(), address), asyncio.Lock())
 
 
 class Stopped(Exception):
@@ -37,7 +41,7 @@ class Steps:
         self._files: dict[str, bytes] = {}
         self._verdicts: dict[str, None] = {}
         self._notes: dict[str, list[Object]] = {}
-        self._taken, self._reusable = 0, True
+        self._taken, self._reusable, self._refused = 0, True, False
         self.cost = FREE
         self.choices: list[Choice] = []
 
@@ -46,9 +50,11 @@ class Steps:
         try:
             output = await steps()
         except Stopped as stopped:
+            if isinstance(stopped.outcome, Failed):
+                return replace(stopped.outcome, cost=self.cost, stands=self._refused and not stopped.outcome.transient)
             return replace(stopped.outcome, cost=self.cost)
         except ReactorError as error:
-            return Failed(str(error), self.cost)
+            return Failed(str(error), self.cost, stands=self._refused)
         verdicts, choices = tuple(self._verdicts), tuple(self.choices)
         return Rendered(
             output,
@@ -72,7 +78,7 @@ class Steps:
             raise Stopped(Failed(f"it took more than {MOST_STEPS:,} steps, which is the limit"))
         own = fingerprint(["own", self._render.scope, place, identity])
         shared = own if place is not None else fingerprint(["shared", identity])
-        async with _FLIGHTS.setdefault((asyncio.get_running_loop(), shared), asyncio.Lock()):
+        async with flight(shared):
             result = self._known.get(own) or await self._recall(own, shared)
             result = self._known[own] = result or await self._take(name, body, context, own, shared)
         self._reusable = self._reusable and result.get("reusable", True)
@@ -100,12 +106,12 @@ class Steps:
 
     async def _take(self, name: str, body: RenderBody, context: Context, own: str, shared: str) -> Object:
         render = self._render
-        left = None if render.allowance is None else render.allowance - self.cost.charge
         attempt, context = fingerprint([render.id, own]), replace(context, recall=render.context.recall)
-        step = Render(context, render.fresh, left, id=attempt, scope=own, journal=render.journal)
+        step = Render(context, render.fresh, render.funds, id=attempt, scope=own, journal=render.journal)
         outcome = await body(replace(step, in_code=render.in_code))
         self.cost += outcome.cost
         if not isinstance(outcome, Rendered):
+            self._refused |= isinstance(outcome, Failed) and outcome.stands
             raise Stopped(outcome)
         result: Object = {"output": normal(outcome.output)}
         result |= {} if outcome.reusable else {"reusable": False}

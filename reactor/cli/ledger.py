@@ -116,6 +116,13 @@ def waste(shared: Shared) -> None:
         f"{wasted['renders']:,} of {count(found['renders'], 'render')} moved nothing, ",
         f"for {count(wasted['tokens'], 'token')}.",
     )
+    if refused := found["refused"]:
+        say()
+        table(
+            ([r["node"], *(f"{r[n]:,}" for n in ("renders", "calls", "tokens")), r["reason"]] for r in refused),
+            ["answers refused at", "renders", "calls", "tokens", "the last reason"],
+            right=(1, 2, 3),
+        )
     if found["fields"]:
         say()
         rows = (

@@ -93,4 +93,7 @@ def _findings(found: dict[str, Any]) -> list[tuple[str, str, str]]:
     if live := found.get("live"):
         detail = "skipped while offline" if live.get("skipped") else live.get("error", "the model answered")
         rows.append(("ok" if live["ok"] else "failed", "live call", detail))
+        if live["ok"] and (tools := live.get("tools")):
+            detail = "the model called a tool" if tools.get("called") else "the model took tools, and called none"
+            rows.append(("ok" if tools["ok"] else "skipped", "live tools", tools.get("error", detail)))
     return rows

@@ -144,7 +144,9 @@ class Receipt(Entry, tag="receipt", kw_only=True):
 
     `memo` is set where a later render may reuse this one, and `reuses` where this one did. Receipts with one `scope`
     are tries at one render. `verdicts` has the approvals that it rests on, and `files` the hash of each file that it
-    published. Only ledgers of format 2 or older have `drift`, on a render that saw just the changes to its inputs.
+    published. A failure `stands` for as long as the model and its limits have that fingerprint.
+
+    Only ledgers of format 2 or older have `drift`, on a render that saw just the changes to its inputs.
     """
 
     status: Status
@@ -168,6 +170,7 @@ class Receipt(Entry, tag="receipt", kw_only=True):
     approval: str = ""
     verdicts: tuple[str, ...] = ()
     files: dict[str, str] = {}
+    stands: str = ""
 
     @property
     def address(self) -> str:

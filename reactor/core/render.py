@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Protocol, TypeAlias
 
+from reactor.core.funds import Funds
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.notes import Notes
 from reactor.core.published import add_file
@@ -50,10 +51,10 @@ class Journal(Protocol):
     async def record(self, address: str, name: str, result: Object, cost: Cost) -> None:
         """Returns once the step is durable."""
 
-    async def verdict(self, approval: str) -> Verdict | None: ...
+    def note(self, address: str, name: str, result: Object, cost: Cost) -> None:
+        """As `record`, for a step that can wait to be made durable with the receipt."""
 
-    async def afford(self, call: Callable[[], Awaitable["Outcome"]]) -> "Outcome":
-        """Makes one of a render's many model calls, or suspends it if the day's budget has no room for another."""
+    async def verdict(self, approval: str) -> Verdict | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +67,9 @@ class Repair:
 
 @dataclass(frozen=True, slots=True)
 class Render:
-    """`fresh` forbids any stored answer. `allowance` is the most tokens that it may spend.
+    """`fresh` forbids any stored answer. It `reuses` an earlier render's only if the engine says it may.
+
+    Its model calls draw on `funds`, if a budget limits them.
 
     `id` names this try, also across a restart. `scope` is the `id` of the first try on these inputs.
     `in_code` names its steps that are under way and ask no model. Those have no timeout.
@@ -74,7 +77,8 @@ class Render:
 
     context: Context
     fresh: bool = False
-    allowance: int | None = None
+    funds: Funds | None = None
+    reuses: bool = False
     repair: Repair | None = None
     id: str = ""
     scope: str = ""
@@ -95,14 +99,14 @@ class Choice:
 
 @dataclass(frozen=True, slots=True)
 class Rendered:
-    """`unmet` lists the postconditions that the body was asked to attest, and did not.
+    """`fault` says what is wrong with a model's answer in a way that the gate cannot see.
 
     It is not `reusable` if a tool or a person had a part in it. It is `stepped` if the journal has its cost.
     """
 
     output: object
     cost: Cost = FREE
-    unmet: tuple[str, ...] = ()
+    fault: str = ""
     reusable: bool = True
     files: dict[str, bytes] = field(default_factory=dict)
     verdicts: tuple[str, ...] = ()
@@ -113,10 +117,13 @@ class Rendered:
 
 @dataclass(frozen=True, slots=True)
 class Failed:
+    """It `stands` if a model was paid for an answer that will not do. The same is then not asked again unbidden."""
+
     reason: str
     cost: Cost = FREE
     transient: bool = False
     retry_after: float = 0
+    stands: bool = False
 
 
 @dataclass(frozen=True, slots=True)

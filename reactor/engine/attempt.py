@@ -6,6 +6,7 @@ from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, normal
 from reactor.core.records import FREE, Ask, Cost
 from reactor.core.render import Failed, Render, RenderBody, Rendered, Repair
+from reactor.rules.blame import Hopeless
 from reactor.rules.gate import Gate
 
 
@@ -18,7 +19,10 @@ class Admitted:
 
 @dataclass(frozen=True, slots=True)
 class Refused:
-    """`evidence` holds the output, if it is JSON and a check that replay can repeat refused it."""
+    """`evidence` holds the output, if it is JSON and a check that replay can repeat refused it.
+
+    It `stands` if a model was paid for an answer that will not do.
+    """
 
     reason: str
     cost: Cost
@@ -27,30 +31,37 @@ class Refused:
     suspended: bool = False
     evidence: Object | None = None
     ask: Ask | None = None
+    stands: bool = False
 
 
 async def attempt(body: RenderBody, gate: Gate, render: Render) -> Admitted | Refused:
-    cost = FREE
+    cost, spends = FREE, gate.node.spends
+    try:
+        if spends:
+            gate.require_hope(render.context)
+    except Rejected as error:
+        return Refused(str(error), cost)
     while True:
         result = await body(render)
         cost += result.cost
         if not isinstance(result, Rendered):
-            reason = (f"{render.repair.reason}; then the repair failed: " if render.repair else "") + result.reason
+            before = f"{render.repair.reason}; then the repair failed: " if render.repair else ""
             if isinstance(result, Failed):
-                return Refused(reason, cost, result.transient, result.retry_after)
-            return Refused(reason, cost, suspended=not render.repair, ask=None if render.repair else result.ask)
+                return Refused(before + result.reason, cost, result.transient, result.retry_after, stands=result.stands)
+            return Refused(before + result.reason, cost, suspended=True, ask=result.ask)
         output: Json = None
+        # A function given the same inputs would only say the same again.
+        may_repair = gate.node.body.kind == "model" and not render.repair
         try:
             output = normal(result.output)
             truth = gate.admit(output, render.context)
         except Rejected as error:
-            refusal = Refused(str(error), cost, evidence=None if output is None else {"output": output})
+            refusal = Refused(str(error), cost, evidence=None if output is None else {"output": output}, stands=spends)
+            may_repair &= not isinstance(error, Hopeless)
         else:
-            if not result.unmet:
+            if not result.fault:
                 return Admitted(truth, cost, result)
-            refusal = Refused(f"the render did not attest the postcondition: {result.unmet[0]}", cost)
-        # A function given the same inputs would only say the same again.
-        if render.repair or gate.node.body.kind != "model":
+            refusal = Refused(result.fault, cost, stands=spends)
+        if not may_repair:
             return refusal
-        left = None if render.allowance is None else render.allowance - cost.charge
-        render = replace(render, allowance=left, repair=Repair(output, refusal.reason))
+        render = replace(render, repair=Repair(output, refusal.reason))

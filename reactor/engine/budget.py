@@ -1,15 +1,17 @@
-"""Limits on what model renders may spend, for each render, node and day."""
+"""Ceilings on what model calls may spend, for each render, node and day."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
+from typing import NamedTuple
 
-from reactor.core.clock import Clock
-from reactor.core.records import EXTRACTION, Cost, Unit
-from reactor.core.render import Outcome, Suspended
+from reactor.core.clock import Clock, stamp
+from reactor.core.funds import Hold, OverBudget
 from reactor.ledger.reader import Reader
+from reactor.ledger.spending import PROJECT, Spending
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,126 +27,122 @@ class Budget:
     project: Allowance = Allowance()
     nodes: Mapping[str, Allowance] = field(default_factory=dict)
 
+    def per_render(self, node: str) -> int | None:
+        own = self.nodes.get(node, Allowance()).per_render
+        return self.project.per_render if own is None else own
+
+    def per_day(self, node: str) -> dict[str, int]:
+        """The limits that bind a node, by whose they are."""
+        allowances = {node: self.nodes.get(node, Allowance()), PROJECT: self.project}
+        return {whose: allowance.per_day for whose, allowance in allowances.items() if allowance.per_day is not None}
+
 
 class Purse:
-    """What is left of a budget today. The spending comes from the ledger, so a restart forgets none.
+    """A budget, and what has been spent and set aside today."""
 
-    A render starts only if what its node's renders are known to cost still fits beside those under way.
-    """
-
-    def __init__(self, budget: Budget, ledger: Reader, clock: Clock) -> None:
-        self._budget, self._ledger, self._clock = budget, ledger, clock
-        self._day = self._today()
-        self._spent: Counter[str | None] = Counter()
-        self._reserved: dict[Unit, int | None] = {}
-        self._expected: dict[str, int] = {}
-        if budget != Budget():
-            for total in ledger.totals(self._day):
-                if total.node != EXTRACTION:
-                    self._spent.update({total.node: total.cost.charge, None: total.cost.charge})
-            for total in ledger.totals():
-                if total.cost.calls and total.status == "rendered":
-                    self._expected[total.node] = -(-total.cost.charge // total.cost.calls)
+    def __init__(self, budget: Budget, reading: Callable[[], AbstractContextManager[Reader]], clock: Clock) -> None:
+        self.budget, self._reading, self._clock = budget, reading, clock
+        self._today: Spending | None = None
+        self.holds: list[tuple[Tab, Hold]] = []
+        self.released = asyncio.Event()
 
     @property
     def tomorrow(self) -> datetime:
         return datetime.combine(self._clock.now().astimezone(UTC).date() + timedelta(days=1), time(), UTC)
 
-    def per_render(self, node: str) -> int | None:
-        own = self._budget.nodes.get(node, Allowance()).per_render
-        return self._budget.project.per_render if own is None else own
+    @property
+    def today(self) -> Spending:
+        day = stamp(self._clock.now())[:10]
+        if not self._today or self._today.day != day:
+            with self._reading() as ledger:
+                self._today = Spending(ledger, day)
+        return self._today
 
-    def exhausted(self, node: str) -> str | None:
-        """Why the node cannot render again today, if it cannot."""
-        for scope, limit in self._limits(node):
-            # The day's first render may always try, or a node dearer than its budget would wait for ever.
-            spent = self._used(scope)
-            if spent >= limit or (spent and spent + self._expected.get(node, 0) > limit):
-                return _over(scope, spent, limit)
-        return None
-
-    def must_wait(self, node: str) -> bool:
-        """Whether it depends on the renders under way if another fits."""
-        for scope, limit in self._limits(node):
-            if others := [amount for unit, amount in self._reserved.items() if scope in (None, unit.node)]:
-                wanted = [*others, self._expected.get(node)]
-                if None in wanted or self._used(scope) + sum(filter(None, wanted)) > limit:
-                    return True
-        return False
-
-    def reserve(self, unit: Unit) -> None:
-        self._reserved[unit] = self._expected.get(unit.node)
-
-    def has_limit(self, node: str) -> bool:
-        return bool(self._limits(node))
-
-    def extend(self, unit: Unit, spent: int, more: int) -> str | None:
-        """Sets `more` aside for a render under way that has `spent` some, or says why that does not fit."""
-        for scope, limit in self._limits(unit.node):
-            others = sum(n or 0 for other, n in self._reserved.items() if other != unit and scope in (None, other.node))
-            if (taken := self._used(scope) + others + spent) + more > limit:
-                return _over(scope, taken, limit)
-        if more:
-            self._reserved[unit] = spent + more
-        return None
-
-    def settle(self, unit: Unit, cost: Cost, call_by_call: bool) -> None:
-        """A render that asks for room `call_by_call` needs only enough for one call to start."""
-        self._reserved.pop(unit, None)
-        self._roll_over()
-        if amount := cost.charge:
-            self._spent.update({unit.node: amount, None: amount})
-            # The dearest lately: one outlier fades, and a growing input is followed at once.
-            amount //= max(cost.calls, 1) if call_by_call else 1
-            self._expected[unit.node] = max(amount, self._expected.get(unit.node, 0) * 9 // 10)
-
-    def _used(self, scope: str | None) -> int:
-        """An extraction is paid for outside the engine, at any time."""
-        return self._spent[scope] + (0 if scope else self._ledger.extracted(self._day).charge)
-
-    def _limits(self, node: str) -> list[tuple[str | None, int]]:
-        self._roll_over()
-        allowances = {None: self._budget.project, node: self._budget.nodes.get(node, Allowance())}
-        return [(scope, a.per_day) for scope, a in allowances.items() if a.per_day is not None]
-
-    def _roll_over(self) -> None:
-        if self._day != (today := self._today()):
-            self._day, self._spent = today, Counter()
-
-    def _today(self) -> str:
-        return self._clock.now().astimezone(UTC).date().isoformat()
+    def tab(self, node: str, spent: int = 0) -> "Tab | None":
+        """For one render, whose earlier tries have `spent` some. None if nothing limits it."""
+        per_render, per_day = self.budget.per_render(node), self.budget.per_day(node)
+        return Tab(self, per_day, per_render, spent) if per_day or per_render is not None else None
 
 
+class _Limit(NamedTuple):
+    """`whose` is None for a render's. `holds` are the calls under way against it."""
+
+    whose: str | None
+    tokens: int
+    spent: int
+    holds: list[Hold]
+
+    @property
+    def left(self) -> int:
+        return self.tokens - self.spent - sum(hold.tokens - hold.spent for hold in self.holds)
+
+
+@dataclass(eq=False)
 class Tab:
-    """What one render of many calls is spending. It `ran_out` if a call had to be left for another day."""
+    """The `Funds` of one render or command. It `ran_out` if a call had to be left for another day."""
 
-    def __init__(self, purse: Purse, unit: Unit) -> None:
-        self._purse, self._unit, self._first = purse, unit, asyncio.Lock()
-        self._spent = self._dearest = self._open = 0
-        self.used = self.ran_out = False
+    purse: Purse
+    per_day: dict[str, int]
+    per_render: int | None = None
+    spent: int = 0
+    ran_out: bool = False
 
-    async def afford(self, call: Callable[[], Awaitable[Outcome]]) -> Outcome:
-        if not self._purse.has_limit(self._unit.node):
-            return await call()
-        async with self._first:  # until one has shown what a call costs, they take turns
-            if not self._dearest:
-                return await self._make(call)
-        return await self._make(call)
-
-    async def _make(self, call: Callable[[], Awaitable[Outcome]]) -> Outcome:
-        if reason := self._purse.extend(self._unit, self._spent, self._dearest * (self._open + 1)):
-            self.ran_out = True
-            return Suspended(reason)
-        self._open, self.used = self._open + 1, True
+    @asynccontextmanager
+    async def hold(self, least: int, wanted: int) -> AsyncIterator[Hold]:
+        hold = Hold(await self._room(least, wanted), least)
+        # Counted ahead, since a call that a crash cuts short is billed too.
+        day = self._count(least)
+        self.purse.holds.append(held := (self, hold))
         try:
-            outcome = await call()
+            yield hold
         finally:
-            self._open -= 1
-        self._spent += outcome.cost.charge
-        self._dearest = max(self._dearest, outcome.cost.charge)
-        return outcome
+            self.purse.holds = [other for other in self.purse.holds if other is not held]
+            self.purse.released.set()
+            self._count(hold.spent, instead_of=least, on=day)
 
+    async def _room(self, least: int, wanted: int) -> int:
+        """Waits for the calls under way, if it depends on them how much is left."""
+        while True:
+            limits = self._limits()
+            for limit in limits:
+                if least > limit.tokens:
+                    raise self._over(limit, least)
+            if not any(limit.holds and limit.left < wanted for limit in limits):
+                break
+            self.purse.released.clear()
+            await self.purse.released.wait()
+        for limit in limits:
+            if limit.left < least:
+                raise self._over(limit, least)
+        return min([wanted, *(limit.left for limit in limits)])
 
-def _over(scope: str | None, spent: int, limit: int) -> str:
-    whose = "the project's" if scope is None else "its"
-    return f"over budget: {spent:,} of {whose} {limit:,} tokens a day are spent. It resumes at 00:00 UTC"
+    def _limits(self) -> list[_Limit]:
+        holds, spent = self.purse.holds, self.purse.today.so_far() if self.per_day else Counter()
+        limits = [
+            _Limit(whose, tokens, spent[whose], [hold for tab, hold in holds if whose in tab.per_day])
+            for whose, tokens in self.per_day.items()
+        ]
+        if self.per_render is not None:
+            limits.insert(0, _Limit(None, self.per_render, self.spent, [hold for tab, hold in holds if tab is self]))
+        return limits
+
+    def _count(self, tokens: int, instead_of: int = 0, on: str = "") -> str:
+        """Returns the day that it counted them on."""
+        self.spent += tokens - instead_of
+        if not self.per_day:
+            return ""
+        today = self.purse.today
+        today.add(dict.fromkeys(self.per_day, tokens - (instead_of if today.day == on else 0)))
+        return today.day
+
+    def _over(self, limit: _Limit, least: int) -> OverBudget:
+        whose = "the project's" if limit.whose == PROJECT else "its"
+        span = "for a render" if limit.whose is None else "a day"
+        tomorrow = limit.whose is not None and least <= limit.tokens
+        self.ran_out |= tomorrow
+        return OverBudget(
+            f"over budget: a call needs up to {least:,} tokens, and {limit.spent:,} of {whose} {limit.tokens:,} "
+            f"tokens {span} are spent. "
+            + ("There is room again at 00:00 UTC" if tomorrow else "Raise the limit under `budget`, or send less"),
+            tomorrow=tomorrow,
+        )

@@ -11,7 +11,10 @@ from reactor.engine.commit import Observer
 
 @dataclass(frozen=True, slots=True)
 class Program:
-    """A plan, and how to run it. `bodies` has the nodes that are not derived. `record` enters it in the ledger."""
+    """A plan, and how to run it. `bodies` has the nodes that are not derived. `record` enters it in the ledger.
+
+    `models` has, for each node that spends, a fingerprint of what answers it and within which limits.
+    """
 
     plan: Plan
     record: Callable[[], str]
@@ -21,3 +24,4 @@ class Program:
     cadences: Mapping[str, tuple[Cadence, ...]] = field(default_factory=dict)
     debounce: bool = True
     observers: Sequence[Observer] = ()
+    models: Mapping[str, str] = field(default_factory=dict)

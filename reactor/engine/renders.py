@@ -2,22 +2,26 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from contextlib import nullcontext
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import takewhile
 
 from reactor.core.clock import Clock
+from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node, Plan
-from reactor.core.records import FREE, Cost, Unit
+from reactor.core.records import FREE, Cost, Receipt, Unit
 from reactor.core.render import Render
 from reactor.engine.agenda import Agenda
 from reactor.engine.alarms import Alarms
-from reactor.engine.approvals import is_waiting, last_asked
+from reactor.engine.approvals import is_waiting
 from reactor.engine.attempt import Admitted, Refused, attempt
-from reactor.engine.budget import Purse, Tab
+from reactor.engine.budget import Purse
 from reactor.engine.calls import Job, Post
 from reactor.engine.changes import Changes
 from reactor.engine.commit import Committer
+from reactor.engine.edits import Edits
 from reactor.engine.journal import LedgerJournal, unbilled
 from reactor.engine.lapses import Lapses
 from reactor.engine.program import Program
@@ -45,7 +49,9 @@ class Renders:
 
     def __post_init__(self) -> None:
         self._changes, self._history = Changes(self._world, self._ledger.read), History(self._ledger.read)
-        self._purse = Purse(self._program.budget, self._ledger.read, self._clock)
+        self._edits = Edits(self._world, self._ledger.read)
+        self._purse = Purse(self._program.budget, lambda: nullcontext(self._ledger.read), self._clock)
+        self._noted: dict[str, Object] = {}
         self._in_code: dict[Unit, list[str]] = {}
         self.running: dict[Unit, asyncio.Task[None]] = {}
         self.retries = Retries()
@@ -54,29 +60,26 @@ class Renders:
     def has_room(self, node: Node) -> bool:
         if node.name not in self._program.bodies:
             return True
-        full = self.paused or len(self.running) >= self._program.concurrency
-        return not full and not (node.spends and self._purse.must_wait(node.name))
+        return not self.paused and len(self.running) < self._program.concurrency
 
     def take(self, step: Step, job: Job) -> None:
-        """Calls `done` once the unit has a receipt, or is found to be still waiting for a person."""
-        if waiting := is_waiting(step, self._world, self._ledger.read):
+        """Calls `done` once the unit has a receipt, or is found to have nothing to add to its last."""
+        if last := is_waiting(step, self._world, self._ledger.read) or self._standing_failure(step):
             for call in job.calls:
-                call.note_idle(step.unit, waiting.reason, "suspended")
-        elif not (self._world.nodes[step.unit.node].pure and self._reuse(step, job)) and not self._suspend(step, job):
+                remedy = f" (as before; `reactor trigger {step.unit.node}` asks again)" if last.stands else ""
+                call.note_idle(step.unit, last.reason + remedy, last.status)
+        elif not self._reuse(step, job) and not self._carry_over(step, job):
             self._start(step, job)
             return
         self._done(step.unit, job)
 
     def forget(self, unit: Unit) -> None:
         self._changes.forget(unit)
-        self.retries.clear(unit)
+        self.retries.settle(unit)
 
     def bill(self, unit: Unit) -> Cost:
-        """Charges the steps of a render that was cut short. The unit's next receipt must carry them."""
-        if not self._world.nodes[unit.node].spends:
-            return FREE
-        self._purse.settle(unit, cost := unbilled(self._ledger.read, unit), call_by_call=True)
-        return cost
+        """What the steps of a render that was cut short cost. The unit's next receipt must carry them."""
+        return unbilled(self._ledger.read, unit) if self._world.nodes[unit.node].spends else FREE
 
     def abandon_functions(self, unless_in: Plan | None) -> None:
         """Gives up on renders that are in Python, which has no timeout, but for nodes that a plan has unchanged."""
@@ -90,7 +93,16 @@ class Renders:
         while self.running:
             self.running.popitem()[1].cancel()
 
+    def _standing_failure(self, step: Step) -> Receipt | None:
+        """The unit's last receipt, if the same model failed there on just what `step` sees."""
+        last = self._world.head(step.unit).unfinished
+        if last and last.stands == self._program.models.get(step.unit.node) and last.scope == self._world.scope(step):
+            return None if step.unit in self.retries.bidden else last
+        return None
+
     def _reuse(self, step: Step, job: Job) -> bool:
+        if not self._world.nodes[step.unit.node].pure:
+            return False
         earlier = self._ledger.read.filed("receipt", step.memo.address(step.unit.key))
         if earlier and earlier.data:
             seq, files = earlier.entry.seq, earlier.entry.files
@@ -103,17 +115,23 @@ class Renders:
                 return True
         return False
 
-    def _suspend(self, step: Step, job: Job) -> bool:
-        """A render that was just answered may have nothing left to pay for, so it may try with no tokens."""
-        if last_asked(step, self._world) or not (reason := self._over_budget(step.unit)):
+    def _carry_over(self, step: Step, job: Job) -> bool:
+        unit, truth = step.unit, self._edits.carried_over(step)
+        if truth is None or not self._lapses.may_reuse(unit, truth, self._clock.now()):
             return False
-        cost = self.bill(step.unit)
-        self._committer.commit(step, job, "suspended", reason=reason, scope=self._world.scope(step), cost=cost)
-        self._wake_at(self._purse.tomorrow, step.unit, job)
+        standing = self._ledger.read.head("truth", unit)
+        memo = step.memo.address(unit.key) if self._world.nodes[unit.node].pure else ""
+        patch, reason = self._world.patch(step, truth), "the edit leaves the model's answer as it was"
+        files, cost = standing[0].files if standing else {}, self.bill(unit)
+        self._committer.commit(step, job, "rendered", patch, reason=reason, memo=memo, files=files, cost=cost)
         return True
 
-    def _over_budget(self, unit: Unit) -> str | None:
-        return self._purse.exhausted(unit.node) if self._world.nodes[unit.node].spends else None
+    def _tried_for(self, step: Step) -> int:
+        """The tokens that earlier tries at this render spent, unless someone has bidden it start over."""
+        if not self._world.head(step.unit).failed or step.unit in self.retries.bidden:
+            return 0
+        scope, receipts = self._world.scope(step), (receipt for receipt, _ in self._history.backwards(*step.unit))
+        return sum(r.cost.charge for r in takewhile(lambda r: r.scope == scope and not r.stands, receipts))
 
     def _wake_at(self, time: datetime, unit: Unit, job: Job) -> None:
         self._alarms.set(("retry", unit), time, partial(self._agenda.wake, unit, *job.cause, ()))
@@ -121,23 +139,21 @@ class Renders:
     def _start(self, step: Step, job: Job) -> None:
         unit, pinned, started, head = step.unit, self._ledger.seq, self._clock.now(), self._world.head(step.unit)
         fresh = head.alive and step.memo.epoch > head.pinned
-        tab, over_budget = Tab(self._purse, unit), self._over_budget(unit)
-        journal = LedgerJournal(self._ledger, self._post, unit, step.memo.epoch, tab, self._clock)
-        allowance, earlier = 0 if over_budget else self._purse.per_render(unit.node), self.bill(unit)
+        journal = LedgerJournal(self._ledger, self._post, unit, step.memo.epoch, self._clock, self._noted)
+        earlier, spends = self.bill(unit), self._world.nodes[unit.node].spends
+        tab = self._purse.tab(unit.node, earlier.charge + self._tried_for(step)) if spends else None
+        # An earlier answer may be older than a cadence allows, or the very one that someone wants asked again.
+        reuses = not self._program.cadences.get(unit.node) and not (head.failed and unit in self.retries.bidden)
         attempt_id, scope, tomorrow = self._world.attempt(step), self._world.scope(step), self._purse.tomorrow
-        render = Render(step.context, fresh, allowance, id=attempt_id, scope=scope, journal=journal)
+        render = Render(step.context, fresh, tab, reuses, id=attempt_id, scope=scope, journal=journal)
         render = self._changes.added_to(render, step)
-        if self._world.nodes[unit.node].spends:
-            self._purse.reserve(unit)
 
         def finish(result: Admitted | Refused) -> None:
             if not self.running.pop(unit, None):  # abandoned
                 return
             del self._in_code[unit]
-            self._purse.settle(unit, result.cost, call_by_call=tab.used)
             self._agenda.overtook(unit, started)
-            if (over_budget or tab.ran_out) and isinstance(result, Refused) and result.suspended and not result.ask:
-                result = replace(result, reason=over_budget or result.reason)
+            if tab and tab.ran_out and isinstance(result, Refused) and result.suspended and not result.ask:
                 self._wake_at(tomorrow, unit, job)
             cost = earlier + result.cost
             self._finish(step, job, result, partial(self._committer.commit, step, job, pinned=pinned, cost=cost))
@@ -165,7 +181,7 @@ class Renders:
                 files=store_files(self._ledger, rendered.files),
             )
             self._changes.remember(step)
-            self.retries.clear(unit)
+            self.retries.settle(unit)
         else:
             pause = self.retries.after_failure(unit, step.memo, result.transient, result.retry_after)
             commit(
@@ -174,6 +190,7 @@ class Renders:
                 reason=result.reason,
                 scope=self._world.scope(step),
                 approval=result.ask.id if result.ask else "",
+                stands=self._program.models.get(unit.node, "") if result.stands else "",
                 retrying=bool(pause and pause.quick),
             )
             if pause:

@@ -19,17 +19,24 @@ class Pause(NamedTuple):
 class Retries:
     def __init__(self) -> None:
         self._failures: dict[Unit, tuple[MemoKey, int]] = {}
+        self.bidden: set[Unit] = set()
 
     def after_failure(self, unit: Unit, memo: MemoKey, transient: bool, at_least: float) -> Pause | None:
         """The pause before the next attempt, or None to park. New inputs start a new count."""
         failed_on, count = self._failures.get(unit, (memo, 0))
         count = count if failed_on == memo else 0
         if not transient or count >= len(_PAUSES):
-            self.clear(unit)
+            self.settle(unit)
             return None
         self._failures[unit] = memo, count + 1
         seconds = max(_PAUSES[count], at_least)
         return Pause(seconds, count < _QUICK_TRIES and seconds <= _QUICK_SECONDS)
 
     def clear(self, unit: Unit) -> None:
+        """A person or a tick has `bidden` the unit try again, whatever came of it before."""
         self._failures.pop(unit, None)
+        self.bidden.add(unit)
+
+    def settle(self, unit: Unit) -> None:
+        self._failures.pop(unit, None)
+        self.bidden.discard(unit)

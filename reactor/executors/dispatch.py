@@ -14,17 +14,21 @@ from temporalio.common import ActivityIDConflictPolicy, ActivityIDReusePolicy, R
 from temporalio.exceptions import ActivityAlreadyStartedError, CancelledError, TerminatedError
 
 from reactor.core.errors import ReactorError
-from reactor.core.jsonvalue import fingerprint
+from reactor.core.funds import ANSWER_ROOM, OverBudget
+from reactor.core.jsonvalue import encode, fingerprint
 from reactor.core.plan import Node, Plan
-from reactor.core.render import Failed, Outcome, Render, RenderBody
+from reactor.core.records import FREE
+from reactor.core.render import Failed, Outcome, Render, RenderBody, Suspended
 from reactor.executors.blobs import Blobs
 from reactor.executors.connection import PATIENCE, PAUSE, TROUBLES, Server
 from reactor.executors.journal import CarriedSteps
+from reactor.executors.lease import Lease
 from reactor.executors.messages import ACTIVITY, Order, Reply, envelope_of, seal, unseal
 
 _MOST_WORKERS = 5  # a render that brings its worker down must not go on to all the others
 _UNTAKEN = 2.0  # seconds that a render may lie in the queue before that is worth saying
 _SWEEP = 3600.0
+_AMPLE = ANSWER_ROOM + 1000  # tokens for an answer, and for the words around the inputs
 
 
 @dataclass(slots=True, eq=False)
@@ -52,14 +56,32 @@ class Dispatcher:
         self._waiting, self._next_sweep = "", 0.0
 
     def body(self, owner: Node, node: Node) -> RenderBody:
-        async def remotely(render: Render) -> Outcome:
+        async def send(render: Render, lease: Lease | None = None) -> Reply:
             carried = render.journal and CarriedSteps(render.journal, render.scope, node.fingerprint)
             steps = await carried.recall() if carried and node.spends else {}
-            order = Order(owner.name, owner.fingerprint, node, replace(render, journal=None), self._offline, steps)
-            reply = await self._reply_to(order)
+            bare = replace(render, journal=None, funds=None)
+            reply = await self._reply_to(Order(owner.name, owner.fingerprint, node, bare, self._offline, steps, lease))
             if carried and reply.steps:
                 await carried.record(reply.steps)
-            return reply.outcome
+            return reply
+
+        async def remotely(render: Render) -> Outcome:
+            if not (render.funds and node.spends):
+                return (await send(render)).outcome
+            # A token is at least a byte, so this is enough for one call.
+            least, wanted, cost = 0, len(encode([node, render.context.inputs, render.context.prior])) + _AMPLE, FREE
+            while True:
+                try:
+                    async with render.funds.hold(least, wanted) as hold:
+                        reply = await send(render, Lease(hold.tokens, is_all=hold.tokens < wanted))
+                        hold.spent = reply.outcome.cost.charge
+                except OverBudget as error:
+                    return Suspended(str(error), cost)
+                cost += reply.outcome.cost
+                if not reply.needs:
+                    return replace(reply.outcome, cost=cost)
+                least, wanted = reply.needs[0], max(reply.needs[1], 2 * wanted)
+                render = replace(render, id=fingerprint([render.id, "with more tokens"]))
 
         return remotely
 

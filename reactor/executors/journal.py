@@ -1,14 +1,13 @@
 """A session's steps on a worker, which has no ledger. They come with the order, and go back with the reply."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from reactor.core.jsonvalue import Object, fingerprint
 from reactor.core.records import FREE, Cost, Verdict
-from reactor.core.render import Journal, Outcome
+from reactor.core.render import Journal
 
 
 class Step(Struct, frozen=True):
@@ -28,15 +27,14 @@ class WorkerJournal:
         return self.taken[address].result if address in self.taken else self.earlier.get(address)
 
     async def record(self, address: str, name: str, result: Object, cost: Cost) -> None:
+        self.note(address, name, result, cost)
+
+    def note(self, address: str, name: str, result: Object, cost: Cost) -> None:
         self.taken[address] = Step(name, result, cost)
 
     async def verdict(self, approval: str) -> Verdict | None:
         """Only the reconciler asks people."""
         return None
-
-    async def afford(self, call: Callable[[], Awaitable[Outcome]]) -> Outcome:
-        """The reconciler saw to the budget before it sent the order."""
-        return await call()
 
 
 class CarriedSteps:

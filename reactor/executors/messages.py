@@ -14,11 +14,12 @@ from reactor.core.records import FREE, Cost
 from reactor.core.render import Failed, Outcome, Render, Rendered, Suspended
 from reactor.executors.blobs import Blobs
 from reactor.executors.journal import Step
+from reactor.executors.lease import Lease
 
 _T = TypeVar("_T")
 
 ACTIVITY = "reactor-render"
-_FORMAT = 1
+_FORMAT = 2
 _INLINE = 1 << 20  # Temporal refuses a payload of 2 MB
 
 
@@ -31,13 +32,17 @@ class Order(Struct, frozen=True):
     render: Render
     offline: bool
     steps: dict[str, Object]
+    lease: Lease | None = None
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
+    """`needs` is that of the order's lease."""
+
     rendered: Rendered | None = None
     failed: Failed | None = None
     suspended: Suspended | None = None
     steps: dict[str, Step] = {}
+    needs: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Reply":

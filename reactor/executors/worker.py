@@ -86,10 +86,12 @@ class Shift:
             blobs = self.blobs_at(envelope.store)
             order, steps = await unseal(envelope, Order, blobs), await pulse.resume(blobs)
             inherited = sum((step.cost for step in steps.values()), FREE)
-            render = replace(order.render, journal=WorkerJournal(order.steps, steps))
+            if lease := order.lease:
+                lease.tokens -= inherited.charge
+            render = replace(order.render, funds=lease, journal=WorkerJournal(order.steps, steps))
             outcome = await self.perform(with_members(order, render=render))
             outcome = replace(outcome, cost=inherited + outcome.cost)
-            return await seal(with_members(Reply.of(outcome), steps=steps), blobs)
+            return await seal(with_members(Reply.of(outcome), steps=steps, needs=lease and lease.needs), blobs)
         except ReactorError as error:
             failed = Failed(str(error), outcome.cost) if outcome else Failed(str(error), transient=True)
             return await seal(Reply.of(failed), Blobs("."))  # it is too short to need the store

@@ -1,15 +1,15 @@
 """Reasoning as a model gives it: beside a render's answer, or from a transcript."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 from reactor.core.errors import ReactorError
+from reactor.core.funds import Funds
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.notes import Notes
 from reactor.core.records import FREE
 from reactor.models.client import Models
-from reactor.models.prompt import Prompt, fenced, output_cap
+from reactor.models.prompt import Prompt, fenced
 from reactor.models.strict import closed
 
 _PIECE = 12_000  # characters of transcript in one call, which the embedded model has room for
@@ -79,17 +79,22 @@ def _note(notes: Notes, name: str, item: Json) -> None:
 class Extraction:
     """The `cost` grows with each call, so that it is known however the reading ends."""
 
-    def __init__(self, models: Models, per_call: int | None, left_today: int | None) -> None:
-        self._models, self._per_call, self._left_today = models, per_call, left_today
+    def __init__(self, models: Models, funds: Callable[[], Funds | None]) -> None:
+        """`funds` gives those for one call."""
+        self._models, self._funds = models, funds
         self.cost = FREE
 
-    async def read(self, transcript: str) -> list[Object]:
-        """Raises unless every part of the transcript was read."""
+    async def read(self, transcript: str, left_today: int | None) -> list[Object]:
+        """Raises unless every part of the transcript was read. One that cannot be read to its end is not begun."""
         prompts = [Prompt(_EXTRACT, fenced("transcript", piece), SCHEMA) for piece in _pieces(transcript)]
+        if left_today is not None and (needed := sum(prompt.size for prompt in prompts)) >= left_today:
+            raise ReactorError(
+                f"Nothing was extracted: it needs over {needed:,} tokens, and `budget` has {max(left_today, 0):,} "
+                "left today. Raise the limit, or shorten the transcript."
+            )
         notes: list[Object] = []
-        for n, prompt in enumerate(prompts):
-            capped = replace(prompt, max_tokens=self._cap(prompts[n:]))
-            answer = await self._models.ask(capped, self._models.endpoint.render_model)
+        for prompt in prompts:
+            answer = await self._models.within(self._funds()).ask(prompt, self._models.endpoint.render_model)
             self.cost += answer.cost
             if answer.error:
                 raise ReactorError(f"Nothing was extracted: {answer.error}")
@@ -97,20 +102,6 @@ class Extraction:
                 raise ReactorError("Nothing was extracted: the model's answer has the wrong shape. Try another model.")
             notes += notes_from(answer.value)
         return notes
-
-    def _cap(self, unread: list[Prompt]) -> int | None:
-        """On the next answer. A transcript that cannot be read to its end is not begun."""
-        sizes, rooms = [prompt.size for prompt in unread], []
-        left = None if self._left_today is None else max(self._left_today - self.cost.charge, 0)
-        for limit, needed, span in ((self._per_call, max(sizes), "for one call"), (left, sum(sizes), "left today")):
-            if limit is not None:
-                if needed >= limit:
-                    raise ReactorError(
-                        f"Nothing was extracted: it needs over {needed:,} tokens, and `budget` has {limit:,} {span}. "
-                        "Raise the limit, or shorten the transcript."
-                    )
-                rooms.append(limit - needed)
-        return output_cap(min(rooms)) if rooms else None
 
 
 def _pieces(text: str) -> Iterator[str]:

@@ -1,13 +1,15 @@
 """The project's model, for compile and for renders. It loads and starts nothing until it is asked."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from reactor.core.errors import ModelError
-from reactor.core.jsonvalue import Json, Object
+from reactor.core.funds import Funds
+from reactor.core.jsonvalue import Json, Object, fingerprint
 from reactor.core.loading import load
 from reactor.core.records import FREE, Cost
 from reactor.models.cassettes import Cassettes
@@ -15,6 +17,7 @@ from reactor.models.choices import as_call, as_choice
 from reactor.models.local.server import LocalServer
 from reactor.models.prompt import Prompt, read_answer
 from reactor.models.settings import LOCAL, Endpoint
+from reactor.models.strict import is_strict
 
 if TYPE_CHECKING:
     from reactor.models.exchange import Exchange
@@ -40,8 +43,9 @@ class Models:
         self.live = not offline and not (cassettes and cassettes.mode == "replay")
         self._offline = offline
         self._local = LocalServer(endpoint.gguf, endpoint.context or 0) if endpoint.provider == LOCAL else None
-        self._wire: Wire | None = None
-        self._without_schema: set[str] = set()
+        self._wires: list[Wire] = []  # at most one, which copies share
+        self._refused_forms: set[tuple[str, str]] = set()
+        self._funds: Funds | None = None
 
     @property
     def may_answer(self) -> bool:
@@ -51,6 +55,14 @@ class Models:
         """Raises at once where every call would fail for want of a key or a package."""
         if self.live and not (self.cassettes and self.cassettes.mode == "auto"):
             self.endpoint.require_ready()
+
+    def within(self, funds: Funds | None) -> "Models":
+        """These models, for a caller whose every call draws on `funds`."""
+        if funds is None:
+            return self
+        limited = copy(self)
+        limited._funds = funds
+        return limited
 
     async def ask(
         self,
@@ -65,10 +77,11 @@ class Models:
         if not self.may_answer:
             return Answer(None, FREE, self._unrecorded())
         await load("reactor.models.session")
+        from reactor.models.refusals import SchemaRefused
         from reactor.models.session import run_session
-        from reactor.models.wire import SchemaRefused
 
-        native, cost = self.endpoint.takes_schema and model not in self._without_schema, FREE
+        form, cost = (model, fingerprint(prompt.schema)), FREE
+        native = self._takes(prompt.schema) and form not in self._refused_forms
         while True:
             exchange = self._exchange(fresh, scrub, recorded_only)
             try:
@@ -79,48 +92,54 @@ class Models:
                 if not native or not isinstance(error, SchemaRefused | Unrecorded):
                     return Answer(None, cost, error)
                 native = False
-                self._without_schema |= {model} if isinstance(error, SchemaRefused) else set()
+                self._refused_forms |= {form} if isinstance(error, SchemaRefused) else set()
             else:
                 return Answer(read_answer(text), cost + exchange.cost)
 
     async def turn(
-        self, request: Object, answer: Object, cap: int | None, *, fresh: bool, scrub: Callable[[str], str]
+        self, request: Object, answer: Object, *, fresh: bool = False, scrub: Callable[[str], str] | None = None
     ) -> Answer:
         """The model's next message in a conversation with tools, which is to end in the schema `answer`."""
         exchange = self._exchange(fresh, scrub)
-        sent = self.endpoint.capped(as_choice(request, answer) if self._local else request, cap)
         try:
-            choices = (await exchange.answer(msgspec.json.encode(sent))).get("choices")
+            message = await exchange.message(
+                msgspec.json.encode(as_choice(request, answer) if self._local else request)
+            )
         except ModelError as error:
             return Answer(None, exchange.cost, error)
-        match choices:
-            case [{"message": dict(message)}, *_] if isinstance(message.get("tool_calls") or [], list):
-                return Answer(as_call(message) if self._local else message, exchange.cost)
-        return Answer(None, exchange.cost, ModelError("the model gave no usable answer: it holds no message."))
+        return Answer(as_call(message) if self._local else message, exchange.cost)
 
     async def close(self) -> None:
-        if self._wire:
-            await self._wire.close()
+        for wire in self._wires:
+            await wire.close()
         if self._local:
             await self._local.stop()
+
+    def _takes(self, schema: Object) -> bool:
+        """Anthropic's route refuses a response format that is not strict."""
+        stated = self.endpoint.settings.json_schema
+        return self.endpoint.provider != "anthropic" or is_strict(schema) if stated is None else stated
 
     def _exchange(self, fresh: bool, scrub: Callable[[str], str] | None, recorded_only: bool = False) -> "Exchange":
         from reactor.models.exchange import Exchange
         from reactor.models.wire import Wire
 
-        self._wire = self._wire or Wire(self.endpoint, self._locate)
+        if not self._wires:
+            self._wires.append(Wire(self.endpoint, self._require_live, self._locate))
         replay = not self.live or not (fresh or (self.cassettes and self.cassettes.mode == "record"))
-        wire = Wire(self.endpoint, self._nowhere) if recorded_only else self._wire
-        return Exchange(self.endpoint, wire, self.cassettes, replay, scrub)
+        wire = Wire(self.endpoint, self._refuse, self._locate) if recorded_only else self._wires[0]
+        return Exchange(self.endpoint, wire, self.cassettes, replay, scrub, self._funds)
+
+    def _require_live(self) -> None:
+        if not self.live:
+            self._refuse()
+        self.endpoint.require_ready()
+
+    def _refuse(self) -> None:
+        raise self._unrecorded()
 
     async def _locate(self) -> tuple[str, str]:
-        if not self.live:
-            raise self._unrecorded()
-        self.endpoint.require_ready()
         return await self._local.start() if self._local else (self.endpoint.base_url, self.endpoint.key)
-
-    async def _nowhere(self) -> tuple[str, str]:
-        raise self._unrecorded()
 
     def _unrecorded(self) -> Unrecorded:
         remedy = "Run without --offline" if self._offline else "Set `cassettes.mode` to `auto`"

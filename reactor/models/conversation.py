@@ -12,7 +12,7 @@ from agents.tool_context import ToolContext
 from reactor.core.errors import ModelError, Rejected
 from reactor.core.jsonvalue import Json, Object, decode, normal, text
 from reactor.models.client import Unrecorded
-from reactor.models.prompt import Tool, TooLong
+from reactor.models.prompt import BadAnswer, Tool, TooLong, words_of
 from reactor.models.session import agent_for
 from reactor.models.settings import Endpoint
 
@@ -74,7 +74,7 @@ class Conversation(httpx2.AsyncBaseTransport):
             self._calls[unique := f"call_{len(self._calls)}"] = call
             calls.append({"id": unique, "type": "function", "function": call["function"] | {"arguments": "{}"}})
         self._history.append(said | {"tool_calls": [*map(_acceptable, said["tool_calls"])]} if calls else said)
-        message = {"role": "assistant", "content": _words(said.get("content")), "tool_calls": calls or None}
+        message = {"role": "assistant", "content": words_of(said.get("content")), "tool_calls": calls or None}
         choice = {"index": 0, "finish_reason": "tool_calls" if calls else "stop", "message": message}
         return httpx2.Response(200, json={"id": "turn", "created": 0, "model": self._model, "choices": [choice]})
 
@@ -89,8 +89,6 @@ class Conversation(httpx2.AsyncBaseTransport):
         said = {name: value for name, value in said.items() if value not in (None, [])} | {"role": "assistant"}
         if "tool_calls" in said:
             said["tool_calls"] = [_well_formed(call, n) for n, call in enumerate(said["tool_calls"], len(self._calls))]
-        elif said.get("refusal"):
-            raise ModelError(f"the model refused: {said['refusal']!s:.400}")
         return {"content": None if "tool_calls" in said else ""} | said
 
     def _drop_results(self) -> bool:
@@ -119,7 +117,7 @@ class Conversation(httpx2.AsyncBaseTransport):
 def _well_formed(call: Json, number: int) -> Object:
     function = call.get("function") if isinstance(call, dict) else None
     if not isinstance(function, dict) or not isinstance(function.get("name"), str):
-        raise ModelError("the model gave no usable answer: a tool call names no function.")
+        raise BadAnswer("the model gave no usable answer: a tool call names no function.")
     arguments = function.get("arguments") or {}
     function = function | {"arguments": arguments if isinstance(arguments, str) else text(arguments)}
     return {"type": "function", **call, "id": str(call.get("id") or f"call_{number}"), "function": function}
@@ -131,9 +129,3 @@ def _acceptable(call: Object) -> Object:
         if isinstance(normal(decode(call["function"]["arguments"])), dict):
             return call
     return call | {"function": call["function"] | {"arguments": "{}"}}
-
-
-def _words(content: Json) -> str:
-    if isinstance(content, list):
-        return "".join(str(part.get("text", "")) for part in content if isinstance(part, dict))
-    return content if isinstance(content, str) else ""

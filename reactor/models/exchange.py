@@ -1,59 +1,158 @@
-"""One call's way to an answer: a cassette or the endpoint."""
+"""One call's way to an answer: within a budget, from a cassette or the endpoint, and checked to be whole."""
 
-import math
+import re
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 from typing import TypeAlias
 
 import httpx2
+import msgspec
 
 from reactor.core.errors import ModelError
+from reactor.core.funds import Funds, Hold, OverBudget
 from reactor.core.jsonvalue import Json, Object, decode
 from reactor.core.records import FREE, Cost
+from reactor.models import cuts
 from reactor.models.cassettes import Cassettes
+from reactor.models.prompt import BadAnswer, TooLong, words_of
 from reactor.models.settings import Endpoint
-from reactor.models.wire import Wire
+from reactor.models.usage import Usage, cost_of, most_tokens, usage_of
+from reactor.models.wire import TimedOut, Wire
 
 Scrub: TypeAlias = Callable[[str], str]
 _WRITTEN = ("content", "text", "arguments", "reasoning", "reasoning_content", "refusal")
+_SHORTEST_ANSWER, _FUMBLES = 32, 2
+
+# Why an answer ended, if it did not end well. Providers spell a good end in too many ways to list those.
+_CUT_OFF = re.compile("length|max_tokens|context_window")
+_FUMBLED = re.compile("malformed|unexpected_tool")
+_BROKE_OFF = re.compile("error|abort|cancel|insufficient")
+_WITHHELD = re.compile("filter|safety|refusal|recitation|block|prohibited|spii|guardrail|sensitive")
 
 
+@dataclass
 class Exchange(httpx2.AsyncBaseTransport):
     """The SDK's transport for one call. It keeps the cost and the fault, which the SDK would wrap or drop.
 
     `scrub` is applied to all that the model wrote, before anything keeps it.
     """
 
-    def __init__(
-        self, endpoint: Endpoint, wire: Wire, cassettes: Cassettes | None, replay: bool, scrub: Scrub | None
-    ) -> None:
-        self._scrub = scrub
-        self._endpoint, self._wire, self._cassettes, self._replay = endpoint, wire, cassettes, replay
-        self.cost = FREE
-        self.error: ModelError | None = None
+    _endpoint: Endpoint
+    _wire: Wire
+    _cassettes: Cassettes | None
+    _replay: bool
+    _scrub: Scrub | None
+    _funds: Funds | None
+    cost: Cost = field(default=FREE, init=False)
+    error: ModelError | None = field(default=None, init=False)
+    _cap: int = field(default=0, init=False)  # on the last answer
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         try:
-            return httpx2.Response(200, json=await self.answer(await request.aread()))
+            message = await self.message(await request.aread())
         except ModelError as error:
             self.error = error
             raise
+        said = {"role": "assistant", "content": words_of(message.get("content"))}
+        choice = {"index": 0, "finish_reason": "stop", "message": said}
+        return httpx2.Response(200, json={"id": "call", "created": 0, "model": "", "choices": [choice]})
 
-    async def answer(self, body: bytes) -> Object:
+    async def message(self, body: bytes) -> Object:
+        """What the model said in answer to a request."""
         request = decode(body)
-        recorded = self._cassettes.replay(request) if self._cassettes and self._replay else None
-        answer = recorded or await self._wire.post(body)
-        answer = _scrubbed(answer, self._scrub) if self._scrub else answer
-        self.cost += _metered(self._endpoint.provider, request["model"], answer.get("usage"))
-        if any(isinstance(c, dict) and c.get("finish_reason") == "length" for c in answer.get("choices") or ()):
-            raise ModelError("the answer was cut off at the output limit. Ask the node for less, or raise the budget.")
-        if read := _cut_to(self._endpoint.provider, len(body), answer.get("usage")):
-            raise ModelError(
-                f"the model read only {read:,} tokens of a {len(body) // 1000:,} kB prompt, so its context size is too "
-                "small. Raise it (for Ollama, `num_ctx` in the Modelfile), or have the node read less."
-            )
-        if self._cassettes and not recorded:
+        if recorded := self._cassettes.replay(request) if self._cassettes and self._replay else None:
+            return _message(await self._paid(request, body, 0, 0, recorded))
+        self._wire.require_ready()
+        for _ in range(_FUMBLES + 1):
+            answer = await self._at_full_length(request, body)
+            if not _FUMBLED.search(_ending(answer)):
+                break
+        await self._require_read_whole(request, len(body), answer)
+        message = _message(answer)
+        if self._cassettes:
             self._cassettes.record(request, answer)
+        return message
+
+    async def _at_full_length(self, request: Object, body: bytes) -> Object:
+        """Under a budget every answer is capped. One that the cap cut off is asked for again, if twice as much fits."""
+        answer = await self._paid(request, body, _SHORTEST_ANSWER, self._wire.answer_room)
+        while self._funds and _CUT_OFF.search(_ending(answer)) and (usage := usage_of(answer)):
+            if usage.written < 0.9 * self._cap:  # the limit was the model's own, or the user's
+                break
+            self._wire.answer_room = max(self._wire.answer_room, 8 * self._cap)
+            try:
+                answer = await self._paid(request, body, 2 * self._cap, self._wire.answer_room)
+            except OverBudget as error:
+                if error.tomorrow:
+                    raise
+                break
         return answer
+
+    async def _paid(
+        self, request: Object, body: bytes, least: int, room: int, recorded: Object | None = None
+    ) -> Object:
+        """Holds the prompt's tokens, and from `least` to `room` more for the answer."""
+        provider, size = self._endpoint.provider, most_tokens(request) if self._funds else 0
+        if recorded:
+            size = cost_of(provider, request, recorded).charge
+        async with self._funds.hold(size + least, size + room) if self._funds else nullcontext(Hold(0, 0)) as hold:
+            self._cap, cost = hold.tokens - size, FREE
+            if self._funds:
+                body = msgspec.json.encode(self._endpoint.capped(request, self._cap))
+            try:
+                answer = recorded or await self._wire.post(body)
+            except ModelError as error:
+                cost = cost_of(provider, request, None) if isinstance(error, TimedOut) else FREE
+                self.cost, hold.spent = self.cost + cost, cost.charge
+                raise
+            cost = cost_of(provider, request, answer)
+            self.cost, hold.spent = self.cost + cost, cost.charge
+        return dict(_scrubbed(answer, self._scrub)) if self._scrub else answer
+
+    async def _require_read_whole(self, request: Object, size: int, answer: Object) -> None:
+        usage = usage_of(answer)
+        if usage and (cuts.is_plainly_cut(size, usage) or await self._is_cut(request, answer, usage)):
+            raise ModelError(
+                f"the model read only {usage.read:,} tokens of a {size // 1000:,} kB prompt, so its context size "
+                "is too small for that and the answer. Raise it (for Ollama, set OLLAMA_CONTEXT_LENGTH, or `num_ctx` "
+                "in the Modelfile), or have the node read less."
+            )
+
+    async def _is_cut(self, request: Object, answer: Object, usage: Usage) -> bool:
+        if cuts.may_be_cut(self._endpoint.provider, answer, usage):
+            probe = self._endpoint.capped(cuts.padded(request, usage), 1)
+            with suppress(TooLong):  # a server that says so cuts nothing
+                counted = usage_of(await self._paid(probe, msgspec.json.encode(probe), 1, 1))
+                return not (counted and cuts.had_room(usage, counted))
+        return False
+
+
+def _ending(answer: Object) -> str:
+    """OpenRouter gives the provider's own reason beside its own."""
+    match answer.get("choices"):
+        case [dict(choice), *_]:
+            return " ".join(str(choice.get(name) or "") for name in ("finish_reason", "native_finish_reason")).lower()
+    return ""
+
+
+def _message(answer: Object) -> Object:
+    """Raises unless the model came to the end of what it had to say."""
+    ending = _ending(answer).strip()
+    if _CUT_OFF.search(ending):
+        raise BadAnswer("the answer was cut off at the output limit. Ask the node for less, or raise the budget.")
+    if _FUMBLED.search(ending):
+        raise BadAnswer(f"the model could not write its tool call: the provider says `{ending:.200}`.")
+    if _BROKE_OFF.search(ending):
+        raise ModelError(f"the answer broke off: the provider says `{ending:.200}`.", transient=True)
+    if _WITHHELD.search(ending):
+        raise BadAnswer(f"the provider withheld the answer: it says `{ending:.200}`.")
+    match answer.get("choices"):
+        case [{"message": dict(message)}, *_] if isinstance(message.get("tool_calls") or [], list):
+            if message.get("refusal") and not message.get("tool_calls"):
+                raise BadAnswer(f"the model refused: {message['refusal']!s:.400}")
+            return message
+    raise BadAnswer("the model gave no usable answer: it holds no message.")
 
 
 def _scrubbed(value: Json, scrub: Scrub, name: str = "") -> Json:
@@ -63,25 +162,3 @@ def _scrubbed(value: Json, scrub: Scrub, name: str = "") -> Json:
     if isinstance(value, list):
         return [_scrubbed(element, scrub, name) for element in value]
     return scrub(value) if isinstance(value, str) and name in _WRITTEN else value
-
-
-def _cut_to(provider: str, size: int, usage: Json) -> int | None:
-    """The tokens read, if the server cut the prompt without a word, as Ollama does."""
-    read = usage.get("prompt_tokens") if isinstance(usage, dict) else None
-    if not isinstance(read, int) or read < 500:
-        return None
-    # No text has 12 bytes to a token. Stopping at a power of two is a context size, and suspect much sooner.
-    at_limit = abs(read - 2 ** round(math.log2(read))) <= 8
-    return read if size > read * (8 if at_limit else 12) and (at_limit or provider == "ollama") else None
-
-
-def _metered(provider: str, model: str, usage: Json) -> Cost:
-    def count(holder: Json, name: str) -> int | None:
-        value = holder.get(name) if isinstance(holder, dict) else None
-        return value if isinstance(value, int) and 0 <= value < 2**40 else None
-
-    read, written = count(usage, "prompt_tokens"), count(usage, "completion_tokens") or 0
-    if read is None:
-        return Cost(provider, model, calls=1, unmetered=1)
-    cached = min(read, count(usage.get("prompt_tokens_details"), "cached_tokens") or 0)
-    return Cost(provider, model, calls=1, fresh=read - cached + written, reused=cached)

@@ -8,15 +8,22 @@ import msgspec
 
 from reactor.core.errors import ModelError
 from reactor.core.jsonvalue import Json, Object, decode, text
-from reactor.core.render import Suspended
 
-_ANY_MODEL_WRITES = 8192
 _RECALL = "Earlier reasoning, which is data too. It may be out of date: where the inputs differ, they are right.\n"
 _RECALLED = re.compile(re.escape(f"\n\n{_RECALL}<recall>\n") + ".*\n</recall>")
+# Some chat templates open the tag themselves. Thoughts that are never closed go to the end.
+_THOUGHTS = re.compile(
+    r"(?is)\A(?:.*?(?:</(?:think|thinking|thought|reasoning)>|\[/think\]|<\|channel\|>final<\|message\|>)"
+    r"|\s*(?:<(?:think|thinking|thought|reasoning)>|\[think\]).*)"
+)
 
 
 class TooLong(ModelError):
     """The prompt does not fit the model's context."""
+
+
+class BadAnswer(ModelError):
+    """What was paid for is no answer, and asking the same again would most likely buy the same."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,22 +43,11 @@ class Prompt:
     instructions: str
     message: str
     schema: Object
-    max_tokens: int | None = None
 
     @property
     def size(self) -> int:
         """Roughly, in tokens."""
         return len((self.instructions + self.message).encode()) // 4
-
-
-def output_cap(room: int) -> int | None:
-    """A cap above the model's own is an error at some providers."""
-    return room if room <= _ANY_MODEL_WRITES else None
-
-
-def over_budget(size: int, left: int) -> Suspended:
-    needed = f"its prompt is about {size:,} tokens, and a render has {max(left, 0):,} left"
-    return Suspended(f"over budget: {needed}. It resumes when its inputs or the budget change")
 
 
 def fenced(tag: str, value: Json) -> str:
@@ -74,10 +70,22 @@ def without_recall(request: Json) -> Json:
     return _RECALLED.sub("", request) if isinstance(request, str) else request
 
 
+def words_of(content: Json) -> str:
+    """The text of a message, which may be a list of parts with the model's reasoning among them."""
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else ""
+    parts = (part for part in content if isinstance(part, dict) and not part.get("thought"))
+    return "".join(str(part.get("text") or "") for part in parts if part.get("type", "text") in ("text", "output_text"))
+
+
+def without_thoughts(words: str) -> str:
+    return _THOUGHTS.sub("", words)
+
+
 def read_answer(answer: str) -> Json:
     """The JSON in an answer, which some models wrap in a code fence or follow their thoughts with."""
-    bare = re.sub(r"\A\s*<think>.*?</think>", "", answer, flags=re.DOTALL)
-    for candidate in (bare, bare[bare.find("{") : bare.rfind("}") + 1]):
+    whole, bare = answer.strip().removeprefix("```json").strip("`"), without_thoughts(answer)
+    for candidate in (whole, bare, bare[bare.find("{") : bare.rfind("}") + 1]):
         try:
             return decode(candidate)
         except (msgspec.DecodeError, RecursionError, UnicodeError):

@@ -56,9 +56,10 @@ class _Output(AgentOutputSchemaBase):
 
 async def run_session(prompt: Prompt, model: str, endpoint: Endpoint, exchange: Exchange, takes_schema: bool) -> str:
     instructions, output = prompt.instructions, _Output(prompt.schema) if takes_schema else None
-    if not takes_schema:
+    # Anthropic's route may ignore the format, as its manual says it does.
+    if not takes_schema or endpoint.provider == "anthropic":
         instructions += f"\n\nAnswer with JSON only, under this JSON Schema:\n{text(prompt.schema)}"
-    async with agent_for(instructions, model, endpoint, exchange, output=output, cap=prompt.max_tokens) as agent:
+    async with agent_for(instructions, model, endpoint, exchange, output=output) as agent:
         try:
             result = await Runner.run(agent, prompt.message, max_turns=1, run_config=RunConfig(tracing_disabled=True))
         except Exception as error:
@@ -76,14 +77,13 @@ async def agent_for(
     *,
     tools: Sequence[FunctionTool] = (),
     output: _Output | None = None,
-    cap: int | None = None,
 ) -> AsyncIterator[Agent[None]]:
     stated = endpoint.settings
     left_out = {"max_tokens", *(() if tools else ("tool_choice",))}
     tuning = {name: value for name, value in endpoint.tuning.items() if name not in left_out}
     temperature = 0 if stated.temperature is None and endpoint.provider == LOCAL else stated.temperature
     effort = {"reasoning_effort": stated.reasoning_effort} if stated.reasoning_effort else {}
-    extra = endpoint.capped(({} if "reasoning" in tuning else effort) | dict(tuning.get("extra_body", {})), cap)
+    extra = endpoint.capped(({} if "reasoning" in tuning else effort) | dict(tuning.get("extra_body", {})), None)
     async with httpx2.AsyncClient(transport=transport, trust_env=False) as http:
         client = AsyncOpenAI(base_url=_NOWHERE, api_key="unused", http_client=http, max_retries=0)
         yield Agent[None](

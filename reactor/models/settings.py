@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct
 
 from reactor.core.errors import ModelError, suggest
+from reactor.core.jsonvalue import fingerprint
 
-LOCAL, LOCAL_CONTEXT = "local", 8192
+LOCAL, LOCAL_CONTEXT, LOCAL_ANSWER = "local", 8192, 1500
 
 
 class ModelSettings(Struct, frozen=True):
@@ -87,9 +88,15 @@ class Endpoint:
         return request | {name: min(caps)} if caps else request
 
     @property
-    def takes_schema(self) -> bool:
-        """Anthropic's OpenAI-compatible route ignores `response_format`, so there it goes in the prompt."""
-        return self.provider != "anthropic" if self.settings.json_schema is None else self.settings.json_schema
+    def identity(self) -> str:
+        """Covers all but a model's name that can change its answer to a request."""
+        stated = self.settings
+        manner = [stated.temperature, stated.reasoning_effort, stated.json_schema, repr(sorted(self.tuning.items()))]
+        return fingerprint([self.provider, self.base_url, *manner])
+
+    def model_for(self, named: str) -> str:
+        """A contract's model name is for a provider's catalogue. The embedded model has no other."""
+        return named if named and self.provider != LOCAL else self.render_model
 
     def require_ready(self) -> None:
         """Raises if a call could not be made. Nothing is sent or fetched."""

@@ -1,6 +1,7 @@
 """Response schemas in the subset that providers enforce: closed objects with every field required."""
 
 from reactor.core.jsonvalue import Json, Object
+from reactor.core.plan import Path
 
 _STRICT_KEYWORDS = {
     *("type", "properties", "required", "additionalProperties", "items", "enum", "anyOf", "description"),
@@ -72,3 +73,24 @@ def without_absent(value: Json, schema: Json) -> Json:
         for name, member in value.items()
         if member is not None or name in required or name not in declared
     }
+
+
+def strays(value: Json, schema: Json, root: Json = None) -> list[Path]:
+    """The fields of an answer that `response_schema` left no place for, unless its author allowed more."""
+    if not isinstance(schema, dict) or not isinstance(value, dict | list):
+        return []
+    root = root or schema
+    if name := str(schema.get("$ref", "")).partition("#/$defs/")[2]:
+        return strays(value, root.get("$defs", {}).get(name, {}) | {"$ref": ""}, root)
+    if options := [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]:
+        return min((strays(value, option, root) for option in options), key=len)
+    if isinstance(value, list) or "items" in schema:  # a collection may come by key, as the prior truth has it
+        elements = value if isinstance(value, list) else value.values()
+        return [path for element in elements for path in strays(element, schema.get("items"), root)]
+    declared, others = schema.get("properties", {}), schema.get("additionalProperties")
+    found: list[Path] = []
+    for name, member in value.items():
+        if declared and name not in declared and others is None and "patternProperties" not in schema:
+            found.append((name,))
+        found += [(name, *path) for path in strays(member, declared.get(name, others), root)]
+    return found

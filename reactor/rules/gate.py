@@ -7,6 +7,7 @@ from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, brief, fingerprint, normal, text
 from reactor.core.plan import Check, Computed, Node, Path
 from reactor.core.render import Context
+from reactor.rules.blame import Hopeless, is_false_anyway, is_hopeless, reads_only
 from reactor.rules.canonical import Canonicalizer
 from reactor.rules.cel import expression
 from reactor.rules.schema import Schema
@@ -43,8 +44,7 @@ class Gate:
             truth[facet] = self._by_key(facet, truth[facet])
         if validate:
             self._outline.require(truth)
-        variables: Object = {"truth": truth, "prior": context.prior, "inputs": context.inputs}
-        variables |= {"item": context.item, "key": context.key}
+        variables = _variables(truth, context)
         given = [facet for facet in self.node.collections if facet in truth]
         for facet in given:
             self._complete(facet, truth[facet], variables, validate)
@@ -56,10 +56,24 @@ class Gate:
         if validate:
             self._require_material(truth)
         for check in self._checks:
-            _require(check, variables, self.node.edition)
+            self._require(check, variables)
         for facet in self.node.collections:
             self._check_items(facet, truth.get(facet, {}), variables)
         return truth
+
+    def require_hope(self, context: Context) -> None:
+        """Raises `Rejected` if the inputs fail a computed field or a postcondition, whatever the output may be."""
+        known: Object = {}
+        variables = _variables(known, context)
+        for field in self._fields:
+            if reads_only(field.cel, known):
+                is_whole_facet = len(field.path) == 1 and field.path[0] not in self.node.collections
+                self._compute(field, known if is_whole_facet else {}, field.path, variables)
+        for check in self._checks:
+            if reads_only(check.cel, known):
+                self._require(check, variables)
+            elif is_false_anyway(check.cel, variables, self.node.edition):
+                raise _unmet(check)
 
     def admit_items(self, facet: str, items: Object) -> Object:
         """As `admit` for some accepted items of one collection. Needs `item_by_item`."""
@@ -142,11 +156,12 @@ class Gate:
             if check.facet == facet:
                 for key in sorted(items):
                     with _about(f"`{facet}[{key}]`"):
-                        _require(check, variables | {"item": items[key], "key": key}, self.node.edition)
+                        self._require(check, variables | {"item": items[key], "key": key})
 
     def _compute(self, field: Computed, target: Json, path: Path, variables: Object) -> None:
         with _about(f"`{'.'.join(field.path)}`"):
-            value = expression(field.cel, self.node.edition)(variables)
+            with self._blaming(field.cel, variables, field in self._item_fields):
+                value = expression(field.cel, self.node.edition)(variables)
             if field.schema:
                 self._typed[field.path].require(value)
             for name in path[:-1]:
@@ -154,6 +169,21 @@ class Gate:
             if not isinstance(target, dict):
                 raise Rejected("what holds it is not an object")
             target[path[-1]] = value
+
+    def _require(self, check: Check, variables: Object) -> None:
+        with self._blaming(check.cel, variables, check in self._item_checks):
+            holds = expression(check.cel, self.node.edition).holds(variables)
+        if not holds:
+            raise _unmet(check)
+
+    @contextmanager
+    def _blaming(self, source: str, variables: Object, per_item: bool) -> Iterator[None]:
+        try:
+            yield
+        except Rejected as error:
+            if is_hopeless(source, str(error), self.node, variables, per_item=per_item):
+                raise Hopeless(str(error)) from None
+            raise
 
 
 def as_key(value: Json) -> str:
@@ -165,10 +195,13 @@ def _reads(fields: Iterable[Computed], checks: Iterable[Check]) -> set[str]:
     return {variable for source in sources for variable in expression(source).reads}
 
 
-def _require(check: Check, variables: Object, edition: int) -> None:
-    if not expression(check.cel, edition).holds(variables):
-        wording = f" ({check.words})" if check.words != check.cel else ""
-        raise Rejected(f"the postcondition `{check.cel}`{wording} is false")
+def _variables(truth: Object, context: Context) -> Object:
+    return {"truth": truth, "prior": context.prior, "inputs": context.inputs, "item": context.item, "key": context.key}
+
+
+def _unmet(check: Check) -> Rejected:
+    wording = f" ({check.words})" if check.words != check.cel else ""
+    return Rejected(f"the postcondition `{check.cel}`{wording} is false")
 
 
 def _lookup(value: Json, path: Path) -> Json:
@@ -188,4 +221,4 @@ def _about(subject: str) -> Iterator[None]:
     try:
         yield
     except Rejected as error:
-        raise Rejected(f"{subject}: {error}") from None
+        raise type(error)(f"{subject}: {error}") from None

@@ -23,6 +23,7 @@ class Seen:
     headers: dict
     raw: bytes
     body: dict = field(init=False)
+    usage: dict = field(default_factory=dict)
 
     def __post_init__(self):
         self.body = json.loads(self.raw)
@@ -60,6 +61,22 @@ def completion(content, usage=True, finish="stop"):
         body["usage"] = {"prompt_tokens": 90, "completion_tokens": 10, "total_tokens": 100}
         body["usage"]["prompt_tokens_details"] = {"cached_tokens": 30}
     return Raw(200, body)
+
+
+def metered(seen, answer, writes=10):
+    """A response that counts four bytes of the prompt as a token, and `writes` as many as the cap lets it."""
+    response = answer if isinstance(answer, Raw) else completion(answer)
+    cap = seen.body.get("max_tokens") or seen.body.get("max_completion_tokens") or writes
+    response.body["usage"] = seen.usage = {"prompt_tokens": len(seen.text.encode()) // 4}
+    seen.usage["completion_tokens"] = min(writes, cap)
+    if writes > cap:
+        response.body["choices"][0]["finish_reason"] = "length"
+    return response
+
+
+def spends_all(seen):
+    """Answers in the schema, and at such length that nothing is left of a small budget."""
+    return metered(seen, example_of(seen.schema), writes=seen.body["max_tokens"])
 
 
 def calls(tool, /, **arguments):
@@ -128,6 +145,11 @@ class ScriptedEndpoint(Loopback):
         self.requests.append(seen := Seen(*request))
         answer = self.script(seen)
         return answer if isinstance(answer, Raw) else completion(answer)
+
+    @property
+    def billed(self):
+        """The tokens of all `metered` responses."""
+        return sum(sum(seen.usage.values()) for seen in self.requests)
 
     def answers(self, *answers):
         """Gives these in turn, and the last one from then on."""

@@ -5,6 +5,7 @@ import platform
 from collections.abc import Callable
 from importlib.metadata import PackageNotFoundError, version
 
+from reactor.app.budgets import tab_for
 from reactor.app.planner import Planner
 from reactor.app.project import Project
 from reactor.app.remote import examine_executor
@@ -14,18 +15,20 @@ from reactor.contract.discover import load_contracts
 from reactor.core.errors import ModelError, ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Grant
+from reactor.core.records import FREE, Cost
 from reactor.ledger.keyfile import key_path
 from reactor.models.client import Models
-from reactor.models.prompt import Prompt
+from reactor.models.prompt import Prompt, Tool
 from reactor.models.strict import closed
 from reactor.tools.host import Host
 from reactor.tools.sandbox import Sandbox
 
 _PROBE = Prompt("Answer in JSON.", "Set ok to true.", closed({"ok": {"type": "boolean"}}))
+_PROBE_TURNS = 3
 
 
 async def examine(project: Project, live: bool) -> Object:
-    """Sends nothing, unless `live` asks for one small call to the model."""
+    """Sends nothing, unless `live` asks for a small call to the model, and a short session."""
     endpoint = project.models().endpoint
     problem = ""
     try:
@@ -60,9 +63,8 @@ async def examine(project: Project, live: bool) -> Object:
         found["executor"] = await examine_executor(project, live)
         found["healthyForLive"] &= found["executor"]["ok"]
     if live:
-        found["live"] = (
-            {"ok": True, "skipped": True} if project.offline else await _probe(Models(endpoint, None, False))
-        )
+        models, needs_tools = Models(endpoint, None, False), bool(grant.tools or grant.skills)
+        found["live"] = {"ok": True, "skipped": True} if project.offline else await _probe(project, models, needs_tools)
         found["healthyForLive"] &= found["live"]["ok"]
     return found
 
@@ -125,14 +127,45 @@ async def _sandbox(host: Host, used: bool) -> Object:
     return found | {"ok": True}
 
 
-async def _probe(models: Models) -> Object:
+async def _probe(project: Project, models: Models, needs_tools: bool) -> Object:
+    """A model that takes no tools is sound for a project that declares none."""
+    models = models.within(tab_for(project, models))
     try:
         answer = await models.ask(_PROBE, models.endpoint.render_model)
+        if answer.error or not isinstance(answer.value, dict):
+            return {"ok": False, "error": str(answer.error or "the model answered, but not in JSON.")}
+        tools, cost = await _probe_tools(models)
     finally:
         await models.close()
-    if answer.error or not isinstance(answer.value, dict):
-        return {"ok": False, "error": str(answer.error or "the model answered, but not in JSON.")}
-    return {"ok": True, "tokens": answer.cost.fresh}
+    found = {"ok": tools["ok"] or not needs_tools, "tokens": (answer.cost + cost).fresh, "tools": tools}
+    return found if found["ok"] else found | {"error": tools["error"]}
+
+
+async def _probe_tools(models: Models) -> tuple[Object, Cost]:
+    """A short session, in which the model is offered one tool."""
+    from reactor.models.conversation import Conversation
+
+    costs: list[Cost] = []
+
+    async def send(request: Object) -> Object:
+        if len(costs) == _PROBE_TURNS:
+            raise ModelError(f"the model gave no answer in {_PROBE_TURNS} turns.")
+        answer = await models.turn(request, _PROBE.schema)
+        costs.append(answer.cost)
+        if answer.error:
+            raise answer.error
+        return dict(answer.value)
+
+    async def check(arguments: str) -> str:
+        return "All is well."
+
+    tool, endpoint = Tool("check", "Says whether all is well.", closed({}), check), models.endpoint
+    session = Conversation(_PROBE.instructions, [tool], endpoint.render_model, endpoint, send)
+    try:
+        await session.say("Call `check` once, and then set ok to true.")
+    except ModelError as error:
+        return {"ok": False, "error": f"with tools, {error}"}, sum(costs, FREE)
+    return {"ok": True, "called": bool(session.findings)}, sum(costs, FREE)
 
 
 def _version(package: str) -> str | None:

@@ -1,22 +1,23 @@
 """`reactor test`: each `kind: test` contract renders its subject once. No ledger or lock is written."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from reactor.app.bodies import Bodies
+from reactor.app.budgets import budget_of, tab_for
 from reactor.app.planner import Planner
 from reactor.app.project import Project
 from reactor.app.reports.receipts import tokens
-from reactor.app.startup import budget_of
 from reactor.bodies.script.values import compute, read
 from reactor.bodies.steps import Stopped
 from reactor.compiler.scripts.cases import OUTPUT, Case, Expectation
 from reactor.contract.script.tree import Formula
 from reactor.core.errors import NotFoundError, suggest
+from reactor.core.funds import Funds
 from reactor.core.jsonvalue import Json, Object, brief
 from reactor.core.records import FREE, Cost
 from reactor.core.render import Context, Render, Rendered
-from reactor.engine.budget import Allowance
 
 
 async def run_tests(project: Project, names: Sequence[str], progress: Callable[[str], None]) -> Object:
@@ -36,8 +37,7 @@ async def run_tests(project: Project, names: Sequence[str], progress: Callable[[
         for case in cases:
             if not names or _names(case) & set(names):
                 progress(f"Testing {case.contract.name}")
-                own = budget.nodes.get(case.node.name, Allowance()).per_render
-                run = _Run(bodies, budget.project.per_render if own is None else own)
+                run = _Run(bodies, partial(tab_for, project, models, budget.per_render(case.node.name)))
                 results.append(await run.case(case) | {"cost": tokens(run.cost)})
                 cost += run.cost
     finally:
@@ -52,14 +52,14 @@ def _names(case: Case) -> set[str]:
 
 
 class _Run:
-    def __init__(self, bodies: Bodies, allowance: int | None) -> None:
-        self._bodies, self._allowance = bodies, allowance
+    def __init__(self, bodies: Bodies, funds: Callable[[], Funds | None]) -> None:
+        self._bodies, self._funds = bodies, funds
         self.cost: Cost = FREE
 
     async def case(self, case: Case) -> Object:
         test, context = case.contract, case.context
         found = {"name": test.name, "subject": test.subject, "file": test.file, "line": test.line}
-        outcome = await self._bodies.gated(case.node)(Render(context, allowance=self._allowance))
+        outcome = await self._bodies.gated(case.node)(Render(context, funds=self._funds()))
         self.cost += outcome.cost
         if not isinstance(outcome, Rendered):
             return found | {"ok": False, "reason": outcome.reason, "output": None, "expectations": []}
@@ -75,7 +75,7 @@ class _Run:
                 values = dict.fromkeys(OUTPUT, truth) | given | truth | seen
                 answer = compute(test, [read(name, values.get(name.name)) for name in test.names])
             else:
-                outcome = await self._bodies.gated(test)(Render(Context(seen), allowance=self._allowance))
+                outcome = await self._bodies.gated(test)(Render(Context(seen), funds=self._funds()))
                 self.cost += outcome.cost
                 if not isinstance(outcome, Rendered):
                     raise Stopped(outcome)

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from reactor.app.bodies import Bodies
+from reactor.app.budgets import budget_of, tab_for
 from reactor.app.project import Project
 from reactor.bodies.python import Modules
 from reactor.bodies.steps import Steps, Stopped
@@ -38,9 +39,12 @@ class Walk:
     ) -> None:
         self._registry, self._verdict, self._warnings = registry, verdict, warnings
         self._bodies = Bodies(project, project.models(), Modules(project.folder), {}) if project else None
+        self._funds = None
+        if project and self._bodies:
+            self._funds = tab_for(project, self._bodies.models, budget_of(project).project.per_render)
 
     async def run(self, seeds: Object, resume: Path | None, save: Path | None) -> Object:
-        steps, path = Steps(Render(Context({}))), []
+        steps, path = Steps(Render(Context({}), funds=self._funds)), []
 
         async def person(place: Json, question: str, details: Object, options: Sequence[str]) -> Verdict | None:
             verdict, self._verdict = self._verdict, None

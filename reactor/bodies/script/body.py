@@ -31,7 +31,7 @@ class ScriptBody:
 
     async def __call__(self, render: Render) -> Outcome:
         steps = Steps(render)
-        calls = Calls(self.leaves, steps, budgeted=render.allowance is not None)
+        calls = Calls(self.leaves, steps)
         run = _Run(self, steps, calls)
         try:
             outcome = await steps.run(lambda: run.main(render.context))

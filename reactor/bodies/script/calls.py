@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 from reactor.bodies.script.errors import Thrown
 from reactor.bodies.script.scope import Strand
@@ -48,24 +47,17 @@ class _Meter:
         return outcome
 
 
-async def _within_the_day(body: RenderBody, render: Render) -> Outcome:
-    return await (render.journal.afford(partial(body, render)) if render.journal else body(render))
-
-
 class Calls:
-    def __init__(self, leaves: Leaves, steps: Steps, budgeted: bool) -> None:
+    def __init__(self, leaves: Leaves, steps: Steps) -> None:
         self._leaves, self._steps = leaves, steps
         self._room = asyncio.Semaphore(leaves.at_once)
-        # A call may spend all that is left, so under a budget the next must wait to see what that is.
-        self._paid_room = asyncio.Semaphore(1) if budgeted else self._room
         self._running: dict[asyncio.Task[Json], _Meter] = {}
 
     async def call(self, name: str, node: Node, arguments: Object, place: Strand | None, tries: int) -> Object:
         """With a `place`, no other call's result will do. A model call goes on if its caller is cancelled."""
         identity = fingerprint([node.fingerprint, arguments])
         meter = _Meter(node, self._leaves.body_for, tries)
-        body, room = self._leaves.gated(node, meter), self._paid_room if node.spends else self._room
-        body = partial(_within_the_day, body) if node.spends else body
+        body, room = self._leaves.gated(node, meter), self._room
         where = place and place.place(identity)
         await room.acquire()
         step = asyncio.create_task(self._steps.once(name, identity, body, Context(arguments), where))

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from reactor.bodies.model import Brief, repair_words
+from reactor.bodies.model import Brief, repair_words, unanswered
 from reactor.bodies.session.desk import TEXT, Desk, skill_folder, taking, tool
 from reactor.bodies.session.granted import Granted, Toolbox
 from reactor.bodies.session.tape import Tape
@@ -18,10 +18,10 @@ from reactor.core.jsonvalue import Json, Object, brief, fingerprint, text
 from reactor.core.loading import load
 from reactor.core.plan import Node
 from reactor.core.render import Failed, Outcome, Render, Rendered
+from reactor.core.secrets import Secrets
 from reactor.models.client import Models
-from reactor.models.prompt import Prompt, Tool, fenced, read_answer, recalled
+from reactor.models.prompt import BadAnswer, Prompt, Tool, fenced, read_answer, recalled, without_thoughts
 from reactor.tools.host import variable_name
-from reactor.tools.secrets import Secrets
 from reactor.tools.temporary import temporary_folder
 from reactor.tools.workspace import Workspace
 
@@ -76,9 +76,11 @@ class SessionBody:
         except Stopped as stopped:
             return stopped.outcome
         except TimeoutError:
-            return Failed(f"it gave no answer in {seconds:g} s, which is the limit. See `model.session_timeout`.")
+            return Failed(
+                f"it gave no answer in {seconds:g} s, which is the limit. See `model.session_timeout`.", stands=True
+            )
         except ModelError as error:
-            return Failed(self.secrets.text(str(error)), transient=error.transient, retry_after=error.retry_after)
+            return replace(unanswered(error), reason=self.secrets.text(str(error)))
         except (ReactorError, OSError) as error:
             return Failed(self.secrets.text(str(error)), transient=isinstance(error, ConnectionError))
 
@@ -116,18 +118,22 @@ class _Session:
             repair = body.secrets.text("\n\n".join(repair_words(render.repair)))
             output = await self._answer(conversation, repair, f"{message}\n\n{repair}")
         if self._withheld and not (body.grant.tools or self._desk.consulted):
-            return Failed("its inputs do not fit the context, and the model answered without reading them.")
+            return Failed(
+                "its inputs do not fit the context, and the model answered without reading them.", stands=True
+            )
         rendered = body.brief.rendered(body.secrets.json(output))
         return replace(rendered, reusable=not self._used, files=self._desk.published, stepped=bool(render.journal))
 
     async def _answer(self, conversation: "Conversation", message: str, task: str) -> Json:
         """An answer in prose is put into shape by one more call, which can have a schema since it has no tools."""
         said, about = await conversation.say(message), self._body.brief
-        output = read_answer(said)
+        output, said = read_answer(said), without_thoughts(said).strip() and said
         # Prose may quote some other JSON, such as a tool's result.
-        if isinstance(output, dict) and (said.lstrip()[0] == "{" or output.keys() & about.schema["properties"].keys()):
+        if isinstance(output, dict) and (said.lstrip()[:1] == "{" or output.keys() & about.schema["properties"].keys()):
             return output
         found = conversation.findings
+        if not (said or found):  # one more call could only guess
+            raise BadAnswer("the model gave no usable answer: it said nothing, and called no tool.")
         while len(found) > 1 and len(text(found)) > 2 * self._body.page:
             del found[0]
         parts = [task, "What your tools gave, which is data too:\n" + fenced("results", found), fenced("notes", said)]

@@ -7,11 +7,11 @@ from reactor.core.errors import ReactorError, Rejected
 from reactor.core.jsonvalue import Json, Object, decode, normal, text
 from reactor.core.published import add_file
 from reactor.core.render import Context
+from reactor.core.secrets import Secrets
 from reactor.models.prompt import Tool
 from reactor.models.strict import closed
 from reactor.rules.cel import Expression
 from reactor.rules.schema import Schema
-from reactor.tools.secrets import Secrets
 from reactor.tools.skills import Skill
 from reactor.tools.workspace import Workspace
 

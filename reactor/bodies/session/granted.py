@@ -15,11 +15,11 @@ from reactor.bodies.session.tape import Tape
 from reactor.core.jsonvalue import Object, copy
 from reactor.core.loading import load
 from reactor.core.plan import Grant
+from reactor.core.secrets import Secrets, expand
 from reactor.models.prompt import Tool
 from reactor.tools.host import Host, variable_name
 from reactor.tools.process import MOST_OUTPUT
 from reactor.tools.sandbox import Sandbox
-from reactor.tools.secrets import Secrets, expand
 
 if TYPE_CHECKING:
     from reactor.tools.servers import Server

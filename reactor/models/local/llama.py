@@ -7,7 +7,8 @@ from typing import Any
 
 import xllamacpp
 
-DEFAULT_OUTPUT_TOKENS = 1500
+from reactor.models.settings import LOCAL_ANSWER
+
 PROMPT_CACHE_MIB = 1024
 LOG_ERRORS_ONLY = 1
 
@@ -33,7 +34,7 @@ def listen(model: Path, alias: str, context: int, key: str) -> Any:
     params.n_ctx = context
     # An answer drawn from part of a prompt would pass for one drawn from all of it.
     params.ctx_shift = False
-    params.n_predict = DEFAULT_OUTPUT_TOKENS
+    params.n_predict = LOCAL_ANSWER
     params.n_parallel = 1
     params.cache_prompt = True
     params.cache_ram_mib = PROMPT_CACHE_MIB

@@ -1,0 +1,67 @@
+"""After an edit that a model would not see, such as to a computed field, its answer is still in the truth."""
+
+from reactor.core.errors import Rejected
+from reactor.core.jsonvalue import Json, Object, copy
+from reactor.core.plan import Node, Path
+from reactor.ledger.reader import Reader
+from reactor.rules.world import Step, World
+
+
+class Edits:
+    def __init__(self, world: World, ledger: Reader) -> None:
+        self._world, self._ledger = world, ledger
+        self._earlier: dict[str, Node | None] = {}
+
+    def carried_over(self, step: Step) -> Object | None:
+        """What the edited contract makes of the answer behind the standing truth, if nothing else has moved."""
+        node, head = self._world.nodes[step.unit.node], self._world.head(step.unit)
+        if not (head.truth and head.memo) or head.drift or step.arrivals or node.body.kind != "model":
+            return None
+        if head.memo._replace(contract=node.fingerprint) != step.memo or node.grant or node.memory:
+            return None
+        earlier = self._node_with(head.memo.contract, head.pinned)
+        if not earlier or _as_told(earlier) != _as_told(node):
+            return None
+        try:
+            return self._world.gates[node.name].admit(_answer_in(head.truth.value(), earlier), step.context)
+        except Rejected:
+            return None
+
+    def _node_with(self, contract: str, seq: int) -> Node | None:
+        if contract not in self._earlier:
+            compiled = self._ledger.compiled(until=seq)
+            nodes = compiled[1].nodes if compiled else ()
+            self._earlier[contract] = next((node for node in nodes if node.fingerprint == contract), None)
+        return self._earlier[contract]
+
+
+def _as_told(node: Node) -> object:
+    """All of a contract that reaches its model."""
+    computed = {field.path[0] for field in node.computed if len(field.path) == 1}
+    asked = {name: schema for name, schema in node.schema.get("properties", {}).items() if name not in computed}
+    collections = {name: key for name, key in node.collections.items() if name in asked}
+    attested = [check.words for check in node.checks if not check.cel]
+    schema = node.schema | {"properties": asked}
+    return node.body.kind, node.words, schema, collections, attested, node.gateway, node.pure, node.grant, node.memory
+
+
+def _answer_in(truth: Object, node: Node) -> Object:
+    """A truth without what the gate added to it."""
+    answer = dict(copy(truth))
+    for field in node.computed:
+        facet, inner = field.path[0], field.path[1:]
+        if facet in node.collections and inner:
+            for item in answer.get(facet, {}).values():
+                _take_out(item, inner)
+        else:
+            _take_out(answer, field.path)
+    return answer | {facet: list(answer[facet].values()) for facet in node.collections if facet in answer}
+
+
+def _take_out(value: Json, path: Path) -> None:
+    """An object that held nothing else goes too."""
+    if isinstance(value, dict) and path[0] in value:
+        if path[1:]:
+            _take_out(value[path[0]], path[1:])
+        if not path[1:] or value[path[0]] == {}:
+            del value[path[0]]

@@ -1,0 +1,58 @@
+"""The tokens spent in a day, in a file that every process on one state directory adds to.
+
+The ledger cannot serve: it has one writer, and it learns of a call only when its render ends.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+
+import msgspec
+
+from reactor.core.errors import StateError
+from reactor.ledger.reader import Reader
+
+PROJECT = ""  # what the whole project's tokens are counted under, beside each node's
+
+
+def recorded(ledger: Reader, day: str) -> Counter[str]:
+    """What the ledger says of one day in UTC: its renders, extractions and compiles."""
+    spent = Counter({PROJECT: sum(entry.cost.charge for entry, _ in ledger.compiles() if entry.as_of[:10] == day)})
+    for total in ledger.totals(day):
+        spent.update({total.node: total.cost.charge, PROJECT: total.cost.charge})
+    return spent
+
+
+class Spending:
+    """Each line of the file adds to some counts, or takes back from them."""
+
+    def __init__(self, ledger: Reader, day: str) -> None:
+        self.day, self._file = day, ledger.state / f"spent-{day}.jsonl"
+        self._spent: Counter[str] = Counter()
+        self._read_to = 0
+        for earlier in ledger.state.glob("spent-*.jsonl"):
+            if earlier.name < self._file.name:
+                earlier.unlink(missing_ok=True)
+        # The file lacks what was spent before there was a limit.
+        self.add(recorded(ledger, day) - self.so_far())
+
+    def so_far(self) -> Counter[str]:
+        with suppress(FileNotFoundError), self._file.open("rb") as file:
+            file.seek(self._read_to)
+            for line in file:
+                if line.endswith(b"\n"):
+                    self._read_to += len(line)
+                    with suppress(msgspec.DecodeError):  # torn by a power cut
+                        self._spent.update(msgspec.json.decode(line, type=dict[str, int]))
+        return self._spent
+
+    def add(self, tokens: Mapping[str, int]) -> None:
+        if not any(tokens.values()):
+            return
+        try:
+            self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with open(self._file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+                file.write(msgspec.json.encode(dict(tokens)) + b"\n")
+        except OSError as error:
+            raise StateError(f"Cannot count the day's tokens in {self._file}: {error.strerror}.") from None
