@@ -4,22 +4,9 @@ import json
 import shutil
 
 import pytest
+from support.compiling import compiled, inputs, rules
 from support.endpoint import Raw, example_of
 from support.project import shared
-from typer.testing import CliRunner
-
-from reactor.cli.main import app
-
-
-def compiled(project, *flags):
-    """In this process, for speed. Gives the report, and each node's entry in the lock."""
-    report = json.loads(CliRunner().invoke(app, ["compile", str(project.folder), "--json", "--explain", *flags]).stdout)
-    assert report["status"] != "error", report
-    return report, {n["name"]: n for n in json.loads((project.folder / "reactor.lock").read_text())["plan"]["nodes"]}
-
-
-def inputs(node):
-    return ["each " * need.get("each", False) + need["name"] for need in node.get("needs", [])]
 
 
 @pytest.fixture
@@ -66,6 +53,19 @@ def producers(project):
         ("`mail`: the letters about the sky, from `weather`", ["weather"]),
         ("letters that are not answered from `mail`", ["mail"]),
         ("post van `mail`, niet `weather`", ["mail"]),
+        ("the sky from `weather`. The letters come from `mail`.", ["weather", "mail"]),
+        ("the sky from `weather`. For the money, read the `risk` facet of `ledger`.", ["weather", "ledger.risk"]),
+        ("the sky from `weather`. `mail` provides the letters.", ["weather", "mail"]),
+        ("the sky from `weather`. `weather` gets it from `mail`.", ["weather"]),
+        ("the sky from `weather`. Nothing comes from `mail`.", ["weather"]),
+        ("what [the books](./ledger.prose.md) say", ["ledger"]),
+        (
+            "[`risk`](../money/ledger.prose.md) and [the sky](weather.prose.md#outlook)",
+            ["ledger.risk", "weather.outlook"],
+        ),
+        ("what the [Account Ledger](#below) knows", ["ledger"]),
+        ("the rules at [weather](https://example.org/weather)", []),
+        ("来自weather的天气", ["weather"]),
         ("all `message:<id>` facets from `mail`", ["mail.message"]),
         ("`big`: each `message` from the `mail` gateway where `item.size > 5`, one by one", ["each mail.message"]),
     ],
@@ -74,7 +74,7 @@ def test_the_common_ways_of_naming_a_subscription_need_no_model(project, produce
     project.node("reader", requires=[need], maintains=["`v` = `1`"])
     report, nodes = compiled(project, "--offline")
     assert inputs(nodes["reader"]) == wired
-    assert not [d for d in report["open"] if d["topic"] == "wiring"]
+    assert all(d["open"] == (d["origin"] == "guess") for d in report["decisions"] if "subscribes" in d["outcome"])
 
 
 @pytest.mark.parametrize(
@@ -206,7 +206,7 @@ async def test_prose_becomes_a_schema_a_check_and_a_cadence(project, endpoint):
 
 
 @pytest.mark.parametrize(
-    ("prose", "rules"),
+    ("prose", "wanted"),
     [
         (
             "- immaterial: delivery ids and receipt times",
@@ -227,12 +227,12 @@ async def test_prose_becomes_a_schema_a_check_and_a_cadence(project, endpoint):
         ("`received_at` is immaterial — `tags` is what counts.", [("immaterial", "received_at")]),
     ],
 )
-def test_even_a_model_that_would_drop_everything_drops_only_what_is_spelt_out(project, endpoint, prose, rules):
+def test_even_a_model_that_would_drop_everything_drops_only_what_is_spelt_out(project, endpoint, prose, wanted):
     project.gateway(maintains=prose)
     item = {"id": 1, "tags": [], "delivery_id": 1, "delivery_address": "", "received_at": "", "due_at": ""}
     endpoint.answers({"answer": "ignore"})
     _, nodes = compiled(project, "--sample", str(project.write("sample.json", json.dumps(item))))
-    assert [(rule["kind"], *rule["path"]) for rule in nodes["feed"].get("canonicalizer", [])] == rules
+    assert [(rule["kind"], *rule["path"]) for rule in nodes["feed"].get("canonicalizer", [])] == wanted
     project.cli("compile", "--check")
 
 
@@ -268,3 +268,83 @@ def test_the_support_router_runs_as_written_and_a_second_email_is_one_triage(pro
     assert rendered[:2] == ["support-inbox", "triage[f1]"]
     assert "triage[b1]" not in rendered
     assert project.replays()
+
+
+@pytest.mark.parametrize(
+    ("name", "need"),
+    [("订单", "来自订单的最新数据"), ("注文", "注文の一覧"), ("склад", "данные для склада"), ("주문", "주문의 목록")],
+)
+def test_a_name_in_another_script_is_found_among_its_words(project, name, need):
+    project.gateway(name)
+    project.gateway("other")
+    project.node("reader", requires=[need], maintains=["`v` = `1`"])
+    assert inputs(compiled(project, "--offline")[1]["reader"]) == [name]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "cadence"),
+    [
+        (["`0 */4 * * *` — a slow tick. Another node checks hourly."], {"cron": "0 */4 * * *", "zone": "UTC"}),
+        (["`*/10 * * * *`"], {"cron": "*/10 * * * *", "zone": "UTC"}),
+        (["`0 9 * * MON` (America/Chicago)"], {"cron": "0 9 * * MON", "zone": "America/Chicago"}),
+        (["`cron`: 0 9 * * 1", "`timezone`: Asia/Tokyo"], {"cron": "0 9 * * 1", "zone": "Asia/Tokyo"}),
+        (["every 1.5h"], {"every": 5400}),
+    ],
+)
+def test_a_schedule_is_the_one_that_is_written(project, schedule, cadence):
+    project.gateway(schedule=schedule)
+    report, nodes = compiled(project, "--offline")
+    assert nodes["feed"]["cadences"] == [cadence]
+    assert [d["origin"] for d in report["decisions"] if d["topic"] == "cadence"] == ["stated"]
+
+
+@pytest.mark.parametrize(
+    "maintains",
+    [
+        ["`shelf`: `{ count, checked_at }` — the latest state of the shelf", "**Immaterial** (left out): `checked_at`"],
+        "#### shelf\n\nThe current state of the shelf.",
+    ],
+)
+def test_a_gateway_of_one_state_ends_at_the_last_one(project, maintains):
+    project.gateway(maintains=maintains)
+    for count in (1, 2, 1):
+        assert project.ingest("feed", {"count": count}, "--offline").named("rendered") == ["feed"]
+    assert project.show("feed") == {"shelf": {"count": 1}}
+
+
+@pytest.mark.parametrize("line", ["`order`: `{ id, total }`", "`orders`: `{ sku, total }`", "`log`: `[{ at, text }]`"])
+def test_a_shape_of_items_leaves_a_gateway_its_collection(project, line):
+    project.gateway(maintains=[line])
+    assert compiled(project, "--offline")[1]["feed"]["collections"] == {"items": ["id"]}
+
+
+@pytest.mark.parametrize(
+    ("maintains", "aside"),
+    [
+        (["`report`: the report", "Immaterial: `report.at`, and the order in which rows were read"], "report.at"),
+        (["`report`: `{ a, b, at }`", "Immaterial: `at`, and any other clock"], "report.at"),
+        (["`report`: `{ a, rows: [{ b, at }] }`", "immaterial: `at`"], "report.rows.at"),
+        ("The truth is `{ a, b, at }`.\n\nImmaterial (left out): `at`.", "at"),
+        ("#### report\n\n`{ a, b, at }`. Immaterial: `at`.", "report.at"),
+        (["#### rows", "keyed by `id`; immaterial: `at`", "`at` (string)", "`a` (string)"], "rows.at"),
+    ],
+)
+def test_the_field_that_is_listed_as_immaterial_is_the_one_set_aside(project, maintains, aside):
+    project.node("note", maintains=maintains)
+    assert rules(compiled(project, "--offline")[1]["note"]) == {("immaterial", aside)}
+
+
+@pytest.mark.parametrize(
+    "maintains",
+    [
+        "- `brief`: `{ title, body }`\n\n**Type**\n\n- `title`: one line\n- `body` (string)",
+        "- `brief`: for the morning\n\n`brief` has:\n\n- `title`: one line\n- `body`: the rest",
+        "- `brief`: for the morning\n  - `title` (string)\n  - `body` (string)",
+        "- `brief` (object)\n  - `title`: one line\n  - `body`: the rest",
+    ],
+)
+def test_bullets_that_describe_members_declare_members(project, maintains):
+    project.node("note", maintains=maintains)
+    schema = compiled(project, "--offline")[1]["note"]["schema"]
+    assert schema["required"] == ["brief"]
+    assert schema["properties"]["brief"]["required"] == ["title", "body"]

@@ -10,22 +10,27 @@ from msgspec.structs import replace
 from reactor.app.project import Project
 from reactor.bodies.code import code_fingerprint
 from reactor.bodies.python import Modules, RenderFunction
-from reactor.compiler.compile import Sources, compile_plan
+from reactor.compiler.compile import Compilation, Sources, compile_plan
+from reactor.compiler.draft import Draft
 from reactor.compiler.gateways import sample_fields
 from reactor.compiler.grants import read_grant
 from reactor.compiler.lockfile import read_lock, write_lock
-from reactor.compiler.oracle import Oracle
+from reactor.compiler.oracle import Oracle, held_guesses
+from reactor.compiler.pins import Edit, differences, edits_for
 from reactor.compiler.reflex.files import load_reflexes
 from reactor.compiler.scripts.cases import Case
 from reactor.compiler.workflows import WorkflowFiles
 from reactor.contract.discover import load_contracts
-from reactor.core.errors import Diagnostic, NotFoundError, ReactorError, suggest
+from reactor.contract.parse import Contract
+from reactor.core.errors import ContractError, Diagnostic, ModelError, NotFoundError, ReactorError, suggest
 from reactor.core.jsonvalue import Json, encode
 from reactor.core.plan import Body, Grant, Node, Plan
 from reactor.core.records import FREE, Compiled, Cost, Unit
 from reactor.ledger.history import History
 from reactor.ledger.writer import Writer
 from reactor.models.client import Models
+from reactor.models.local.cache import cached_model
+from reactor.models.settings import LOCAL
 from reactor.workflows.program import drafter_of, with_workflows, workflows_of
 
 _SAMPLE_ITEMS = 200
@@ -59,6 +64,7 @@ class Planner:
         earlier = [node for plan in (self.recorded, self.locked) if plan for node in plan.nodes]
         self._memo = {question: answer for node in earlier for question, answer in node.answers.items()}
         self._memo |= {paid.question: paid.answer for paid in self._paid()}
+        self._held = list(held_guesses(earlier))
         self._samples = {node.name: node.sample for node in earlier if not force}
         for gateway in project.config.gateways:
             if gateway.connector and gateway.connector.items and not self._samples.get(gateway.node):
@@ -66,7 +72,8 @@ class Planner:
         self.plan = Plan(())
         self.diagnostics: list[Diagnostic] = []
         self.costs: dict[str, Cost] = {}
-        self.unanswered = 0
+        self.unanswered = self._unconfirmed = 0
+        self._drafts: list[Draft] = []
         self.cases: list[Case] | None = None
 
     def sample(self, node: str | None, items: list[Json]) -> None:
@@ -92,16 +99,55 @@ class Planner:
 
     async def draft(self) -> None:
         """Compiles from earlier answers alone. It writes nothing, and finds a broken contract at no cost."""
-        await self._compile(Oracle({} if self._force else self._memo))
+        await self._compile(Oracle({}) if self._force else Oracle(self._memo, held=self._held))
+
+    def has_questions_for(self, models: Models) -> bool:
+        """A guess is put to a model that is there. It is no reason to demand a key, or to download one."""
+        if self.unanswered or not self._unconfirmed:
+            return bool(self.unanswered) and models.may_answer
+        with suppress(ModelError):
+            models.require_ready()
+            absent = models.endpoint.provider == LOCAL and not (models.endpoint.gguf or cached_model().exists())
+            return models.may_answer and (not absent or models.cassettes is not None)
+        return False
 
     async def finish(self, models: Models, progress: Callable[[str], None]) -> None:
         """Asks what `draft` left open."""
-        if self.unanswered and models.may_answer:
+        if self.has_questions_for(models):
             # Offline, forcing would only swap good answers for defaults.
             fresh = self._force and models.live
-            await self._compile(Oracle({} if fresh else self._memo, models, self._keep, progress, fresh))
-        elif self.unanswered and self._force:
-            await self._compile(Oracle(self._memo))
+            memo, held = ({}, []) if fresh else (self._memo, self._held)
+            await self._compile(Oracle(memo, models, self._keep, progress, fresh, held))
+        elif self._force:
+            await self._compile(Oracle(self._memo, held=self._held))
+
+    async def pin(self) -> list[Edit]:
+        """Writes the decisions into the contracts, once it is sure that these alone give the same plan."""
+        folder = self._project.folder
+        if not (edits := edits_for(folder, self._drafts)):
+            return []
+        contracts, _ = load_contracts(folder, {edit.file: edit.text for edit in edits})
+        oracle = Oracle({})
+        try:
+            pinned = await self._compiled(contracts, oracle, {})
+            faults = differences(self.plan, pinned.plan)
+        except ContractError as error:
+            faults = [f"{fault.file}: {fault.message}" for fault in error.diagnostics if fault.severity == "error"]
+        if faults or oracle.unanswered or oracle.unconfirmed:
+            cause = faults[0] if faults else "a question would still be open"
+            remedy = "`reactor compile --explain` shows the forms, to write by hand."
+            raise ReactorError(f"Nothing was pinned, because the plan would not be the same ({cause}). {remedy}")
+        for edit in edits:
+            edit.write(folder)
+        self._contracts, costs = contracts, self.costs
+        await self._compile(oracle)
+        self.costs = costs
+        return edits
+
+    @property
+    def fresh(self) -> bool:
+        """Whether the lock has this plan."""
+        return self.plan.runs_as(self.locked)
 
     def declared(self, node: str) -> Grant | None:
         """What the node's contract declares, which the plan leaves out where nothing would use it."""
@@ -124,20 +170,26 @@ class Planner:
         return entry_hash
 
     async def _compile(self, oracle: Oracle) -> None:
+        done = await self._compiled(self._contracts, oracle, self._samples)
+        self.plan, self.diagnostics, self._drafts = done.plan, done.diagnostics, done.drafts
+        self.costs, self.unanswered, self._unconfirmed = oracle.costs, oracle.unanswered, oracle.unconfirmed
+
+    async def _compiled(
+        self, contracts: list[Contract], oracle: Oracle, samples: Mapping[str, dict[str, str]]
+    ) -> Compilation:
         gateways = self._project.config.gateways
         id_fields = {g.node: g.connector.id_field for g in gateways if g.connector and g.connector.id_field}
         sources = Sources(
-            self._contracts,
+            contracts,
             self._notes,
             self._python,
             self._project.host,
             self.workflows,
-            self._samples,
+            samples,
             id_fields,
             self.reflexes,
         )
-        self.plan, self.diagnostics = await compile_plan(sources, oracle, self.cases)
-        self.costs, self.unanswered = oracle.costs, oracle.unanswered
+        return await compile_plan(sources, oracle, self.cases)
 
     def _python(self, reference: str) -> Body:
         return Body("python", reference, code_fingerprint(self.modules.function(reference)))

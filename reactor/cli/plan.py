@@ -13,6 +13,7 @@ def compile_(
     force: Annotated[bool, typer.Option("--force", help="Ask the model every question again.")] = False,
     check: Annotated[bool, typer.Option("--check", help="Write nothing; exit 1 if reactor.lock is stale.")] = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show each decision and what it rests on.")] = False,
+    pin: Annotated[bool, typer.Option("--pin", help="Write the decisions into the contracts as exact forms.")] = False,
     sample: Annotated[
         list[str] | None, typer.Option(metavar="[NODE=]FILE", help="Evidence that shows a gateway's fields.")
     ] = None,
@@ -25,20 +26,25 @@ def compile_(
     from reactor.cli.output import badge, count, emit, say, show_diagnostics, spent, table
     from reactor.cli.progress import Progress
     from reactor.cli.session import load
+    from reactor.core.errors import UsageError
     from reactor.sources.evidence import read_evidence
     from reactor.sources.guide import Guide
 
+    if pin and check:
+        raise UsageError("--check writes nothing, and --pin writes. Give one of them.")
     samples = []
     for given in sample or ():
         node, _, file = ("", "", given) if Path(given).exists() else given.rpartition("=")
         samples.append((node or None, read_evidence(*load(file), Guide()).items))
     project = shared.project(folder)
-    found = asyncio.run(compile_project(project, samples, force=force, check=check, progress=Progress(shared)))
+    found = asyncio.run(compile_project(project, samples, force=force, check=check, pin=pin, progress=Progress(shared)))
     if shared.json:
         emit(found if explain else {name: value for name, value in found.items() if name != "decisions"})
         return bool(found["status"] != "stale")
     show_diagnostics(found["diagnostics"], project.folder)
     _print_decisions(found["decisions"] if explain else found["open"])
+    if pin:
+        _print_pins(found["pinned"], found["pinned_open"])
     size = f"{count(found['nodes'], 'node')} and {count(found['edges'], 'edge')}"
     if found["status"] == "stale":
         say("reactor.lock does not match the contracts. Run `reactor compile`.")
@@ -53,7 +59,9 @@ def compile_(
             if changes[group]:
                 say(f"{lead}: {', '.join(changes[group])}.")
     if found["open"]:
-        say(f"{count(len(found['open']), 'open question')} took the safe default. Compile with a model, or pin them.")
+        say(f"{count(len(found['open']), 'open question')} took the safe default. Compile with a model, or use --pin.")
+    if found["waiting"]:
+        say(f"Waiting, with nothing to read: {', '.join(found['waiting'])}.")
     return bool(found["status"] != "stale")
 
 
@@ -104,6 +112,16 @@ def inspect(
         table([receipt_row(found["lastReceipt"])] if found["lastReceipt"] else [])
         say(f"{count(found['receipts'], 'receipt')}, {spent(found['cost'])}. {chain_line(found['chain'])}")
     return bool(found["chain"]["ok"]) or not strict
+
+
+def _print_pins(edits: list[dict[str, str]], were_open: int) -> None:
+    from reactor.cli.output import count, say
+
+    for line in (line for edit in edits for line in edit["diff"].split("\n")):
+        say((line, {"+": "green", "-": "red"}.get(line[:1], "dim")))
+    say(f"Pinned {count(len(edits), 'file')}." if edits else "There is nothing to pin.")
+    if edits and were_open:
+        say(f"{count(were_open, 'decision')} had no answer from a model. Read the pins, and correct any that is wrong.")
 
 
 def _print_decisions(decisions: list[dict[str, Any]], named: bool = True) -> None:

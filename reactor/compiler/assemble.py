@@ -21,7 +21,7 @@ def assemble(draft: Draft) -> Node:
         collections={part.name: part.key for part in draft.facets if part.key},
         declared_keys=tuple(part.name for part in draft.facets if draft.upserts and part.key_stated),
         canonicalizer=_rules(draft),
-        computed=tuple(Computed(part.path + f.path, f.cel, _typed(f)) for part, f in draft.fields() if f.cel),
+        computed=tuple(field for part in draft.parts.values() for field in _computed(part)),
         checks=tuple(dict.fromkeys(draft.checks)),
         cadences=tuple(draft.cadences),
         memory=draft.memory,
@@ -37,6 +37,11 @@ def assemble(draft: Draft) -> Node:
     ).sealed()
 
 
+def _computed(part: Part) -> list[Computed]:
+    fields = [Computed(part.path + f.path, f.cel, _typed(f)) for f in part.fields if f.cel]
+    return [Computed(part.path, part.cel), *fields] if part.cel else fields
+
+
 def _body(draft: Draft) -> Body:
     if draft.python:
         return draft.python
@@ -48,11 +53,11 @@ def _body(draft: Draft) -> Body:
 def _schema(draft: Draft) -> Object:
     """The schema of what the body gives. Computed fields carry their own."""
     top = draft.top
-    own = [] if draft.upserts else [f for f in top.fields if not (f.loose and f.name in draft.parts)]
+    own = [] if draft.upserts else [f for f in top.fields if not _only_names_a_facet(draft, f)]
     schema: Object = _with_fields(top.schema, own, draft) | {"type": "object"}
     for name in sorted(set(draft.read_by_others)):
         _declare(schema, name, {}, optional=False)
-    computed = {f.path for f in top.fields if f.cel}
+    computed = {(name,) for name in draft.computed}
     for part in draft.facets:
         authored = part.schema is not None or not part.fields or any(not f.cel for f in part.fields)
         if not part.key and (not authored or part.path in computed):
@@ -73,6 +78,11 @@ def _schema(draft: Draft) -> Object:
             facet = {"type": "object", "additionalProperties": item if isinstance(item, dict) else {}}
         _declare(schema, part.name, facet, part.optional or part.path in computed)
     return schema
+
+
+def _only_names_a_facet(draft: Draft, field: Field) -> bool:
+    part = draft.parts.get(field.path[0])
+    return bool(part and (field.loose if not field.path[1:] else field.outlined and (part.fields or part.schema)))
 
 
 def _facet(part: Part, declared_above: Object | None, draft: Draft) -> Object:

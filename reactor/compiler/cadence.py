@@ -1,14 +1,15 @@
 """Cadences: how often a truth lapses though nothing that it reads has moved."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from reactor.compiler.draft import Draft
-from reactor.compiler.oracle import Oracle, excerpt
+from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
 from reactor.compiler.prose import is_english
-from reactor.contract.forms import cadence_form, seconds
+from reactor.contract.forms import cadence_form, crons_in, seconds
 from reactor.contract.markdown import Block
+from reactor.core import zones
 from reactor.core.errors import Rejected
 from reactor.core.plan import Cadence, Origin
 
@@ -22,6 +23,22 @@ _INTERVAL = re.compile(
 )
 _NOT_BY_TIME = re.compile(r"\W*(?:input|external)-driven\b", re.IGNORECASE)
 _OF_TIME = re.compile(r"(?:minute|hour|day|night|morning|evening|week|month|quarter|year|annual)", re.IGNORECASE)
+_ZONE = re.compile(r"\b(?:Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US)/[\w/+-]+")
+_ZONE_LINE = re.compile(r"(?:time ?zone|tz) ?: ?([\w+-]+/[\w/+-]+|UTC)", re.IGNORECASE)
+_CONFIRM = """A line says when a report is renewed. Say whether the reading is how often this report is renewed.
+
+Line: Refresh it once a day, before the shops open.
+Reading: every 1d
+{"answer":"yes"}
+Line: Only when an order arrives. The billing job runs hourly.
+Reading: every 1h
+{"answer":"no"}
+Line: Every weekday at 07:00.
+Reading: every 1d
+{"answer":"yes"}
+Line: Never on a timer, not even weekly.
+Reading: every 1w
+{"answer":"no"}"""
 _NEVER = "none"
 _TASK = """A line, in any language, says when a report is renewed. Give the fixed interval of time that it states.
 
@@ -43,41 +60,77 @@ _INTERVAL_ANSWER = {
 
 async def settle_cadence(draft: Draft, oracle: Oracle) -> None:
     body = [b for b in draft.contract.section("Continuity", "Schedule") if b.kind in ("bullet", "paragraph")]
+    zone = next((match[1] for block in body if (match := _ZONE_LINE.match(block.plain))), "UTC")
     prose = []
     for block in body:
         try:
             if cadence := cadence_form(block.marked):
-                _add(draft, block, valid_cadence(cadence), "stated")
-            elif not _NOT_BY_TIME.match(block.plain):
+                _add(draft, block, _in_zone(cadence, block, zone), "stated")
+            elif not (_NOT_BY_TIME.match(block.plain) or _ZONE_LINE.match(block.plain)):
                 prose.append(block)
         except Rejected as error:
             draft.error("bad_cadence", block.line, str(error))
     scheduled = draft.contract.section("Schedule")
-    for block in prose:
+    for block in prose if not draft.pinned else ():
         says_self = block.plain.lower().startswith("self-driven") or block in scheduled
         # Elsewhere a paragraph explains the bullets, and its "daily" is as likely to be about another node.
         if draft.cadences or not (says_self or len(prose) == len(body)):
             continue
-        if match := _INTERVAL.search(block.plain):
-            written = _ADVERBS[match[3].lower()] if match[3] else f"{int(match[1] or 1) or 1}{match[2][0].lower()}"
-            _add(draft, block, Cadence(int(seconds(written))), "stated", f"self-driven: every {written}")
+        section = "Schedule" if block in scheduled else "Continuity"
+        if cadence := _guess(block, zone):
+            # Where it is in doubt, the guess stands: a needless wake costs less than a stale truth.
+            guess = Guess("cadence", _outcome(cadence), block.text, _form(cadence))
+            message = f"Line: {excerpt(block.plain, 300)}\nReading: {guess.pin.removeprefix('self-driven: ')}"
+            (await oracle.confirm(draft, guess, Question(_CONFIRM, message))).record(draft, guess)
+            draft.cadences.append(cadence)
         elif _OF_TIME.search(block.plain) or not (draft.english or is_english(block.plain)):
             await _ask(draft, block, oracle)
+        else:
+            continue
+        draft.pin(section, _form(draft.cadences[-1]) if draft.cadences else "")
+
+
+def _guess(block: Block, zone: str) -> Cadence | None:
+    for cron in crons_in(block.marked):
+        with suppress(Rejected):
+            return _in_zone(Cadence(cron=cron), block, zone)
+    if match := _INTERVAL.search(block.plain):
+        written = _ADVERBS[match[3].lower()] if match[3] else f"{int(match[1] or 1) or 1}{match[2][0].lower()}"
+        return Cadence(int(seconds(written)))
+    return None
+
+
+def _in_zone(cadence: Cadence, block: Block, default: str) -> Cadence:
+    """A cron's zone may be in its remark, or on a line of its own."""
+    remarked = _ZONE.search(block.plain)
+    zone = cadence.zone or (remarked[0] if remarked else default)
+    return valid_cadence(Cadence(cron=cadence.cron, zone=zone)) if cadence.cron else cadence
 
 
 async def _ask(draft: Draft, block: Block, oracle: Oracle) -> None:
     reply = await oracle.ask(draft, "cadence", _TASK, excerpt(block.plain, 300), _INTERVAL_ANSWER)
     if reply.value and reply.value["unit"] in _UNITS and reply.value["count"]:
-        written = f"{reply.value['count']}{_UNITS[reply.value['unit']]}"
-        _add(draft, block, Cadence(int(seconds(written))), "model", f"self-driven: every {written}")
+        _add(draft, block, Cadence(int(seconds(f"{reply.value['count']}{_UNITS[reply.value['unit']]}"))), "model")
     else:
         draft.decide("cadence", "no fixed interval", reply.origin, block.text, "self-driven: every 1d", open=reply.open)
 
 
-def _add(draft: Draft, block: Block, cadence: Cadence, origin: Origin, pin: str = "") -> None:
+def _add(draft: Draft, block: Block, cadence: Cadence, origin: Origin) -> None:
     draft.cadences.append(cadence)
-    when = f"at cron `{cadence.cron}` in {cadence.zone}" if cadence.cron else f"every {cadence.every:,} seconds"
-    draft.decide("cadence", f"it lapses {when}", origin, block.text, pin)
+    draft.decide("cadence", _outcome(cadence), origin, block.text, "" if origin == "stated" else _form(cadence))
+
+
+def _outcome(cadence: Cadence) -> str:
+    return "it lapses " + (
+        f"at cron `{cadence.cron}` in {cadence.zone}" if cadence.cron else f"every {cadence.every:,} seconds"
+    )
+
+
+def _form(cadence: Cadence) -> str:
+    if cadence.cron:
+        return f"self-driven: cron `{cadence.cron}` {cadence.zone}"
+    unit = next(unit for unit in "wdhms" if not cadence.every % seconds(f"1{unit}"))
+    return f"self-driven: every {cadence.every // int(seconds(f'1{unit}'))}{unit}"
 
 
 def valid_cadence(cadence: Cadence) -> Cadence:
@@ -85,11 +138,11 @@ def valid_cadence(cadence: Cadence) -> Cadence:
         from cronsim import CronSim, CronSimError
 
         try:
-            CronSim(cadence.cron, datetime(2000, 1, 1, tzinfo=ZoneInfo(cadence.zone)))
+            CronSim(cadence.cron, datetime(2000, 1, 1, tzinfo=zones.zone(cadence.zone)))
         except CronSimError as error:
             raise Rejected(
                 f"`{cadence.cron}` is not a cron line: {error}. Write five fields, as in `0 9 * * 1-5`."
             ) from None
-        except (ZoneInfoNotFoundError, ValueError, OSError):
+        except ValueError:
             raise Rejected(f"`{cadence.zone}` is not a time zone. Write one such as `Europe/Paris`.") from None
     return cadence

@@ -38,6 +38,9 @@ class _Bound(NamedTuple):
     fails: Json
 
 
+_POSITIVE = _Bound("", "{} >= 0", 0, -1)
+
+
 async def settle_checks(draft: Draft, oracle: Oracle) -> None:
     for claim in [*draft.claims, *_unlabelled(draft)]:
         subjects = [s for s in _subjects(draft) if _mentions(claim.words, s)]
@@ -45,26 +48,40 @@ async def settle_checks(draft: Draft, oracle: Oracle) -> None:
         subject = subjects[0] if len(subjects) == 1 and not _CONDITIONAL.search(claim.words) else None
         origin: Origin = "default"
         is_open = False
-        if subject and subject.kind in ("number", "integer") and _NOT_NEGATIVE.search(claim.words):
-            bound: _Bound | None = _Bound("", "{} >= 0", 0, -1)
+        bounds = {b.reading: b for b in _bounds(subject, claim.words)} if subject and claim.labelled else {}
+        signed = subject and subject.kind in ("number", "integer") and _NOT_NEGATIVE.search(claim.words)
+        pinned = {check.cel for check in draft.pinned_checks}
+        bound = next((b for b in (*bounds.values(), _POSITIVE) if subject and _tried(subject, b) in pinned), None)
+        if bound and (signed or bound is not _POSITIVE):
             origin = "stated"
-        elif subject and claim.labelled and (bounds := {b.reading: b for b in _bounds(subject, claim.words)}):
+        elif draft.pinned:
+            bound = None
+        elif signed:
+            bound, origin = _POSITIVE, "guess"
+        elif bounds:
             listing = "".join(f"\n- {reading}" for reading in bounds)
             message = f"Rule: {excerpt(claim.words, 300)}\nStatements:{listing}"
             reply = await oracle.choose(draft, "check", _TASK, message, [*bounds, _OTHER])
             bound, origin, is_open = bounds.get(reply.value), reply.origin, reply.open
+            draft.pin("Maintains")
         else:
             bound = None
         cel = _tried(subject, bound) if subject and bound else None
         if subject and cel:
             draft.checks.append(Check(claim.words, cel, subject.path[0] if subject.in_items else ""))
             draft.decide("check", f"`{cel}` is checked by code", origin, claim.words, f"postcondition: `{cel}`")
+            if origin != "stated":
+                draft.pin("Maintains", f"postcondition: `{cel}`", draft.checks[-1].facet)
         elif claim.labelled and draft.by_model:
             draft.checks.append(Check(claim.words))
             draft.decide("check", "the render attests it", origin, claim.words, "postcondition: `CEL`", open=is_open)
         elif claim.labelled:
             draft.decide("check", "nothing checks it", origin, claim.words, "postcondition: `CEL`", open=is_open)
             draft.warn("unchecked", claim.line, "no model renders this node, so none can attest this. Write it in CEL.")
+    for check in draft.pinned_checks:
+        if all(check.cel != other.cel for other in draft.checks):
+            draft.checks.append(check)
+            draft.decide("check", f"`{check.cel}` is checked by code", "stated", f"postcondition: `{check.cel}`")
 
 
 def _unlabelled(draft: Draft) -> Iterator[Claim]:

@@ -11,10 +11,12 @@ from reactor.compiler.draft import Draft
 from reactor.compiler.gateways import order_versions, shape_gateway
 from reactor.compiler.grants import read_grant, without_idle_grant
 from reactor.compiler.graph import in_order
+from reactor.compiler.headings import misspelt_headings
 from reactor.compiler.instances import settle_instances
 from reactor.compiler.lint import lint
 from reactor.compiler.materiality import settle_materiality
 from reactor.compiler.oracle import Oracle
+from reactor.compiler.outlines import place_rules
 from reactor.compiler.read import read_draft
 from reactor.compiler.scripts.cases import Case
 from reactor.compiler.scripts.stage import Scripts
@@ -44,12 +46,20 @@ class Sources:
     reflexes: "ReflexNodes | None" = None
 
 
-async def compile_plan(
-    sources: Sources, oracle: Oracle, cases: list[Case] | None = None
-) -> tuple[Plan, list[Diagnostic]]:
+@dataclass(frozen=True, slots=True)
+class Compilation:
+    """`drafts` has those of the nodes, and of the functions that they call."""
+
+    plan: Plan
+    diagnostics: list[Diagnostic]
+    drafts: list[Draft]
+
+
+async def compile_plan(sources: Sources, oracle: Oracle, cases: list[Case] | None = None) -> Compilation:
     """Raises `ContractError` with every diagnostic, if any is an error. Given `cases`, it puts the tests there."""
     diagnostics = list(sources.diagnostics)
     contracts = _distinct(sources.contracts, diagnostics)
+    diagnostics += [fault for contract in contracts for fault in misspelt_headings(contract)]
     if reflexes := sources.reflexes:
         contracts += reflexes.contracts(contracts, diagnostics)
     grants = {id(contract): read_grant(contract, sources.host, diagnostics) for contract in contracts}
@@ -71,6 +81,7 @@ async def compile_plan(
                 draft.sample = sources.samples.get(draft.name, {})
             await shape_gateway(draft, sources.id_fields.get(draft.name), oracle)
         order_versions(draft)
+        place_rules(draft)
     for stage in (shape_facets, type_fields):
         for draft in drafts:
             await stage(draft, oracle)
@@ -94,7 +105,7 @@ async def compile_plan(
     diagnostics = sorted(dict.fromkeys(diagnostics), key=lambda d: (d.file, d.line))
     if any(diagnostic.severity == "error" for diagnostic in diagnostics):
         raise ContractError(diagnostics)
-    return Plan(tuple(map(without_idle_grant, nodes.values()))), diagnostics
+    return Compilation(Plan(tuple(map(without_idle_grant, nodes.values()))), diagnostics, drafts + scripts.functions)
 
 
 def _distinct(contracts: list[Contract], diagnostics: list[Diagnostic]) -> list[Contract]:

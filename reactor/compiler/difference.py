@@ -33,13 +33,13 @@ def difference(old: Plan, new: Plan) -> Object:
         "added": [name for name in after if name not in before],
         "removed": [name for name in before if name not in after],
         "renamed": names,
-        "changed": {name: _aspects(before[name], after[name]) for name in rerender if name in before},
+        "changed": {name: aspects(before[name], after[name]) for name in rerender if name in before},
         "rerender": rerender,
         "downstream": [name for name in after if name in reached],
     }
 
 
-def _aspects(old: Node, new: Node) -> list[str]:
+def aspects(old: Node, new: Node) -> list[str]:
     return [
         aspect
         for aspect, members in _ASPECTS.items()

@@ -11,6 +11,7 @@ from reactor.compiler.oracle import excerpt
 from reactor.compiler.prose import folded, singular, stems
 from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO
+from reactor.contract.spelling import near_miss
 
 SHORTLIST = 4
 
@@ -21,8 +22,13 @@ class Directory:
         self._by_id = {draft.contract.id: draft for draft in drafts if draft.contract.id}
         self._by_alias: dict[str, list[Draft]] = defaultdict(list)
         self._by_member: dict[str, list[tuple[Draft, str]]] = defaultdict(list)
-        self.emitters: dict[Draft, list[Draft]] = defaultdict(list)
+        self._by_file: dict[str, list[Draft]] = defaultdict(list)
+        self.emitters: dict[Draft, dict[Draft, Block]] = defaultdict(dict)
+        names = {name for draft in drafts for name in (draft.name, draft.contract.title) if len(name) > 1}
+        self.names = sorted(names, key=lambda name: (-len(name), name))
         for draft in drafts:
+            if not draft.contract.inline:
+                self._by_file[draft.contract.file.rpartition("/")[2]].append(draft)
             for alias in {folded(name) for name in (draft.name, draft.contract.id, draft.contract.title)} - {""}:
                 self._by_alias[alias].append(draft)
             for member in dict.fromkeys([*draft.members, *(f.path[0] for f in draft.top.fields)]):
@@ -30,12 +36,12 @@ class Directory:
         for draft in drafts:
             for block in draft.contract.section("Emits"):
                 for subscriber in self._subscribers(draft, block):
-                    self.emitters[subscriber].append(draft)
+                    self.emitters[subscriber].setdefault(draft, block)
 
     def _subscribers(self, gateway: Draft, block: Block) -> list[Draft]:
         """The first node that a line of Emits names, and those that it adds."""
         found: list[tuple[Mention, Draft]] = []
-        for m in mentions(block):
+        for m in mentions(block, self.names):
             nodes = self.nodes(m.name) or self.nodes(m.name.partition(".")[0])
             listed = not m.sentence and re.search(r"(?:^|,|\band|\b[Ww]akes|[→>:])\s*$", m.before)
             is_name = (
@@ -50,7 +56,14 @@ class Directory:
     def nodes(self, name: str) -> list[Draft]:
         """The nodes that go by a name. A name as it is written wins over an id, and both over a likeness."""
         exact = self.by_name.get(name) or self._by_id.get(name)
-        return [exact] if exact else self._by_alias.get(folded(name), [])
+        return [exact] if exact else self._by_file.get(name.rpartition("/")[2]) or self._by_alias.get(folded(name), [])
+
+    def misspelt(self, name: str, besides: Draft) -> str | None:
+        """The node that `name` is a slip for."""
+        return near_miss(name, self.by_name.keys() - {besides.name})
+
+    def members(self, besides: Draft) -> set[str]:
+        return {member for held in self._by_member.values() for holder, member in held if holder is not besides}
 
     def holders(self, member: str, besides: Draft) -> list[tuple[Draft, str]]:
         """The nodes that have such a facet or field, each with its own spelling of it."""

@@ -13,7 +13,10 @@ from reactor.core.plan import Body, Cadence, Check, Decision, Need, Origin, Path
 
 @dataclass(slots=True)
 class Field:
-    """With neither `schema` nor `cel`, the field is loose: the author named it and gave no type."""
+    """With neither `schema` nor `cel`, the field is loose: the author named it and gave no type.
+
+    One that is `outlined` is named in a shape, such as `{ a, b }`, and is `described` if it has a line of its own too.
+    """
 
     path: Path
     words: str
@@ -21,6 +24,9 @@ class Field:
     schema: Object | None = None
     optional: bool = False
     cel: str = ""
+    outlined: bool = False
+    described: bool = True
+    listed: bool = False
 
     @property
     def name(self) -> str:
@@ -33,13 +39,15 @@ class Field:
 
 @dataclass(slots=True)
 class Part:
-    """A `####` facet, or with no name all that stands above the first one."""
+    """A `####` facet, or with no name all that stands above the first one. With `cel`, code computes all of it."""
 
     name: str
     line: int
     prose: list[Block] = field(default_factory=list)
     fields: list[Field] = field(default_factory=list)
+    remarks: list[Block] = field(default_factory=list)  # the descriptions of exact forms
     schema: Object | None = None
+    cel: str = ""
     key: Path | None = None
     key_stated: bool = False
     latest: tuple[Path, int] | None = None  # what `latest by` names, and its line
@@ -74,13 +82,23 @@ class Claim:
     labelled: bool = True
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Link:
     """A need, with the line behind it. One that is not `settled` may yet turn out to be per item."""
 
     need: Need
     block: Block
     settled: bool = True
+    exact: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    """An exact form, and where in the contract it belongs. With no `form`, the words there were found to say none."""
+
+    section: str
+    facet: str = ""
+    form: str = ""
 
 
 @dataclass(slots=True, eq=False)
@@ -94,6 +112,9 @@ class Draft:
     claims: list[Claim] = field(default_factory=list)
     cadences: list[Cadence] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
+    pins: list[Pin] = field(default_factory=list)
+    pinned_checks: list[Check] = field(default_factory=list)
+    pinned: bool = False
     answers: dict[str, Json] = field(default_factory=dict)
     sample: dict[str, str] = field(default_factory=dict)
     read_by_others: list[str] = field(default_factory=list)
@@ -129,12 +150,18 @@ class Draft:
         if self.python or self.gateway:
             return not self.python and self.fold == "model"
         fields = [f for part in self.parts.values() for f in part.fields]
-        computed = {f.path[0] for f in self.top.fields if f.cel and len(f.path) == 1}
+        computed = self.computed
         for part in self.parts.values():
             blank = bool(part.name) and (not part.fields or part.key is not None)
             if part.name not in computed and (part.schema or blank or any(not f.cel for f in part.fields)):
                 return True
-        return not fields
+        return not fields and not computed
+
+    @property
+    def computed(self) -> set[str]:
+        """The top-level members that code computes whole."""
+        fields = {f.path[0] for f in self.top.fields if f.cel and len(f.path) == 1}
+        return fields | {part.name for part in self.facets if part.cel}
 
     @property
     def keyed(self) -> bool:
@@ -166,6 +193,9 @@ class Draft:
         self, topic: Topic, outcome: str, origin: Origin, words: str, pin: str = "", *, open: bool = False
     ) -> None:
         self.decisions.append(Decision(topic, outcome, origin, words, pin, open))
+
+    def pin(self, section: str, form: str = "", facet: str = "") -> None:
+        self.pins.append(Pin(section, facet, form))
 
     def error(self, code: str, line: int, message: str) -> None:
         self.report("error", code, line, message)

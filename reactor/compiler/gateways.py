@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace as copy_of
 
 from msgspec.structs import replace
 
-from reactor.compiler.draft import Draft, Part
-from reactor.compiler.oracle import Oracle, excerpt
-from reactor.compiler.prose import sentences
+from reactor.compiler.draft import Draft, Field, Part
+from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
+from reactor.compiler.prose import sentences, singular
 from reactor.contract.forms import as_path
 from reactor.core.jsonvalue import Json
-from reactor.core.plan import Path
+from reactor.core.plan import Origin, Path
 from reactor.rules.cel import expression
 
 DEFAULT_FACET = "items"
 _SAMPLE_FIELDS = 40
+_FROM_SAMPLE = "the sample evidence"
 _STORED, _DERIVED = "items", "totals"
 _TASK = """A gateway receives items. Say whether a part of it holds the "items" themselves, \
 or "totals" worked out over them.
@@ -28,13 +30,36 @@ room: For a single room, its bookings, price and notes.
 log: Every entry received, without duplicates.
 {"answer":"items"}"""
 
+_STATE = re.compile(
+    r"\b(?:latest|current|last|most recent|newest) (?:\w+ )?(?:state|status|reading|snapshot|value|level)\b"
+    r"(?! (?:of|for) (?:each|every|all)| per\b)",
+    re.IGNORECASE,
+)
+_ONE_OR_MANY = """Records arrive one after another. Say whether the description is of "one" thing, \
+which each new record replaces, or of "many" things that are all kept.
+
+`boiler`: `{ heat, pressure }` — the current state of the boiler.
+{"answer":"one"}
+`bookings`: `{ guest, room }` — every booking that has been made.
+{"answer":"many"}
+`run`: `{ steps: [{ name }], ended_at }` — the most recent run of the job.
+{"answer":"one"}
+`parcel`: `{ code, weight }` — the latest state of each parcel.
+{"answer":"many"}"""
+
 
 async def shape_gateway(draft: Draft, id_field: str | None, oracle: Oracle) -> None:
-    if not draft.fold and not draft.python:
+    if not (draft.fold or draft.python or draft.pinned) and (id_field or not await _keeps_one(draft, oracle)):
         await _choose_fold(draft, oracle)
+    for part in draft.parts.values() if draft.fold == "latest" else ():
+        _hold_latest(draft, part)
     if not draft.upserts:
         return
     top = draft.top
+    for part in draft.parts.values():
+        # A field with a shape stands for the items, so its members are theirs.
+        inner = [copy_of(f, path=f.path[1:]) for f in part.fields if f.outlined and f.path[1:] and not part.name]
+        part.fields = [f for f in part.fields if part.name or not (f.outlined and f.path[1:])] + inner
     if not draft.facets:
         draft.parts[DEFAULT_FACET] = Part(DEFAULT_FACET, top.line)
         draft.checks = [replace(check, facet=DEFAULT_FACET) for check in draft.checks]
@@ -54,8 +79,7 @@ async def shape_gateway(draft: Draft, id_field: str | None, oracle: Oracle) -> N
         part.fields = [*(f for f in of_items if f.name not in part.field_names), *part.fields]
         part.schema = part.schema or top.schema
         if not part.key_stated:
-            part.key = top.key or _key(draft, part, id_field)
-            part.key_stated = bool(top.key or id_field or key_in_prose(f"{part.words} {top.words}"))
+            part.key, part.key_stated = (top.key, True) if top.key else _key(draft, part, id_field)
     top.schema = top.key = None
 
 
@@ -77,7 +101,9 @@ def order_versions(draft: Draft) -> None:
 
 def key_in_prose(words: str) -> tuple[Path, str] | None:
     match = re.search(r"\bkeyed (?:by|on) (?:[\w'-]+ ){0,2}`([^\W\d]\w*(?:[.-]\w+){0,8})`", words, re.IGNORECASE)
-    return (as_path(match[1]), match[0]) if match else None
+    # By one field of two, items that differ would take each other's place.
+    several = match and re.match(r"(?:,| and| \+| plus) `[\w.-]+`(?:$|[.,;)]| and| together)", words[match.end() :])
+    return (as_path(match[1]), match[0]) if match and not several else None
 
 
 def sample_fields(items: Iterable[Json]) -> dict[str, str]:
@@ -107,25 +133,66 @@ def _kind(value: Json) -> str:
     return kinds.get(type(value), "null")
 
 
-def _key(draft: Draft, part: Part, id_field: str | None) -> Path:
+def _key(draft: Draft, part: Part, id_field: str | None) -> tuple[Path, bool]:
+    """The key, and whether the author named it."""
     key, words = part.key or ("id",), ""
+    origin: Origin = "default"
     if id_field:
-        key, words = as_path(id_field), f"id_field: {id_field}"
-    elif stated := key_in_prose(f"{part.words} {draft.top.words}"):
-        key, words = stated
+        key, words, origin = as_path(id_field), f"id_field: {id_field}", "stated"
+    elif not draft.pinned and (guessed := key_in_prose(f"{part.words} {draft.top.words}")):
+        (key, words), origin = guessed, "guess"
     elif draft.sample and ".".join(key) not in draft.sample:
         # "Keyed by email id" says nothing of how the field is spelt. The evidence does.
-        spelt = [
-            name
-            for name in draft.sample
-            if re.fullmatch(rf"(?i)_?(?:{re.escape(part.name.rstrip('s'))}[_-]?)?id", name)
-        ]
-        key, words = (as_path(spelt[0]), "the sample evidence") if len(spelt) == 1 else (key, words)
+        pattern = rf"(?i)_?(?:{re.escape(part.name.rstrip('s'))}[_-]?)?id"
+        if len(spelt := [name for name in draft.sample if re.fullmatch(pattern, name)]) == 1:
+            key, words, origin = as_path(spelt[0]), _FROM_SAMPLE, "guess"
     name = ".".join(key)
-    draft.decide(
-        "schema", f"`{part.name}` is keyed by `{name}`", "stated" if words else "default", words, f"keyed by `{name}`"
+    draft.decide("schema", f"`{part.name}` is keyed by `{name}`", origin, words, f"keyed by `{name}`")
+    if origin == "guess":
+        draft.pin("Maintains", f"keyed by `{name}`", part.name)
+    return key, words not in ("", _FROM_SAMPLE)
+
+
+async def _keeps_one(draft: Draft, oracle: Oracle) -> bool:
+    """Whether the prose describes one thing and no items. Kept as items, a state that came back would be no news."""
+    words = " ".join(part.words for part in draft.parts.values())
+    fields = [field for _, field in draft.fields()]
+    holders = [f for f in fields if not f.path[1:] and not f.outlined]
+    has_key = any(part.key for part in draft.parts.values()) or re.search(r"\bkeyed\b", words, re.IGNORECASE)
+    has_id = any(
+        re.fullmatch(r"(?:\w+_)?id", f.path[-1]) and len(f.path) <= 2 and not _in_list(f, fields) for f in fields
     )
-    return key
+    if has_key or has_id or draft.facets[1:] or not words:
+        return False
+    opening = ". ".join(next(iter(sentences(part.words)), "") for part in draft.parts.values() if part.prose)
+    shaped = not draft.facets and len(holders) == 1 and not holders[0].listed and any(f.outlined for f in fields)
+    # `orders`: `{ sku, count }` is the shape of each order, unless it is said to be the latest.
+    single = shaped and (
+        singular(holders[0].name) == holders[0].name or re.search(r"\blatest\b(?!.*\beach\b)", opening)
+    )
+    if not (single or _STATE.search(opening)):
+        return False
+    guess = Guess("fold", "each arrival takes the place of the last", excerpt(opening, 300), "`fold`: latest")
+    verdict = await oracle.confirm(draft, guess, Question(_ONE_OR_MANY, guess.words, ("one", "many"), "one"))
+    if verdict.word == "denied":
+        draft.decide("fold", "every arrival is kept as an item", "model", guess.words, "`fold`: upsert", open=True)
+    else:
+        verdict.record(draft, guess)
+        draft.fold = "latest"
+    draft.pin("Runtime", f"`fold`: {draft.fold or 'upsert'}")
+    return True
+
+
+def _in_list(field: Field, fields: list[Field]) -> bool:
+    return any(other.listed and other.path == field.path[:-1] for other in fields)
+
+
+def _hold_latest(draft: Draft, part: Part) -> None:
+    """The one field that has a shape holds the latest item."""
+    outer = [field for field in part.fields if not field.path[1:]]
+    alone = not (part.name or draft.facets) and len(outer) == 1 and outer[0].loose and not outer[0].listed
+    if alone and (part.fields[1:] or _STATE.search(outer[0].words)):
+        outer[0].schema = {"type": "object"} if part.fields[1:] else {}
 
 
 async def _choose_fold(draft: Draft, oracle: Oracle) -> None:
@@ -140,6 +207,8 @@ async def _choose_fold(draft: Draft, oracle: Oracle) -> None:
                 draft.decide(
                     "fold", f"a model derives `{part.name}` from the arrivals", "model", part.words, "`fold`: model"
                 )
-                return
+                break
             outcome = f"`{part.name}` holds the items as they arrive"
             draft.decide("fold", outcome, reply.origin, excerpt(part.words, 200), "`fold`: upsert", open=reply.open)
+    if any(decision.topic == "fold" for decision in draft.decisions):
+        draft.pin("Runtime", f"`fold`: {draft.fold or 'upsert'}")

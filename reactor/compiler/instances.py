@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from reactor.compiler.directory import summary
 from reactor.compiler.draft import Draft, Link
-from reactor.compiler.oracle import Oracle, excerpt
+from reactor.compiler.oracle import Guess, Oracle, Question, excerpt, one_for_all
 from reactor.compiler.prose import singular, stems, words_of
-from reactor.compiler.wiring import exact_form
+from reactor.compiler.wiring import exact_form, pin_needs
+from reactor.contract.forms import REMARK, form
+from reactor.contract.needs import SHOWN
 from reactor.contract.parse import INTRO
 from reactor.core.jsonvalue import text
 from reactor.core.plan import ATOMIC, Origin
@@ -23,6 +25,7 @@ _ONE_PER = re.compile(
 )
 _NO_ITEM = re.compile(r"(?:\w+ )?(?:minute|hour|day|night|week|month|quarter|year|run|wake|render|line|row)\b", re.I)
 _SINGLE = re.compile(r"\b(?:this|single|individual|each|per|one|given)\b|\ban? (?:new|incoming)\b", re.IGNORECASE)
+_JUST_EACH = form(rf"(?:for )?each (?:[\w-]+ ){{1,3}}(?:the )?(?:CODE|[\w-]+)(?: gateway| node)?{REMARK}")
 _ONE, _EACH = "all", "each"
 _TASK = """A node reads many items. Say whether it makes one result from "all" of them, or one for "each" of them.
 
@@ -49,6 +52,7 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], oracle: Or
         producer = producers[link.need.node]
         if not link.settled and _items(link, producer) is not None:
             await _read_prose(draft, link, producer, oracle)
+            _require_plain_each(draft, link, producer)
         need = link.need
         if need.each or need.where or need.key:
             facet = _items(link, producer)
@@ -58,6 +62,29 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], oracle: Or
                 draft.error("not_a_collection", link.block.line, f"`{need.name}` has no items to pick from. {remedy}")
             else:
                 link.need = replace(need, facet=facet)
+    for link in draft.links:
+        decided = any(made.outcome == one_for_all(link.need.name) for made in draft.decisions)
+        if not (link.settled or decided or draft.keyed) and _items(link, producers[link.need.node]) is not None:
+            guess = Guess("instances", one_for_all(link.need.name), link.block.text, exact_form(link.need))
+            question = Question(_TASK, _question(draft), (_ONE, _EACH), _ONE)
+            (await oracle.confirm(draft, guess, question)).record(draft, guess)
+    pin_needs(draft)
+
+
+def _require_plain_each(draft: Draft, link: Link, producer: Draft) -> None:
+    """A need that starts with "each" starts as an exact form. It must not become one truth over everything."""
+    marked = link.block.marked
+    if re.match(r"(?:for )?each\b", marked, re.IGNORECASE) and not producer.keyed:
+        alone = sum(other.block is link.block for other in draft.links) == 1
+        if not (link.need.each and alone and _JUST_EACH.fullmatch(marked)):
+            whole = "For one truth over all the items, leave out `each`."
+            draft.error("bad_need", link.block.line, f"this starts with `each`, but is no exact form. {SHOWN} {whole}")
+
+
+def _question(draft: Draft) -> str:
+    about = " ".join(block.plain for block in draft.contract.section("Goal", INTRO, "Description"))
+    purpose = about or draft.words.get("Maintains", "").replace("\n", " ")
+    return f"Node: {draft.name}\nPurpose: {excerpt(purpose, 240)}"
 
 
 def _items(link: Link, producer: Draft) -> str | None:
@@ -77,23 +104,21 @@ async def _read_prose(draft: Draft, link: Link, producer: Draft, oracle: Oracle)
     unit = stems(per[2]) if per else set()
     one = re.search(r"\b(?:each|every) ((?:new |incoming )?[\w-]+)", opening, re.IGNORECASE)
     if per and one and not draft.keyed and stems(one[1]) <= unit and not _grouping(per[2], producer):
-        _key(draft, link, "stated", per[0].strip())
+        _key(draft, link, "guess", per[0].strip())
     elif _ALL.search(opening):
         # "Every finding under this sub-question", in a node that is one for each sub-question.
         if per and not draft.keyed and (field := _grouping(per[2], producer)):
-            _key(draft, link, "stated", per[0], by=f"item[{text(field)}]" if "-" in field else f"item.{field}")
+            _key(draft, link, "guess", per[0], by=f"item[{text(field)}]" if "-" in field else f"item.{field}")
     elif _OWN.search(opening):
-        _key(draft, link, "stated", link.block.text)
+        _key(draft, link, "guess", link.block.text)
     elif per and not draft.keyed and _is_item(unit, link, producer):
-        _key(draft, link, "stated", per[0].strip())
+        _key(draft, link, "guess", per[0].strip())
     elif not draft.keyed and len(draft.links) == 1 and (not draft.english or _SINGLE.search(f"{about} {opening}")):
-        purpose = about or draft.words.get("Maintains", "").replace("\n", " ")
-        message = f"Node: {draft.name}\nPurpose: {excerpt(purpose, 240)}"
-        reply = await oracle.choose(draft, "instances", _TASK, message, [_ONE, _EACH])
+        reply = await oracle.choose(draft, "instances", _TASK, _question(draft), [_ONE, _EACH])
         if reply.value == _EACH:
             _key(draft, link, "model", excerpt(about, 200) or link.block.text)
         else:
-            outcome, pin = f"one truth over all of `{link.need.name}`", exact_form(link.need)
+            outcome, pin = one_for_all(link.need.name), exact_form(link.need)
             draft.decide("instances", outcome, reply.origin, link.block.text, pin, open=reply.open)
 
 

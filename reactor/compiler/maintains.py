@@ -5,7 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from msgspec import structs
+
 from reactor.compiler.draft import Claim, Draft, Field, Part
+from reactor.compiler.outlines import holder_of, outline, read_loose
 from reactor.contract import forms
 from reactor.contract.markdown import CLOSE, OPEN, Block, unmark
 from reactor.core.errors import Rejected
@@ -15,12 +18,11 @@ from reactor.core.yamltext import load_yaml
 from reactor.rules.cel import expression
 from reactor.rules.schema import schema_fault
 
-_NAME = rf"{OPEN}[^\W\d][\w.-]*{CLOSE}"
-_LOOSE_FIELD = re.compile(rf"({_NAME}(?:\s*(?:[,/]|and)\s*{_NAME})*)\s*(?:\(([^()]*)\)\s*)?(?:[:—–-]\s.*|:|\.)?")
-_OUTLINE = re.compile(rf"\b(?:is|are|shape|type):? {OPEN}\{{([^{CLOSE}]{{1,400}})\}}{CLOSE}", re.IGNORECASE)
 _CLAIM = re.compile(r"(?:postconditions?|criteria|criterion)\b[^:]{0,120}:\s*(.*)", re.IGNORECASE)
 _CLAIMS_FOLLOW = re.compile(r"\bpostconditions\b.*:$", re.IGNORECASE)
 _BARE_RULE = re.compile(r"(?:(?:im)?material(?: everywhere)? ?:|keyed by) ?\w+(?:[_.]\w+)+\.?", re.IGNORECASE)
+_SHORT_LINE = 8  # words. A longer paragraph is English, however it starts
+ONLY_FORMS = "only exact forms stand among the pins. Move this above the line that starts with “Pinned”."
 
 
 def read_maintains(draft: Draft) -> None:
@@ -30,25 +32,33 @@ def read_maintains(draft: Draft) -> None:
     shown: list[Block] = []
     parents: list[Path] = []
     claims_below: int | None = None
+    holder: Path = ()
     for block in body:
         if block.kind == "heading":
-            part, claims_below = _open_facet(draft, block) if block.depth == 4 else part, None
+            part, claims_below, holder = _open_facet(draft, block) if block.depth == 4 else part, None, ()
             shown.append(block)
             continue
         del parents[max(block.depth - 1, 0) :]
-        if claims_below is not None and block.kind == "bullet" and block.depth > claims_below:
+        if claims_below is not None and block.kind == "bullet" and block.depth > claims_below and not block.pinned:
             read_claim(draft, part, block)
             shown.append(block)
             continue
         claims_below = None
         try:
-            if _read_block(draft, part, block, parents):
+            if block.pinned:
+                shown += [block] * _read_pin(draft, part, block)
+                continue
+            holder = holder if block.depth else holder_of(draft, part, block)
+            if _read_block(draft, part, block, parents, holder):
                 shown.append(block)
         except Rejected as error:
             draft.error("bad_form", block.line, str(error))
         claim = _CLAIM.fullmatch(block.marked)
         if (claim and not claim[1]) or _CLAIMS_FOLLOW.search(block.marked):
             claims_below = block.depth
+    for facet in draft.facets:
+        _computed_collection(draft, facet)
+        facet.optional = any(f.optional and f.schema is not None and f.path == facet.path for f in draft.top.fields)
     for block in contract.section("Criteria", "Postconditions"):
         if block.kind in ("bullet", "paragraph"):
             read_claim(draft, draft.top, block)
@@ -58,9 +68,19 @@ def read_maintains(draft: Draft) -> None:
         for b, after in zip(shown, [*shown[1:], None], strict=False)
         if b.kind == "heading" and (not after or after.kind == "heading")
     ]
-    kept = [b for b in shown if b not in bare or not draft.parts.get(_facet_name(b)[0], draft.top).fields]
+    kept = [b for b in shown if b not in bare or not draft.parts.get(facet_name(b)[0], draft.top).fields]
     if kept:
         draft.words["Maintains"] = "\n".join(map(str, kept))
+
+
+def _computed_collection(draft: Draft, part: Part) -> None:
+    """Under `keyed by`, a computed field with its facet's name is the collection, unless it is one of each item."""
+    named = next((f for f in part.fields if f.cel and f.path == part.path), None)
+    if named and part.key:
+        has_items = draft.gateway or any(not f.cel for f in part.fields)
+        if not (has_items and expression(named.cel).reads & {"item", "key"}):
+            part.cel = named.cel
+            part.fields.remove(named)
 
 
 def trigger_forms(draft: Draft) -> Iterator[tuple[str, tuple[str, ...], int]]:
@@ -68,11 +88,12 @@ def trigger_forms(draft: Draft) -> Iterator[tuple[str, tuple[str, ...], int]]:
     facet = ""
     for block in draft.contract.section("Maintains", "Ensures"):
         if block.kind == "heading":
-            facet = name if block.depth == 4 and (name := _facet_name(block)[0]) in draft.parts else facet
+            facet = name if block.depth == 4 and (name := facet_name(block)[0]) in draft.parts else facet
         elif block.kind != "fence":
             with suppress(Rejected):  # reported when it was first read
-                if isinstance(form := forms.maintains_form(block.marked), forms.TriggerForm):
-                    yield from ((facet, names, block.line) for names in form.declared)
+                for form in map(forms.maintains_form, forms.forms_on(block.marked)):
+                    if isinstance(form, forms.TriggerForm):
+                        yield from ((facet, names, block.line) for names in form.declared)
 
 
 def read_claim(draft: Draft, part: Part, block: Block) -> None:
@@ -87,14 +108,14 @@ def read_claim(draft: Draft, part: Part, block: Block) -> None:
         draft.claims.append(Claim(unmark(text), block.line, part))
 
 
-def _facet_name(heading: Block) -> tuple[str, str]:
+def facet_name(heading: Block) -> tuple[str, str]:
     """A facet's name, and what follows a colon in it: `email:<id>` and `email:b1` are items of `email`."""
     name, _, item = re.split(r"(?<=\S) (?:\(|[—–-] )", heading.plain)[0].partition(":")
     return name.strip(), "" if item.startswith(" ") else item
 
 
 def _open_facet(draft: Draft, heading: Block) -> Part:
-    name, item = _facet_name(heading)
+    name, item = facet_name(heading)
     if not name or name.startswith("@"):
         draft.error("bad_form", heading.line, "a facet needs a name, and it cannot start with `@`.")
         return draft.top
@@ -106,16 +127,38 @@ def _open_facet(draft: Draft, heading: Block) -> Part:
     return part
 
 
-def _read_block(draft: Draft, part: Part, block: Block, parents: list[Path]) -> bool:
-    """Says whether a model that renders needs to read the block."""
+def _read_pin(draft: Draft, part: Part, block: Block) -> bool:
+    """A pin repeats the words above it, so a model is shown only one to which the author has added a description."""
+    form = forms.maintains_form(block.marked)
+    if isinstance(form, forms.CheckForm):
+        expression(form.cel)
+        draft.pinned_checks.append(Check(form.cel, form.cel, part.name))
+    elif form or block.kind == "fence":
+        _read_block(draft, part, block, [], ())
+    else:
+        raise Rejected(ONLY_FORMS)
+    if isinstance(form, forms.FieldForm) or block.kind == "fence":
+        draft.decisions[-1:] = [structs.replace(made, pin=block.text.strip()) for made in draft.decisions[-1:]]
+    return isinstance(form, forms.FieldForm) and not form.cel and not block.marked.endswith(")")
+
+
+def _read_block(draft: Draft, part: Part, block: Block, parents: list[Path], holder: Path) -> bool:
+    """Says whether a model that renders needs to read the block. `holder` is the field whose members are listed."""
     if block.kind == "fence":
         _read_schema(draft, part, block)
         return True
-    parent = parents[-1] if parents else ()
+    parent = parents[-1] if parents else holder
+    parents.append(parent)
+    lines = [replace(block, marked=one, text=unmark(one)) for one in forms.forms_on(block.marked)]
+    return any([_read_line(draft, part, line, parent, parents) for line in (lines if lines[1:] else [block])])  # noqa: C419
+
+
+def _read_line(draft: Draft, part: Part, block: Block, parent: Path, parents: list[Path]) -> bool:
     form = forms.maintains_form(block.marked)
-    parents.append(parent + form.path if isinstance(form, forms.FieldForm) else parent)
     if isinstance(form, forms.FieldForm):
-        _add_field(draft, part, block, replace(form, path=parent + form.path))
+        parents[-1] = parent + form.path if parent or block.pinned or form.cel else outline(part, form.path)
+        _add_field(draft, part, block, replace(form, path=parents[-1]))
+        part.remarks += [] if block.pinned else [block]
         return not form.cel
     if isinstance(form, forms.CheckForm):
         _add_check(draft, part, block, form.cel)
@@ -134,44 +177,29 @@ def _read_block(draft: Draft, part: Part, block: Block, parents: list[Path]) -> 
         for path in form.paths:
             if form.kind == "immaterial everywhere" and len(path) > 1:
                 raise Rejected("`immaterial everywhere` takes bare names. For one path, write `immaterial:`.")
-            everywhere = form.kind == "immaterial everywhere"
-            part.rules.append(
-                (Rule(form.kind, part.path, path if everywhere else parent + path, form.step), block.line)
-            )
+            path = path if form.kind == "immaterial everywhere" else parent + path
+            itself = form.kind == "unordered" and path == part.path and (part.schema or {}).get("type") == "array"
+            part.rules.append((Rule(form.kind, part.path, () if itself else path, form.step), block.line))
         names = ", ".join(f"`{'.'.join(part.path + parent + path)}`" for path in form.paths)
         draft.decide("materiality", f"{names}: {form.kind}{f' {form.step}' if form.step else ''}", "stated", block.text)
     elif form is None:
-        _read_prose(draft, part, block, parent)
+        parents[-1] = _read_prose(draft, part, block, parent)
     return form is None
 
 
-def _read_prose(draft: Draft, part: Part, block: Block, parent: Path) -> None:
+def _read_prose(draft: Draft, part: Part, block: Block, parent: Path) -> Path:
+    """Returns the field that a bullet under this one would belong to."""
+    if block.kind == "bullet" or len(block.marked.split()) <= _SHORT_LINE:
+        forms.require_prose(block.marked)
     if _CLAIM.fullmatch(block.marked):
         read_claim(draft, part, block)
-        return
-    loose = _LOOSE_FIELD.fullmatch(block.marked) if block.kind == "bullet" and block.depth == 1 else None
-    # A bullet that points to the facets below names the whole truth, and is no member of it.
-    if loose and not (not part.name and "####" in block.text):
-        optional = "optional" in (loose[2] or "").lower()
-        for name in forms.spans(loose[1]):
-            if name not in part.field_names:
-                part.fields.append(Field(parent + forms.as_path(name), block.text, block.line, optional=optional))
-        if loose[2] and not optional and " " not in loose[2].strip():
-            draft.warn(
-                "unknown_type", block.line, f"`{loose[2]}` is not a type, so the line is read as prose. {_TYPES}"
-            )
-    elif outline := _OUTLINE.search(block.marked) if block.kind == "paragraph" else None:
-        for name, written in re.findall(r"([^\W\d]\w*)\??\s*(:[^,]*)?(?:,|$)", re.sub(r"\{[^{}]*\}", "{}", outline[1])):
-            if name not in part.field_names:
-                part.fields.append(Field((name,), f"`{name}`{written}", block.line))
-    elif _BARE_RULE.fullmatch(block.marked):
+        return parent
+    if _BARE_RULE.fullmatch(block.marked):
         draft.warn(
             "near_form", block.line, "this is read as prose. Put the field's name in backticks to make it exact."
         )
     part.prose.append(block)
-
-
-_TYPES = "The types are string, number, integer, boolean, date, object, `one of a, b` and `list of T`."
+    return read_loose(draft, part, block, parent)
 
 
 def _add_field(draft: Draft, part: Part, block: Block, form: forms.FieldForm) -> None:
@@ -181,6 +209,8 @@ def _add_field(draft: Draft, part: Part, block: Block, form: forms.FieldForm) ->
     if earlier is None:
         earlier = Field(form.path, block.text, block.line)
         part.fields.append(earlier)
+    elif earlier.outlined and not earlier.described:
+        earlier.words, earlier.described = block.text, True
     elif (earlier.cel and form.cel) or (earlier.schema is not None and form.schema is not None):
         raise Rejected(f"`{earlier.name}` is already declared on line {earlier.line}. Keep one of the two.")
     earlier.cel, earlier.optional = earlier.cel or form.cel, earlier.optional or form.optional

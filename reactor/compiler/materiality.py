@@ -6,12 +6,16 @@ only says whether it sets aside that field.
 """
 
 import re
+from itertools import takewhile
+from typing import NamedTuple
 
-from reactor.compiler.draft import Draft, Part
-from reactor.compiler.oracle import Oracle, excerpt
+from reactor.compiler.draft import Draft, Part, Pin
+from reactor.compiler.fields import misspelt
+from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
+from reactor.compiler.outlines import field_paths, outlined_as
 from reactor.compiler.prose import quoted, sentences, words_of
 from reactor.contract.forms import as_path
-from reactor.core.plan import Origin, Rule, RuleKind
+from reactor.core.plan import Origin, Path, Rule, RuleKind
 
 _IMMATERIAL = re.compile(r"(?<!not )(?<!never )(?<!n['’]t )\bimmaterial\b|\bnot material\b", re.IGNORECASE)
 _MATERIAL = re.compile(r"(?<!not )\bmaterial\b|(?:\bnot|\bnever|n['’]t) immaterial\b", re.IGNORECASE)
@@ -36,6 +40,7 @@ _ASPECTS: dict[RuleKind, re.Pattern[str]] = {
     "case-insensitive": re.compile(r"\b(?:letter case|casing|capitali[sz]ation|case of)\b", re.I),
     "spacing-insensitive": re.compile(r"\b(?:white ?space|spacing)\b", re.I),
 }
+_ASPECT_NAMES = {"unordered": "order", "case-insensitive": "letter case", "spacing-insensitive": "spacing"}
 # The ways to call whole fields immaterial. A field named anywhere else in the sentence is not one of them.
 _CALLED_IMMATERIAL = re.compile(
     r"immaterial(?: everywhere| fields?)?(?: ?:| are| is) (.*)"
@@ -46,6 +51,10 @@ _CALLED_IMMATERIAL = re.compile(
 )
 _WHOLE_FIELD = re.compile(
     r"(?:(?:any |a )?changes? (?:to|in|of) )?(?:the |any )?(?:fields? )?`[^`]+`(?: fields?| timestamps?)?\.?", re.I
+)
+_LIST = re.compile(r"immaterial( everywhere)?(?: fields?)?(?: \([^()`]*\))? ?: ?(`.*)", re.IGNORECASE)
+_NARROWS = re.compile(
+    r"\b(?:unless|except|but|if|when|order(?:ing)? only|only \w+ order|(?:under|below|within) \d)", re.I
 )
 _MATTERS = re.compile(r"(?<!never )\bmatters\.?$")
 _FILLER = {"id", "ids", "at", "on", "of", "the", "ts"}
@@ -80,13 +89,72 @@ Field: gäste
 {"answer":"keep"}"""
 
 
+class _Target(NamedTuple):
+    part: Part
+    path: Path
+    kind: RuleKind = "immaterial"
+
+
 async def settle_materiality(draft: Draft, oracle: Oracle) -> None:
     for part in draft.parts.values():
         scope = [p for p in (draft.parts.values() if not part.name else [part]) if not _pinned(p)]
-        for block in part.prose if scope and not _pinned(draft.top) else ():
-            for sentence in sentences(block.text.replace("*", "")):
+        # A description such as "`seen_at` (string): immaterial" is about its own field.
+        remarks = [block for block in part.remarks if _IMMATERIAL.search(block.text)]
+        for block in [*part.prose, *remarks] if scope and not _pinned(draft.top) else ():
+            words = re.sub(r"^(`[^`]+`) ?\([^()]*\)", r"\1", block.text) if block in remarks else block.text
+            for sentence in sentences(words.replace("*", "")):
                 for clause in _clauses(sentence):
-                    await _read(draft, scope, clause, block.line, oracle)
+                    rest = _read_list(draft, scope, clause, block.line)
+                    if rest and not draft.pinned:
+                        decided = len(draft.decisions)
+                        await _read(draft, scope, rest, block.line, oracle)
+                        draft.pins += [Pin("Maintains", part.name)] * (len(draft.decisions) > decided)
+
+
+def _read_list(draft: Draft, scope: list[Part], clause: str, line: int) -> str:
+    """The names that open a list after "Immaterial:" are an exact form. Returns what is left to read as prose."""
+    match = _LIST.fullmatch(clause)
+    if not match or _NARROWS.search(re.sub(r"`[^`]*`", "", clause)):
+        return clause
+    entries = re.split(r",? (?:and|or) | ?[,/] ?", re.sub(r"\s*\([^()]*\)", "", match[2]))
+    whole = list(takewhile(_WHOLE_FIELD.fullmatch, entries))
+    rest = entries[len(whole) :]
+    # In "`a` and `b` order", the last word is about both.
+    if rest and rest[0].startswith("`"):
+        return clause
+    for name in (name for entry in whole for name in quoted(entry)):
+        if targets := _named(draft, scope, name, everywhere=bool(match[1])):
+            _drop(draft, targets, Guess("materiality", f"`{name}` is immaterial", clause), "stated", line)
+        else:
+            _unknown(draft, scope, name, clause, line)
+    return clause if not whole or "`" in "".join(rest) else "Immaterial: " + ", ".join(rest) if rest else ""
+
+
+def _named(draft: Draft, scope: list[Part], name: str, everywhere: bool = False) -> list[_Target]:
+    """The fields that a name means: by its path from a part, from the top of the truth, or as a member of a shape."""
+    path = tuple(name.split("."))
+    if not all(path):
+        return []
+    if everywhere and not path[1:]:
+        return [_Target(draft.top, path, "immaterial everywhere")]
+    fields = _fields(draft, scope)
+    found = [_Target(part, path) for part in fields.get(name, ())]
+    if not found and (facet := draft.parts.get(path[0])) in fields.get(".".join(path[1:]), ()) and facet:
+        found = [_Target(facet, path[1:])]
+    # Beside one that is declared, the path of a member says enough.
+    found = found or [_Target(part, path) for part in fields.get(path[0], ()) if path[1:]]
+    found = found or [_Target(p, path[1:]) for p in scope if path[1:] and p.path == path[:1] and not p.fields]
+    return found or [_Target(part, inside) for part in scope for inside in outlined_as(draft, part, path)]
+
+
+def _unknown(draft: Draft, scope: list[Part], name: str, clause: str, line: int) -> None:
+    known = {declared.path[-1] for _, declared in draft.fields()}
+    if meant := misspelt(name.rpartition(".")[2], known):
+        draft.error("unknown_field", line, f"there is no field `{name}`. Did you mean `{meant}`?")
+    elif name.rpartition(".")[2] not in known:
+        draft.decide(
+            "materiality", f"`{name}` is no field that compile knows", "default", clause, f"immaterial: `{name}`"
+        )
 
 
 def _pinned(part: Part) -> bool:
@@ -113,7 +181,7 @@ async def _read(draft: Draft, scope: list[Part], clause: str, line: int, oracle:
         if reply.open:
             draft.decide("materiality", "every field counts", "default", clause, "immaterial: `field`", open=True)
     if "(unordered)" in clause:
-        _soften(draft, scope, "unordered", re.findall(r"`([\w.-]+)` \(unordered\)", clause), clause, line)
+        await _soften(draft, scope, oracle, "unordered", re.findall(r"`([\w.-]+)` \(unordered\)", clause), clause, line)
     wording = re.sub(r"`[^`]*`", "x", english)
     if _MATERIAL.search(wording) or not (stated or _SETS_ASIDE.search(wording)):
         return
@@ -121,12 +189,18 @@ async def _read(draft: Draft, scope: list[Part], clause: str, line: int, oracle:
         draft.decide("materiality", "every field counts in full", "default", clause, "immaterial: `field`")
     elif aspects := [kind for kind, pattern in _ASPECTS.items() if pattern.search(wording)]:
         # It is the order or the spelling that does not count. The field still does.
-        _soften(draft, scope, aspects[0], named if len(named) == 1 else [], clause, line, alone=not named)
+        await _soften(draft, scope, oracle, aspects[0], named if len(named) == 1 else [], clause, line, alone=not named)
     elif stated and quoted(clause):
         if not (names := _called_immaterial(clause)):
             draft.decide("materiality", "every field counts in full", "default", clause, "immaterial: `field`")
-        for name in names:
-            _drop(draft, fields.get(name, scope if "everywhere" in clause else []), name, "stated", clause, line)
+        dropped = {rule.path[-1] for part in draft.parts.values() for rule, at in part.rules if at == line}
+        for name in (name for name in names if name.rpartition(".")[2] not in dropped):
+            if not (targets := _named(draft, scope, name, "everywhere" in clause)):
+                _unknown(draft, scope, name, clause, line)
+                continue
+            guess = Guess("materiality", f"`{name}` is immaterial", clause, f"immaterial: `{name}`")
+            if origin := await _confirmed(draft, guess, name, oracle):
+                _drop(draft, targets, guess, origin, line)
     else:
         for name in [name for name in named if not _said_to_matter(scope, name)][:8]:
             await _ask(draft, fields[name], name, clause, line, oracle)
@@ -151,9 +225,28 @@ async def _ask(draft: Draft, parts: list[Part], name: str, clause: str, line: in
     message = f"Sentence: {excerpt(clause, 400)}\nField: {name}"
     reply = await oracle.choose(draft, "materiality", _TASK, message, ["keep", "ignore"])
     if reply.value == "ignore":
-        _drop(draft, parts, name, "model", clause, line)
+        guess = Guess("materiality", f"`{name}` is immaterial", clause, f"immaterial: `{name}`")
+        _drop(draft, [_Target(part, tuple(name.split("."))) for part in parts], guess, "model", line)
     else:
         draft.decide("materiality", f"`{name}` counts", reply.origin, clause, f"immaterial: `{name}`", open=reply.open)
+
+
+async def _confirmed(draft: Draft, guess: Guess, subject: str, oracle: Oracle) -> Origin | None:
+    """The origin of a guess that stands. If it does not, that is recorded, and `subject` counts."""
+    message = f"Sentence: {excerpt(guess.words, 400)}\nField: {subject}"
+    verdict = await oracle.confirm(draft, guess, Question(_TASK, message, ("keep", "ignore"), "ignore"))
+    if verdict.stands:
+        return "model" if verdict.word == "confirmed" else "guess"
+    origin: Origin = "model" if verdict.word == "denied" else "default"
+    draft.decide(
+        "materiality",
+        f"it is not certain that {guess.outcome}, so it counts",
+        origin,
+        guess.words,
+        guess.pin,
+        open=True,
+    )
+    return None
 
 
 def _counting(draft: Draft, part: Part) -> set[str]:
@@ -164,8 +257,14 @@ def _counting(draft: Draft, part: Part) -> set[str]:
         names = [name for name in names if name not in draft.parts] if part.name else []
     else:
         entries = (part.schema or {}).get("items")
-        names = [*part.field_names, *(entries.get("properties", ()) if isinstance(entries, dict) else ())]
-        names += [*draft.sample, *quoted(part.words)] if draft.fold == "latest" and not part.name else []
+        names = [
+            *part.field_names,
+            *map(".".join, field_paths(draft, part)),
+            *(entries.get("properties", ()) if isinstance(entries, dict) else ()),
+        ]
+        # Evidence may have any field that the words name. Under a shape, its fields are that shape's members.
+        seen = [*draft.sample, *quoted(part.words)] if draft.fold == "latest" and not part.name else []
+        names += [] if any(f.outlined and f.path[1:] for f in part.fields) else seen
         names += [] if part.name else [facet.name for facet in draft.facets]
     rules = [rule for rule, _ in part.rules if rule.kind == "immaterial"]
     rules += [rule for rule, _ in draft.top.rules if rule.kind == "immaterial everywhere"]
@@ -198,8 +297,15 @@ def _said_to_matter(scope: list[Part], name: str) -> bool:
     return any((_MATERIAL.search(c) or _MATTERS.search(c)) and _spelt_out(name, c) for c in clauses)
 
 
-def _soften(
-    draft: Draft, scope: list[Part], kind: RuleKind, names: list[str], words: str, line: int, alone: bool = False
+async def _soften(
+    draft: Draft,
+    scope: list[Part],
+    oracle: Oracle,
+    kind: RuleKind,
+    names: list[str],
+    words: str,
+    line: int,
+    alone: bool = False,
 ) -> None:
     """With `alone`, the words name no field, and can only mean the one list that there is."""
     fields = _fields(draft, scope)
@@ -209,19 +315,22 @@ def _soften(
         lists += [(part, ()) for part in scope if (part.schema or {}).get("type") == "array" and not part.key]
         targets = lists if len(lists) == 1 else []
     for part, path in targets:
-        part.rules.append((Rule(kind, part.path, path), line))
-        name = ".".join(part.path + path)
-        draft.decide("materiality", f"`{name}` is {kind}", "stated", words, f"{kind}: `{'.'.join(path) or name}`")
+        name, own = ".".join(part.path + path), ".".join(path) or part.name
+        guess = Guess("materiality", f"`{name}` is {kind}", words, f"{kind}: `{own}`")
+        if origin := await _confirmed(draft, guess, f"{_ASPECT_NAMES[kind]} of {own}", oracle):
+            part.rules.append((Rule(kind, part.path, path), line))
+            draft.decide("materiality", guess.outcome, origin, words, guess.pin)
+            draft.pin("Maintains", guess.pin, part.name)
 
 
-def _drop(draft: Draft, parts: list[Part], name: str, origin: Origin, words: str, line: int) -> None:
+def _drop(draft: Draft, targets: list[_Target], guess: Guess, origin: Origin, line: int) -> None:
     # A part in which nothing counts is never what prose meant.
-    parts = [part for part in parts if draft.gateway or _counting(draft, part) - {name}]
-    if not parts or not all(name.split(".")):
-        return
-    if origin == "stated" and "everywhere" in words and "." not in name:
-        draft.top.rules.append((Rule("immaterial everywhere", (), (name,)), line))
-    else:
-        for part in parts:
-            part.rules.append((Rule("immaterial", part.path, tuple(name.split("."))), line))
-    draft.decide("materiality", f"`{name}` is immaterial", origin, words, f"immaterial: `{name}`")
+    targets = [
+        t for t in targets if draft.gateway or t.kind != "immaterial" or _counting(draft, t.part) - {".".join(t.path)}
+    ]
+    for part, path, kind in targets:
+        part.rules.append((Rule(kind, part.path, path), line))
+        if origin != "stated":
+            draft.pin("Maintains", f"{kind}: `{'.'.join(path)}`", part.name)
+    if targets:
+        draft.decide("materiality", guess.outcome, origin, guess.words, guess.pin)

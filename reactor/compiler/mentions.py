@@ -1,10 +1,12 @@
 """The names that a need in prose mentions, and whether it wants each of them."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from reactor.compiler.prose import sentences
 from reactor.contract.markdown import CLOSE, OPEN, Block
+from reactor.contract.parse import SUFFIX
 
 _SPAN = f"{OPEN}([^{CLOSE}]*){CLOSE}"
 _LABEL_END = re.compile(r"\s*(?:[:—–]|-\s|\.?$)")
@@ -60,6 +62,13 @@ _FACET_BEFORE = re.compile(r"\b(?:facets?|fields?):?\s*$", re.IGNORECASE)
 _FACET_AFTER = re.compile(r"\s+(?:facets?|slices?|fields?|(from))\b", re.IGNORECASE)
 _ANOTHER_THOUGHT = re.compile(r" (?:from|facets? (?:of|from|on)|is|wird)\b", re.IGNORECASE)
 _WORD = re.compile(r"@?\w+(?:[-.]\w+)*")
+_ASKED_BEFORE = re.compile(
+    r"\b(?:from|reads?|needs?|uses?|requires?|consults?|subscribes? to|depends? on|facets? of"
+    r"|(?:maintained|provided|supplied|kept) by|(?:is|are|lives?) in)(?: the| all of)? $",
+    re.IGNORECASE,
+)
+_ASKED_AFTER = re.compile(r"(?: \w+)? (?:provides|supplies|gives|is (?:also )?(?:needed|required|read))\b")
+_NOT_LATIN = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]")
 
 
 @dataclass(slots=True)
@@ -94,6 +103,13 @@ class Mention:
         bracketed = re.search(r"\([^()]*\w[^()]*$", self.before[len(earlier.before) :])
         return not (self.explains(earlier) or bracketed or _ACTS.match(self.after))
 
+    @property
+    def asked_for(self) -> bool:
+        """Whether its own sentence says that something is wanted from it."""
+        opens = self.before.lower() in ("", "the ") and _ASKED_AFTER.match(self.after)
+        sourced = _ASKED_BEFORE.search(self.before) or _NOT_LATIN.search(self.before + self.after + self.name)
+        return bool(opens or sourced) and not _ASIDE.search(self.before)
+
     def explains(self, earlier: "Mention") -> bool:
         gap = self.before[len(earlier.before) :] if self.sentence == earlier.sentence else self.before
         return bool(_ASIDE.search(re.sub(rf"{_SPAN}|\([^()]*\)", "", gap).rpartition(";")[2]))
@@ -106,10 +122,22 @@ def refuses(block: Block) -> bool:
     )
 
 
-def mentions(block: Block) -> list[Mention]:
-    """Every quoted name, and every run of up to four plain words, in the order written."""
+def mentions(block: Block, names: Sequence[str] = ()) -> list[Mention]:
+    """Every quoted name, and every run of up to four plain words, in the order written.
+
+    A link is a quoted name. So is one of `names` in another script, which may have no spaces to tell its words by.
+    """
     marked = block.marked
-    for phrase in block.strong:
+    for text, target in block.links:
+        file, _, facet = target.partition("#")
+        if text and file.lower().endswith(SUFFIX):
+            facets = [*([facet] if facet else []), *re.findall(_SPAN, text)]
+            marked = marked.replace(
+                text, "".join(f"{OPEN}{name}{CLOSE} of " for name in facets) + OPEN + file + CLOSE, 1
+            )
+    for name in names if _NOT_LATIN.search(marked) else ():
+        marked = _with_name_quoted(marked, name)
+    for phrase in (*block.strong, *(text for text, target in block.links if text and "://" not in target)):
         if OPEN not in phrase and not _REFUSAL.search(phrase):
             marked = re.sub(
                 rf"(?<![\w{OPEN}-]){re.escape(phrase)}(?![\w{CLOSE}-])", lambda m: OPEN + m[0] + CLOSE, marked, count=1
@@ -118,6 +146,14 @@ def mentions(block: Block) -> list[Mention]:
     for number, sentence in enumerate(sentences(marked[:4000])):
         found += sorted(_quoted(sentence, number) + _plain(sentence, number), key=lambda m: len(m.before))
     return found
+
+
+def _with_name_quoted(marked: str, name: str) -> str:
+    """Where its script has spaces, a name stands apart from other words, and may take an ending."""
+    letter = r"[A-Za-z0-9_\u0370-\u052f-]"
+    ending = r"[\u0370-\u052f]{0,3}" if _NOT_LATIN.search(name) else ""
+    pattern = re.compile(rf"{_SPAN}|(?<!{letter}){re.escape(name)}{ending}(?!{letter})", re.IGNORECASE)
+    return pattern.sub(lambda match: match[0] if match[0][0] == OPEN else OPEN + name + CLOSE, marked)
 
 
 def _quoted(sentence: str, number: int) -> list[Mention]:

@@ -10,6 +10,7 @@ from reactor.compiler.recall import read_recall
 from reactor.contract.forms import CheckForm, maintains_form, seconds, setting_form
 from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO, Contract
+from reactor.contract.spelling import near_miss
 from reactor.core.errors import Diagnostic, ReactorError, Rejected, suggest
 from reactor.core.jsonvalue import normal
 from reactor.core.plan import Body
@@ -20,20 +21,24 @@ _SETTINGS = (
     *("model", "pure", "python", "fold", "debounce", "timeout", "complete"),
     *("memory", "recall", "workflow", "approval"),
 )
-_OUR_ROUTES = r"/(?:trigger|nodes)/|/(?:health|status|cost|topology|receipts|events|metrics|openapi\.json)$"
+_OPENPROSE_SETTINGS = ("persist", "mode")  # which mean nothing here
+_OUR_ROUTES = r"/nodes/|/(?:health|status|cost|topology|receipts|events|metrics|openapi\.json)$"
 _HIDDEN_ROUTES = r"/(?:approvals/[^/]+/|outbox/|memory/|what-if$)"
 _FOLDS = ("upsert", "latest", "model")
 
 
 def read_draft(contract: Contract, diagnostics: list[Diagnostic], python: Callable[[str], Body]) -> Draft:
     """`python` gives the body for a `module:function`, or raises."""
-    draft = Draft(contract, diagnostics)
+    draft = Draft(contract, diagnostics, pinned=contract.pinned)
+    if contract.marks and not draft.pinned:
+        message = "the words have changed since they were pinned, so they are read again. Run `reactor compile --pin`."
+        draft.report("note", "pins_stale", min(contract.marks), message)
     for name, section in contract.sections.items():
-        if section and name not in _FOR_THE_RUNTIME:
-            draft.words[name] = "\n".join(map(str, section))
+        if (own := [block for block in section if not block.pinned]) and name not in _FOR_THE_RUNTIME:
+            draft.words[name] = "\n".join(map(str, own))
     read_maintains(draft)
     prose = [*(b for part in draft.parts.values() for b in part.prose), *contract.section("Goal", INTRO, "Continuity")]
-    draft.english = is_english(" ".join(block.text for block in prose))
+    draft.english = is_english(" ".join(block.text for block in prose if not block.pinned))
     for block in contract.section("Invariants"):
         try:
             if isinstance(maintains_form(block.marked), CheckForm):
@@ -47,7 +52,7 @@ def read_draft(contract: Contract, diagnostics: list[Diagnostic], python: Callab
             draft.error("bad_runtime", block.line, str(error))
     for block in contract.section("Receives") if draft.gateway else ():
         for route in re.findall(r"\bPOST (/[\w/.~-]*[\w~/-])(?![\w/{<:-])", block.plain):
-            if re.match(_OUR_ROUTES, route) and route != f"/trigger/{draft.name}":
+            if re.match(_OUR_ROUTES, route):
                 draft.error("bad_route", block.line, f"`{route}` is one of Reactor's own routes. Choose another.")
             elif re.match(_HIDDEN_ROUTES, route):
                 draft.warn("bad_route", block.line, f"`{route}` may hide one of Reactor's own routes. Choose another.")
@@ -56,7 +61,9 @@ def read_draft(contract: Contract, diagnostics: list[Diagnostic], python: Callab
 
 
 def _read_setting(draft: Draft, block: Block, python: Callable[[str], Body]) -> None:
-    name, value = setting_form(block.marked) or ("", "")
+    name, value, stray = setting_form(block.marked) or ("", "", "")
+    if name in _SETTINGS and name != "approval" and stray:
+        raise Rejected(f"“{stray[:80]}” is not understood. Write `` `{name}`: value ``, and then only a remark.")
     if name == "model":
         draft.model = value
     elif name == "python":
@@ -78,8 +85,20 @@ def _read_setting(draft: Draft, block: Block, python: Callable[[str], Body]) -> 
             raise Rejected(f"`{value}` is not a fold. {suggest(value, _FOLDS)}")
         draft.fold = value.lower()  # type: ignore[assignment]
         draft.decide("fold", f"evidence is folded by {draft.fold}", "stated", block.text)
-    elif name and name not in _SETTINGS and (hint := suggest(name, _SETTINGS)).startswith("Did"):
-        draft.warn("unknown_setting", block.line, f"`{name}` is not a runtime setting. {hint}")
+    elif name not in _SETTINGS:
+        _unknown_setting(draft, block, name)
+
+
+def _unknown_setting(draft: Draft, block: Block, name: str) -> None:
+    first, *rest = re.findall(r"[\w-]+", block.plain.lower()) or [""]
+    if not name and first in _SETTINGS and (first != "approval" or rest) and len(rest) < 4:
+        raise Rejected(f"this starts as a setting, but is not one. Write `` `{first}`: value ``.")
+    if name not in _OPENPROSE_SETTINGS and name:
+        if meant := near_miss(name, _SETTINGS):
+            raise Rejected(f"`{name}` is not a runtime setting. Did you mean `{meant}`?")
+        draft.warn("unknown_setting", block.line, f"`{name}` is not a runtime setting. {suggest(name, _SETTINGS)}")
+    elif not name and first != "approval" and block.kind != "heading":
+        draft.report("note", "unknown_setting", block.line, "this is no setting, so nothing reads it.")
 
 
 def _switch(name: str, value: str) -> bool:

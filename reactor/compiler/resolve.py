@@ -1,12 +1,14 @@
 """Resolves a need in prose by code alone, where it names its producer or a facet in a common way."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from reactor.compiler.directory import Directory
 from reactor.compiler.draft import Draft
 from reactor.compiler.mentions import Mention, mentions
-from reactor.compiler.prose import folded
+from reactor.compiler.prose import folded, singular
 from reactor.contract.markdown import Block
 from reactor.contract.parse import SUFFIX
 from reactor.core.plan import ATOMIC
@@ -15,6 +17,8 @@ _FILE = re.compile(r"(?:^|\.)(?:md|ya?ml|jsonl?|csv|txt|toml|html?|pdf|py|ts|js|
 _SETTING = re.compile(
     r"\b(?:parameter|argument|caller|by the user|env(?:ironment)? var\w*|file (?:at|path)|directory|path to)\b", re.I
 )
+_PRONOUN = re.compile(r"(?:it|they|these|those|that)\b", re.IGNORECASE)
+_NOUN = re.compile(r" (?:gateway|node|responsibility)\b")
 _OWN = re.compile(r"(?:\S+: )?(?:its|my|our|this \w+['’]s) (?:own )?(?:prior|previous|last)\b", re.IGNORECASE)
 
 
@@ -32,16 +36,22 @@ class Ambiguous(Exception):
 
 
 class Reading(NamedTuple):
-    """`refused` are the nodes that the need says it does not want. `own`: it asks for its own prior truth."""
+    """`refused` are the nodes that the need says it does not want. `own`: it asks for its own prior truth.
+
+    `outright` are the producers that it names as only a name is written. `later` has those of its later sentences,
+    each with whether the sentence may only be telling where an earlier one gets its own inputs.
+    """
 
     targets: list[Target]
     refused: set[Draft]
     own: bool = False
+    outright: frozenset[Draft] = frozenset()
+    later: tuple[tuple[Target, bool], ...] = ()
 
 
 def read_need(draft: Draft, block: Block, directory: Directory) -> Reading:
     """Raises `Ambiguous` where two producers fit equally."""
-    found = mentions(block)
+    found = mentions(block, directory.names)
     named = [(m, target) for m in found if (target := _as_node(m, directory))]
     refused = {t.producer for m, t in named if not m.wanted and t.facet == ATOMIC}
     refused -= {t.producer for m, t in named if m.wanted and m.quoted}
@@ -57,19 +67,54 @@ def read_need(draft: Draft, block: Block, directory: Directory) -> Reading:
         for producer in dict.fromkeys(target.producer for _, target in chosen):
             own = [m for m in rest if producer in _nearest_holders(m, chosen)]
             targets += _facets(producer, [target for _, target in chosen], own)
-        return Reading(targets, refused)
+        outright = frozenset(target.producer for m, target in chosen if m.quoted or not m.name.isalpha())
+        return Reading(targets, refused, outright=outright, later=tuple(_later(chosen, wanted, found)))
     if re.search(r"\b(?:prior|previous|own (?:last|earlier))\b", block.marked[:60], re.IGNORECASE) and (
         any(t.producer is draft for _, t in named)
         or any(m.quoted and m.name in draft.members for m in found)
         or re.search(r"\b(?:its own|own (?:prior|previous)|prior (?:truth|world-model))\b", block.marked, re.IGNORECASE)
     ):
         return Reading([], refused, own=True)
-    return Reading([] if setting else _by_member(draft, found, directory, refused), refused)
+    targets = [] if setting else _by_member(draft, found, directory, refused)
+    quoted = {m.name for m in found if m.quoted}
+    return Reading(targets, refused, outright=frozenset(t.producer for t in targets if t.facet in quoted))
+
+
+def _later(
+    chosen: list[tuple[Mention, Target]], wanted: list[tuple[Mention, Target]], found: list[Mention]
+) -> Iterator[tuple[Target, bool]]:
+    producers = {target.producer for _, target in chosen}
+    for mention, target in wanted:
+        sentence = [m for m in found if m.sentence == mention.sentence]
+        # In "`shop` gets them from `feed`", it is another node that asks.
+        told = any(t.producer in producers and m in sentence and not m.before.removeprefix("The ") for m, t in wanted)
+        is_name = mention.quoted or not mention.name.isalpha() or _NOUN.match(mention.after)
+        is_new = mention.sentence > chosen[0][0].sentence and target.producer not in producers
+        if is_new and is_name and mention.asked_for and not told:
+            facets = _facets(target.producer, [target], [replace(m, sentence=0) for m in sentence])
+            yield from ((facet, bool(_PRONOUN.match(mention.before))) for facet in facets)
+
+
+def misspelt_producer(draft: Draft, block: Block, directory: Directory) -> tuple[str, str] | None:
+    """A name that stands where a producer's would, and the node that it is a slip for."""
+    linked = {link.need.node for link in draft.links}
+    for mention in mentions(block) if not _SETTING.search(block.plain) else ():
+        name = mention.name.partition(".")[0].partition(":")[0]
+        is_source = mention.as_node or (mention.label and name.rstrip("s") not in map(singular, directory.by_name))
+        known = (
+            directory.nodes(name) or directory.holders(name, draft) or name in draft.members or is_path(mention.name)
+        )
+        unknown = mention.quoted and mention.wanted and is_source and not known and not mention.as_facet
+        if unknown and (meant := directory.misspelt(name, draft)) and meant not in linked:
+            return name, meant
+    return None
 
 
 def locate(name: str, directory: Directory) -> Target | None:
     """`node`, `node.facet` or `node: facet`, where `node` is known."""
     if name.endswith(SUFFIX):
+        if len(in_file := directory.nodes(name)) == 1:
+            return Target(in_file[0])
         name = name.removesuffix(SUFFIX).rpartition("/")[2]
     cuts = [
         (name, ""),
@@ -86,6 +131,10 @@ def locate(name: str, directory: Directory) -> Target | None:
                 return None  # a path, such as `report.md`
             return Target(producers[0], facet or ATOMIC, item)
     return next((Target(producer) for producer in directory.nodes(name) if producer.contract.id == name), None)
+
+
+def is_path(name: str) -> bool:
+    return "/" in name or bool(_FILE.search(name))
 
 
 def member_named(producer: Draft, name: str) -> str | None:
@@ -137,9 +186,12 @@ def _most_explicit(named: list[tuple[Mention, Target]]) -> list[tuple[Mention, T
         named,
     ):
         # What follows the first name mostly explains, and names the nodes around this one as it does.
-        chosen = tier[:1]
+        chosen, asked = tier[:1], tier[:1]
         for mention, target in tier[1:]:
-            if target.producer is chosen[-1][1].producer or mention.adds_to(chosen[-1][0]):
+            again = target.producer is chosen[-1][1].producer
+            if mention.adds_to(asked[-1][0]) or (again and mention.sentence == asked[-1][0].sentence):
+                asked.append((mention, target))
+            if again or asked[-1][0] is mention:
                 chosen.append((mention, target))
         if chosen:
             return chosen

@@ -1,10 +1,12 @@
 """Schemas for what a contract describes only in words."""
 
+import json
 import re
 
 from reactor.compiler.draft import Draft, Field, Part
 from reactor.compiler.gateways import key_in_prose
 from reactor.compiler.oracle import Oracle, Reply, excerpt
+from reactor.compiler.outlines import holder_schema
 from reactor.compiler.prose import quoted, sentences, singular, words_of
 from reactor.contract.forms import type_schema
 from reactor.core.jsonvalue import Object, text
@@ -66,19 +68,34 @@ _ABOUT_WAKING = re.compile(r"\b(?:subscri|wakes?\b|moves?\b|fingerprint|downstre
 async def shape_facets(draft: Draft, oracle: Oracle) -> None:
     """Only where a model renders: what code returns needs no guessing at."""
     for part in draft.facets:
-        if not part.key and (stated := key_in_prose(part.words)):
-            part.key, words = stated
+        if not part.key and not draft.pinned and (guessed := key_in_prose(part.words)):
+            part.key, words = guessed
             pin = f"keyed by `{'.'.join(part.key)}`"
-            draft.decide("schema", f"`{part.name}` is a collection", "stated", words, pin)
-    for part in list(draft.parts.values()) if draft.by_model and not draft.scripted else ():
-        blank = not part.fields and not part.schema and part.name not in draft.top.field_names
+            draft.decide("schema", f"`{part.name}` is a collection", "guess", words, pin)
+            draft.pin("Maintains", pin, part.name)
+    for part in list(draft.parts.values()) if draft.by_model and not (draft.scripted or draft.pinned) else ():
+        blank = not (part.fields or part.schema or part.cel) and part.name not in draft.top.field_names
         if blank and (part.name or not draft.facets) and not _project(draft, part):
             await _shape(draft, part, oracle)
+            draft.pin(
+                "Maintains",
+                f"```yaml\nschema: {json.dumps(part.schema, ensure_ascii=False)}\n```" if part.schema else "",
+                part.name,
+            )
+            if part.optional:
+                draft.pin("Maintains", f"`{part.name}` (any, optional)")
 
 
 async def type_fields(draft: Draft, oracle: Oracle) -> None:
-    for part, field in draft.fields() if draft.by_model and not draft.scripted else ():
-        if field.loose and (part.name or field.name not in draft.parts):
+    guessing = draft.by_model and not (draft.scripted or draft.pinned)
+    for part, field in draft.fields() if draft.by_model or not draft.gateway else ():
+        if field.loose and (holder := holder_schema(part, field)):
+            field.schema, field.outlined = holder, True
+            named = ", ".join(f"`{f.path[-1]}`" for f in part.fields if f.path[:-1] == field.path)
+            kind = "list of object" if field.listed else "object"
+            outcome = f"`{'.'.join(part.path + field.path)}` is {kind}, with {named}"
+            draft.decide("schema", outcome, "stated", field.words, f"`{field.name}` ({kind})")
+        elif field.loose and guessing and (part.name or field.name not in draft.parts):
             await _type(draft, part, field, oracle)
 
 
@@ -93,7 +110,8 @@ def _project(draft: Draft, part: Part) -> bool:
     cel = "{" + ", ".join(f"{text(name)}: truth[{text(name)}]" for name in names) + "}"
     draft.top.fields.append(Field(part.path, opening, part.line, cel=cel))
     listed = ", ".join(f"`{name}`" for name in names)
-    draft.decide("schema", f"`{part.name}` is a view of {listed}", "stated", opening, f"`{part.name}` = `{cel}`")
+    draft.decide("schema", f"`{part.name}` is a view of {listed}", "guess", opening, f"`{part.name}` = `{cel}`")
+    draft.pin("Maintains", f"`{part.name}` = `{cel}`")
     return True
 
 
@@ -106,16 +124,23 @@ def _plain_type(words: str) -> str | None:
 
 async def _type(draft: Draft, part: Part, field: Field, oracle: Oracle) -> None:
     described = re.sub(r"^(?:`[^`]+`(?:[ ,/]|and)*)+(?:\([^()]*\))?\s*[:—–-]?\s*", "", field.words)
-    words = f"`{field.name}`: {next(iter(sentences(described)), '')}"
+    name = field.name if f"`{field.name}`" in field.words else field.path[-1]
+    words = f"`{name}`: {next(iter(sentences(described)), '')}"
     reply = None
-    if not (written := _plain_type(words)):
-        reply = await oracle.choose(draft, "schema", _TYPE_TASK, excerpt(words, 240), list(_TYPES))
+    if not (written := _plain_type(words) or ("list" if field.listed and field.path[1:] else None)):
+        # A name alone, in a shape, is too little to ask about.
+        reply = (
+            await oracle.choose(draft, "schema", _TYPE_TASK, excerpt(words, 240), list(_TYPES))
+            if field.described
+            else Reply()
+        )
         written = _TYPES.get(reply.value, "any")
     field.schema = type_schema(written)
     outcome, pin = f"`{'.'.join(part.path + field.path)}` is {written}", f"`{field.name}` ({written})"
     draft.decide(
-        "schema", outcome, reply.origin if reply else "stated", field.words, pin, open=bool(reply and reply.open)
+        "schema", outcome, reply.origin if reply else "guess", field.words, pin, open=bool(reply and reply.open)
     )
+    draft.pin("Maintains", pin, part.name)
 
 
 async def _shape(draft: Draft, part: Part, oracle: Oracle) -> None:
@@ -152,7 +177,7 @@ async def _shape(draft: Draft, part: Part, oracle: Oracle) -> None:
         part.schema = entries if part.name else {"properties": {"entries": entries}, "required": ["entries"]}
     listed = ", ".join(f"`{field}` ({kind})" for field, kind in fields.items())
     outcome = f"`{name}` is a {shape}" + (f" with {listed}" if listed else "")
-    origin: Origin = "stated" if outlined and not reply.value else reply.origin
+    origin: Origin = "guess" if outlined and not reply.value else reply.origin
     draft.decide("schema", outcome, origin, words, listed or "`field` (type)", open=reply.open)
 
 

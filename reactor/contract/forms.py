@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 
 from reactor.contract.markdown import CLOSE, OPEN, unmark
+from reactor.contract.spelling import near_miss
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, normal
 from reactor.core.plan import Cadence, Path, RuleKind
 
-_SPAN = f"{OPEN}[^{CLOSE}]*{CLOSE}"
-_REMARK = r"(?:\s*[.;]|\s*[:(—–].*|\s*[.;-]\s.*)?"
+SPAN = f"{OPEN}[^{CLOSE}]*{CLOSE}"
+REMARK = r"(?:\s*[.;]|\s*[:(—–].*|\s*[.;-]\s.*)?"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNIT_NAMES = r"s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?"
 _TYPES: dict[str, Object] = {
@@ -20,16 +21,6 @@ _TYPES: dict[str, Object] = {
     "any": {},
 }
 _TYPE_ALIASES = {"text": "string", "int": "integer", "float": "number", "bool": "boolean", "array": "list"}
-
-
-@dataclass(frozen=True, slots=True)
-class NeedForm:
-    """`targets` pairs each node with a facet. A pair with no facet may also be `node.facet` or a bare facet."""
-
-    targets: tuple[tuple[str, str], ...]
-    each: bool
-    where: str
-    by: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,61 +68,60 @@ class TriggerForm:
 MaintainsForm = FieldForm | RuleForm | KeyForm | LatestForm | CheckForm | TriggerForm
 
 
-def _form(pattern: str) -> re.Pattern[str]:
+def form(pattern: str) -> re.Pattern[str]:
     """In `pattern`, CODE stands for one code span and CODES for a list of them."""
-    pattern = pattern.replace("CODES", rf"({_SPAN}(?:(?:\s*,\s*(?:and )?| and ){_SPAN})*)")
+    pattern = pattern.replace("CODES", rf"({SPAN}(?:(?:\s*,\s*(?:and )?| and ){SPAN})*)")
     return re.compile(pattern.replace("CODE", f"{OPEN}([^{CLOSE}]+){CLOSE}"), re.IGNORECASE)
 
 
-_CLAUSES = rf"((?:,? (?:where|by) {_SPAN})*)"
-_NEED_FROM = _form(rf"(each )?CODES from CODES{_CLAUSES}{_REMARK}")
-_NEED_IN_PROSE = _form(
-    rf"(?:{_SPAN}: )?(each )?(?:the )?CODES(?: facets?)? from (?:the )?CODES(?: node| gateway)?{_CLAUSES}"
-    rf"(?:,[^{OPEN}]*|{_REMARK})"
-)
-_NEED = _form(rf"(each )?CODE{_CLAUSES}({_REMARK})")
-_COMPUTED = _form(rf"CODE(?: ?\(([^()]*)\))? ?= ?CODE{_REMARK}")
-_FIELD = _form(rf"CODE ?\(([^()]*)\){_REMARK}")
-_RULE = _form(
+_COMPUTED = form(rf"CODE(?: ?\(([^()]*)\))? ?= ?CODE{REMARK}")
+_FIELD = form(rf"CODE ?\(([^()]*)\)(?:{REMARK}|,? \w.*)")
+_RULE = form(
     rf"(material|immaterial everywhere|immaterial|unordered|case-insensitive|spacing-insensitive|exact)"
-    rf" ?: ?CODES{_REMARK}"
+    rf" ?: ?CODES{REMARK}"
 )
 # A remark that adds to a `material` list, or narrows an `immaterial` one, makes the line prose.
-_QUALIFIED = _form(
+_QUALIFIED = form(
     rf"material ?: ?CODES ?(?:\([^()]*\),? (?:and |{OPEN})|[.;(—–-] ?(?:and|also|plus|so (?:is|are)|as well)\b)"
     rf"|immaterial ?: ?CODES ?\([^()]*\b(?:unless|except|(?:under|below) \d|order(?:ing)? only|only \w+ order)"
 )
-_NEAREST = _form(rf"CODES to the nearest {OPEN}?(\d{{0,18}}\.?\d{{1,18}}){CLOSE}?{_REMARK}")
-_KEY = _form(rf"keyed by:? CODE{_REMARK}")
-_LATEST = _form(rf"latest by:? (?:CODE|arrival){_REMARK}")
-_CHECK = _form(rf"postcondition ?: ?CODE{_REMARK}")
-_TRIGGER = _form("(?:entity|edge CODE) ?: ?CODE")
-_TRIGGERS = _form(rf"({_TRIGGER.pattern}(?:(?:[,;.] ?| )(?:and )?{_TRIGGER.pattern})*){_REMARK}")
-_SETTING = _form(rf"{OPEN}?([\w-]+){CLOSE}? ?: ?(?:CODE|(\S+?))(?:[.,;]?(?:\s.*)?)")
-_EVERY = _form(rf"(?:self-driven ?: ?)?every (\d{{1,9}} ?(?:{_UNIT_NAMES})){_REMARK}")
-_CRON = _form(rf"(?:self-driven ?: ?)?cron:? CODE(?:,? (?:in )?{OPEN}?([\w/+-]+){CLOSE}?)?{_REMARK}")
+_NEAREST = form(rf"CODES to the nearest {OPEN}?(\d{{0,18}}\.?\d{{1,18}}){CLOSE}?{REMARK}")
+_KEY = form(rf"keyed by:? CODE{REMARK}")
+_LATEST = form(rf"latest by:? (?:CODE|arrival){REMARK}")
+_CHECK = form(rf"postcondition ?: ?CODE{REMARK}")
+_TRIGGER = form("(?:entity|edge CODE) ?: ?CODE")
+_TRIGGERS = form(rf"({_TRIGGER.pattern}(?:(?:[,;.] ?| )(?:and )?{_TRIGGER.pattern})*){REMARK}")
+_SETTING = form(rf"{OPEN}?([\w-]+){CLOSE}? ?: ?(?:CODE|(\d[\d.,]* (?:{_UNIT_NAMES}|tokens)\b|\S+?))([.,;]?(?:\s.*)?)")
+_EVERY = form(rf"(?:self-driven ?: ?)?every {OPEN}?(\d{{1,9}}(?:\.\d+)? ?(?:{_UNIT_NAMES})){CLOSE}?{REMARK}")
+_CRON_FIELDS = r"[\d*][\d*,/-]*(?: +[\d*][\d*,/-]*)(?: +[\w*?][\w*,/#-]*){3}"
+_CRON = form(
+    rf"(?:self-driven ?: ?)?(?:{OPEN}?cron{CLOSE}?:? (?:CODE|({_CRON_FIELDS}))"
+    rf"|{OPEN}(?:cron:? )?({_CRON_FIELDS}){CLOSE})(?:,? (?:in )?{OPEN}?([\w/+-]+){CLOSE}?)?{REMARK}"
+)
+
+_CEL = r"\b(?:item|truth|inputs|prior)[.\[]\S"
+_TWO_WORDS = r"\b[a-z]+ [a-z]+\b"
+
+# How each form starts, and how it is written. A line that starts so and is no form is refused.
+_STARTS = {
+    rf"CODE(?: ?\([^()]*\))? ?=(?: ?{OPEN}|.*{_CEL}|(?!.*{_TWO_WORDS}))": "`field` = `CEL`",
+    rf"keyed by:? (?:{SPAN}(?!,? (?:so|because|for|to|with)\b)|\S+$)": "keyed by `field`",
+    r"latest by\b": "latest by `field`",
+    rf"postcondition ?: ?(?:{OPEN}[^{CLOSE}]*|[^\s{OPEN}]*){_CEL}": "postcondition: `CEL`",
+    rf"(?:unordered|case-insensitive|spacing-insensitive|exact) ?: ?(?:{OPEN}|\S+(?:, \S+)*$)": "RULE: `a`, `b`",
+    r"CODES to the nearest\b": "`field` to the nearest 0.5",
+    rf"entity ?: ?(?:{OPEN}|\S+$)|edge CODE": "entity: `type`, edge `type`: `field`",
+}
+_KEYWORDS = (
+    *("material", "immaterial", "immaterial everywhere", "unordered", "case-insensitive", "spacing-insensitive"),
+    *("keyed by", "latest by", "postcondition", "postconditions"),
+)
+_KEYWORD = form(rf"([\w -]{{3,24}}?)(:?) ?{OPEN}")
+_NEXT_FORM = form(rf"[.;,] (?=(?:{'|'.join(_KEYWORDS)}|exact) ?:? ?{OPEN})")
 
 
 def spans(marked: str) -> list[str]:
-    return [span[1:-1] for span in re.findall(_SPAN, marked)]
-
-
-def need_form(marked: str) -> NeedForm | None:
-    # Words around a form must not cost it its `each`, `where` or `by`.
-    worded = _NEED_IN_PROSE.fullmatch(marked)
-    if match := _NEED_FROM.fullmatch(marked) or (worded if worded and (worded[1] or worded[4]) else None):
-        targets = [(node, facet) for node in spans(match[3]) for facet in spans(match[2])]
-        clauses = match[4]
-    elif (match := _NEED.fullmatch(marked)) and (match[1] or match[3] or len(match[4].strip()) < 2):
-        # Before a description, a lone code span is only the need's label.
-        targets, clauses = [(match[2], "")], match[3]
-    else:
-        return None
-    found = re.findall(f"(where|by) {OPEN}([^{CLOSE}]*){CLOSE}", clauses, re.IGNORECASE)
-    where, by = ([cel for word, cel in found if word.lower() == wanted] for wanted in ("where", "by"))
-    if len(where) > 1 or len(by) > 1:
-        raise Rejected("a need takes one `where` and one `by`. Join conditions with `&&`.")
-    return NeedForm(tuple(targets), bool(match[1]), "".join(where), "".join(by))
+    return [span[1:-1] for span in re.findall(SPAN, marked)]
 
 
 def maintains_form(marked: str) -> MaintainsForm | None:
@@ -159,16 +149,59 @@ def maintains_form(marked: str) -> MaintainsForm | None:
     return None
 
 
-def setting_form(marked: str) -> tuple[str, str] | None:
-    match = _SETTING.fullmatch(marked)
-    return (match[1].lower(), match[2] or match[3]) if match else None
+def forms_on(marked: str) -> list[str]:
+    """The forms of a line that holds several, as in "keyed by `id`; immaterial: `at`". Prose is left whole."""
+    first, *others = _NEXT_FORM.split(marked)
+    if first.lower().startswith("material"):  # which has set all else aside already
+        others = [other for other in others if not other.lower().startswith("immaterial")]
+    # What follows a field describes it.
+    return [first, *others] if others and not isinstance(maintains_form(first), FieldForm | None) else [marked]
+
+
+def require_prose(marked: str) -> None:
+    """For a line of Maintains that is no form. Raises `Rejected` if it starts as one, or nearly does."""
+    for start, written in _STARTS.items():
+        if form(start).match(marked):
+            written = written.replace("RULE", marked.partition(":")[0].strip().lower())
+            raise Rejected(
+                f"this starts as an exact form, but is not one. Write `` {written} ``, and then only a remark."
+            )
+    if match := _KEYWORD.match(marked):
+        word = match[1].strip().lower()
+        meant = near_miss(word, _KEYWORDS) or ("keyed by" if word == "key by" else None)
+        if meant or (word in _KEYWORDS and not match[2] and form("CODES\\.?").fullmatch(marked, match.end() - 1)):
+            meant = meant or word
+            raise Rejected(f"`{word}` starts no form. Did you mean `{meant}{'' if meant.endswith(' by') else ':'}`?")
+
+
+def setting_form(marked: str) -> tuple[str, str, str] | None:
+    """A setting's name, its value, and any words after that which are no remark."""
+    if not (match := _SETTING.fullmatch(marked)):
+        return None
+    remark = re.fullmatch(f"{REMARK}|,.*| (?:for|because|so|to) .*", match[4])
+    return match[1].lower(), match[2] or match[3], "" if remark else unmark(match[4]).strip()
 
 
 def cadence_form(marked: str) -> Cadence | None:
+    """A cron that names no zone has none here. Raises `Rejected` for a line that starts as a form, and is not one."""
     if match := _EVERY.fullmatch(marked):
-        return Cadence(every=int(seconds(match[1])))
-    match = _CRON.fullmatch(marked)
-    return Cadence(cron=" ".join(match[1].split()), zone=match[2] or "UTC") if match else None
+        return Cadence(every=max(1, int(seconds(match[1]))))
+    if match := _CRON.fullmatch(marked):
+        return Cadence(cron=" ".join((match[1] or match[2] or match[3]).split()), zone=match[4] or "")
+    # "Every 6 hours on weekdays" is English, and `6h` is not.
+    english = (
+        r"\d+(?:st|nd|rd|th)\b|[\d.]+[ -]?(?:[a-z]+ )?(?:sec|min|hour|hr|day|week|month|year)|\d+[smhdw] (?:to|so|for) "
+    )
+    if form(rf"(?:self-driven ?: ?)?(?:every (?!{english})\d|{OPEN}?cron{CLOSE}?:? {OPEN}?[\d*])").match(marked):
+        raise Rejected(
+            "this starts as a cadence, but is not one. Write `self-driven: every 6h` or "
+            "`` self-driven: cron `0 9 * * 1-5` Europe/Paris ``, and then only a remark."
+        )
+    return None
+
+
+def crons_in(marked: str) -> list[str]:
+    return [" ".join(span.split()) for span in spans(marked) if re.fullmatch(_CRON_FIELDS, span)]
 
 
 def seconds(duration: str) -> float:
@@ -207,6 +240,8 @@ def type_schema(written: str) -> Object | None:
 def _field_type(marked: str) -> tuple[Object | None, bool]:
     written, optional = re.subn(r"\s*,\s*optional\s*$", "", unmark(marked), flags=re.IGNORECASE)
     schema = type_schema(written)
+    if schema is None and near_miss(last := written.rpartition(",")[2].strip().lower(), ["optional"]):
+        raise Rejected(f"`{last}` is not part of a type. Did you mean `optional`?")
     word = written.lower().removeprefix("list of ").strip()
     if schema is None and (near := get_close_matches(word, _TYPES, n=1, cutoff=0.8)):
         raise Rejected(f"`{word}` is not a type. Did you mean `{near[0]}`?")

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from typing import Literal
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -18,7 +19,7 @@ _CODE_OR_COMMENT = re.compile(r"^ *(```|~~~).*?(?:^ *\1|\Z)|`[^`\n]*`|<!--.*?(?:
 class Block:
     """`text` is as written. `marked` has no emphasis, nothing struck out, and code between OPEN and CLOSE.
 
-    `depth` is a heading's level, or how many lists hold the block.
+    `depth` is a heading's level, or how many lists hold the block. `links` has the text and target of each link.
     """
 
     kind: Literal["heading", "bullet", "paragraph", "fence"]
@@ -28,6 +29,8 @@ class Block:
     depth: int = 0
     strong: tuple[str, ...] = ()
     info: str = ""
+    links: tuple[tuple[str, str], ...] = ()
+    pinned: bool = False
 
     @property
     def plain(self) -> str:
@@ -58,18 +61,19 @@ def blocks(source: str, first_line: int = 1) -> list[Block]:
         elif token.type in ("fence", "code_block"):
             found.append(Block("fence", line, token.content, depth=depth, info=token.info.strip().lower()))
         elif token.type == "inline":
-            marked, strong = _inline(token.children or [])
+            marked, strong, links = _inline(token.children or [])
             text = " ".join(token.content.split())
             kind: Literal["heading", "bullet", "paragraph"] = (
                 "heading" if level else "bullet" if bullet else "paragraph"
             )
-            found.append(Block(kind, line, text, marked, level or depth, strong))
+            found.append(Block(kind, line, text, marked, level or depth, strong, links=links))
             bullet = False
     return found
 
 
-def _inline(children: list[Token]) -> tuple[str, tuple[str, ...]]:
+def _inline(children: list[Token]) -> tuple[str, tuple[str, ...], tuple[tuple[str, str], ...]]:
     pieces, strong, start, struck = [], [], 0, 0
+    links, link = [], (0, "")
     for child in children:
         content = child.content.replace(OPEN, "").replace(CLOSE, "")
         if child.tag == "s" or struck:
@@ -82,6 +86,10 @@ def _inline(children: list[Token]) -> tuple[str, tuple[str, ...]]:
             start = len(pieces)
         elif child.type == "strong_close":
             strong.append("".join(pieces[start:]))
+        elif child.type == "link_open":
+            link = len(pieces), unquote(str(child.attrs["href"]))
+        elif child.type == "link_close":
+            links.append(("".join(pieces[link[0] :]), link[1]))
         else:
             pieces.append(re.sub(r"\s+", " ", content))
-    return "".join(pieces).strip(), tuple(strong)
+    return "".join(pieces).strip(), tuple(strong), tuple(links)

@@ -17,7 +17,7 @@ EDITION = 3  # of the rules. A plan keeps the one that it was compiled under, so
 STRATEGIES = ("tier-priority", "recency", "frequency", "relevance")
 
 Path: TypeAlias = tuple[str, ...]
-Origin: TypeAlias = Literal["stated", "model", "default"]
+Origin: TypeAlias = Literal["stated", "guess", "model", "default"]
 Topic: TypeAlias = Literal["wiring", "instances", "fold", "schema", "materiality", "check", "cadence"]
 RuleKind: TypeAlias = Literal[
     "material",
@@ -121,7 +121,10 @@ class Cadence(_Frozen, frozen=True):
 
 
 class Decision(_Frozen, frozen=True):
-    """Why the plan says what it says: the `words` it rests on, and the exact form that would `pin` it."""
+    """Why the plan says what it says: the `words` it rests on, and the exact form that would `pin` it.
+
+    Only an exact form is `stated`. What code makes of English is a `guess`, until the model confirms it.
+    """
 
     topic: Topic
     outcome: str
@@ -196,6 +199,12 @@ class Node(_Frozen, frozen=True):
         declared = [*self.schema.get("properties", ()), *(field.path[0] for field in self.computed)]
         return sorted(set(declared))
 
+    @property
+    def as_run(self) -> tuple[object, ...]:
+        """The fingerprint, and the settings that it leaves out."""
+        settings = self.debounce, self.timeout, self.complete, self.routes
+        return self.name, self.fingerprint, self.body.model, self.body.models, *settings
+
     def granted(self, more: Grant | None) -> "Node":
         """This node with `more` too, as a function has all that its caller was granted."""
         if more is None:
@@ -222,6 +231,10 @@ class Plan(_Frozen, frozen=True):
     @property
     def hash(self) -> str:
         return fingerprint(self)
+
+    def runs_as(self, other: "Plan | None") -> bool:
+        """Whether the two differ only in what compile noted on its way, or in their edition."""
+        return other is not None and [n.as_run for n in self.nodes] == [n.as_run for n in other.nodes]
 
     def renames(self, earlier: "Plan") -> dict[str, str]:
         """Old name → new, for each node that kept its id."""

@@ -26,6 +26,7 @@ async def compile_project(
     *,
     force: bool,
     check: bool,
+    pin: bool = False,
     progress: Callable[[str], None],
 ) -> Object:
     planner, models, serving = Planner(project, force=force and not check), project.models(), None
@@ -34,6 +35,7 @@ async def compile_project(
     if not check:
         planner.sample_arrivals()
     await planner.draft()
+    edits = []
     if not check:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(models.close)
@@ -49,6 +51,8 @@ async def compile_project(
                 serving = busy.holder.url
             await planner.finish(models, progress)
             rules_of(project, planner.plan)
+            left_open = sum(decision.open for node in planner.plan.nodes for decision in node.decisions)
+            edits = await planner.pin() if pin else []
             planner.write_lock()
             if ledger:
                 planner.record(ledger, planner.plan)
@@ -59,7 +63,7 @@ async def compile_project(
         planner.diagnostics += unknown_entities(project, plan, planner.reflexes.catalogue.reflexes.values())
     planner.diagnostics += _cannot_run(project, planner)
     cost = sum(planner.costs.values(), FREE)
-    fresh = plan == planner.locked and not cost.calls and (check or not force)
+    fresh = planner.fresh and not (cost.calls or edits) and (check or not force)
     decisions = [decision for node in plan.nodes for decision in overview.decisions(node)]
     return {
         "status": "cache-hit" if fresh else "stale" if check else "compiled",
@@ -75,11 +79,12 @@ async def compile_project(
         "cost": tokens(cost) | {"calls": cost.calls},
         "step_costs": [{"step": step, "calls": spent.calls} | tokens(spent) for step, spent in planner.costs.items()],
         "state_dir": str(project.state),
-        "changes": difference(earlier, plan) if earlier and earlier != plan else None,
+        "changes": difference(earlier, plan) if earlier and not plan.runs_as(earlier) else None,
+        "waiting": [node.name for node in plan.nodes if node.unwired],
         "open": [decision for decision in decisions if decision["open"]],
         "decisions": decisions,
         "serving": serving,
-    }
+    } | ({"pinned": [{"file": e.file, "diff": e.diff} for e in edits], "pinned_open": left_open} if pin else {})
 
 
 def _cannot_run(project: Project, planner: Planner) -> list[Diagnostic]:

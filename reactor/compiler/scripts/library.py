@@ -46,7 +46,6 @@ class Library:
 _INSTEAD = {
     "responsibility": "List it under Requires.",
     "gateway": "List it under Requires.",
-    "pattern": "Make an instance of it in a fenced `yaml` list, and call that.",
 }
 
 

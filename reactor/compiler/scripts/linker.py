@@ -12,7 +12,7 @@ from reactor.compiler.scripts.asking import Asking
 from reactor.compiler.scripts.given import given_to
 from reactor.compiler.scripts.library import Library
 from reactor.compiler.scripts.names import Names, Variable
-from reactor.compiler.scripts.patterns import Instance, instances_in, signature_of
+from reactor.compiler.scripts.patterns import Instance, instances_in, signature_of, slots_of
 from reactor.compiler.scripts.resolve import Resolver
 from reactor.compiler.scripts.signature import Signature
 from reactor.contract.parse import Contract
@@ -167,8 +167,16 @@ class Linker:
             if name in host.instances:
                 key, unit = self._instance(host, host.instances[name])
             else:
-                kinds = ("function", "responsibility") if slot else ("function",)
-                key, unit = self.function(self._library.find(name, kinds, host.contract, line, "unknown_call"))
+                kinds: tuple[str, ...] = ("function", "responsibility") if slot else ("function",)
+                kinds += ("pattern",) * self._library.has_pattern(name)
+                found = self._library.find(name, kinds, host.contract, line, "unknown_call")
+                if found.kind != "pattern":
+                    key, unit = self.function(found)
+                elif slots_of(found):
+                    remedy = "Make an instance of it in a fenced `yaml` list, and call that."
+                    raise BadScript(f"`{name}` is a pattern, with slots to fill. {remedy}", line, "unknown_call")
+                else:
+                    key, unit = self._instance(host, Instance(found.name, name, {}, {}, line, listed=False))
         finally:
             self._depth -= 1
         user.uses[key] = None
@@ -239,7 +247,7 @@ class Linker:
 
 
 def _delegation(pattern: Contract) -> tree.Script:
-    script = parse_script(filter(is_script, pattern.section("Delegation")))
+    script = parse_script(filter(is_script, pattern.section("Delegation") or pattern.section("Execution")))
     if not script.body:
         raise NotScript(_NO_FENCE, pattern.line)
     return script

@@ -21,13 +21,14 @@ _FORM = "An instance has `name`, `pattern`, and perhaps `with` (slot: contract) 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Instance:
-    """A slot is filled with a name, or with a list of names."""
+    """A slot is filled with a name, or with a list of names. A pattern with no slots need not be `listed`."""
 
     name: str
     pattern: str
     slots: Object
     config: Object
     line: int
+    listed: bool = True
 
     @property
     def fillers(self) -> list[str]:
@@ -95,7 +96,8 @@ def signature_of(instance: Instance, pattern: Contract) -> tuple[Signature, list
         rf"({NAME}): (?:string|number|integer|boolean|any|object)\b", " ".join(map(str, parameters))
     ):
         described.types.setdefault(name, {})
-    used = set(re.findall(NAME, " ".join(block.text for block in pattern.section("Delegation"))))
+    used = set(re.findall(NAME, " ".join(block.text for block in pattern.section("Delegation", "Execution"))))
+    used |= set() if instance.listed else described.types.keys()
     signature.types = {n: t for n, t in described.types.items() if n in used and n not in slots} | signature.types
     signature.defaults = described.defaults | signature.defaults | instance.config
     for name in instance.config.keys() & used - signature.types.keys():

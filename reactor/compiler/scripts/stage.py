@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from reactor.compiler.checks import settle_checks
 from reactor.compiler.draft import Draft, Part
 from reactor.compiler.oracle import Oracle
+from reactor.compiler.outlines import place_rules
 from reactor.compiler.scripts import questions
 from reactor.compiler.scripts.cases import Case, context_for, expectations_of, fixtures_of
 from reactor.compiler.scripts.library import Library
@@ -47,6 +48,11 @@ class Scripts:
         self._drafts: dict[int, Draft] = {}
         self._nodes: dict[Draft, Node] = {}
         self._linked: dict[Draft, tuple[Linker, Unit]] = {}
+
+    @property
+    def functions(self) -> list[Draft]:
+        """Those that a node or a test calls."""
+        return list(self._nodes)
 
     def expect(self, drafts: list[Draft]) -> None:
         """Keeps compile from guessing at the shape of what a script will return."""
@@ -133,7 +139,9 @@ class Scripts:
         """A function is read as a node that maintains what it returns. Its faults count once something calls it."""
         if id(contract) not in self._drafts:
             sections = {"Maintains" if name == "Returns" else name: body for name, body in contract.sections.items()}
-            draft = self._drafts[id(contract)] = self._read(copy_of(contract, sections=sections, id=""), [])
+            draft = self._drafts[id(contract)] = self._read(copy_of(contract, sections=sections, id="", marks={}), [])
+            draft.pinned = contract.pinned
+            place_rules(draft)
             draft.words["Function"] = contract.name
             for block in contract.section("Runtime"):
                 if setting := _FOR_NODES.match(block.plain.lower()):
@@ -169,7 +177,9 @@ class Scripts:
         missing = [
             name for name in node.schema.get("required", ()) if unit.gives is not None and name not in unit.gives
         ]
-        exact = {f.path[0] for f in draft.top.fields if not f.loose} | {p.name for p in draft.facets if p.stated}
+        exact = {f.path[0] for f in draft.top.fields if not f.loose and not f.outlined} | {
+            p.name for p in draft.facets if p.stated
+        }
         exact |= set((draft.top.schema or {}).get("properties", ()))
         line = next((block.line for block in draft.contract.section("Execution") if is_script(block)), draft.top.line)
         place = unit.contract.name, unit.contract.file, line

@@ -1,0 +1,80 @@
+"""Headings that are nearly right, under which a contract's needs or fields would be read as mere words."""
+
+import re
+from collections.abc import Collection
+from contextlib import suppress
+
+from reactor.compiler.draft import Draft
+from reactor.contract.forms import maintains_form
+from reactor.contract.markdown import Block
+from reactor.contract.needs import need_form
+from reactor.contract.parse import INTRO, SECTIONS, Contract
+from reactor.contract.spelling import near_miss
+from reactor.core.errors import Diagnostic, Rejected
+
+# Any other section goes to the model as it is, whatever it is called.
+_READ_BY_CODE = (
+    *("Requires", "Maintains", "Ensures", "Continuity", "Schedule", "Receives", "Emits", "Runtime", "Execution"),
+    *("Parameters", "Returns", "Environment", "Tools", "Skills", "Criteria", "Postconditions"),
+)
+_OTHER_WORDS = {
+    "Requires": r"inputs?|needs?|requirements?|requiring|depend(?:s on|encies)|subscri\w+(?: to)?|reads",
+    "Maintains": r"outputs?|produces|maintaining",
+}
+
+
+def misspelt_headings(contract: Contract) -> list[Diagnostic]:
+    found = []
+    for line, name in contract.headings if contract.kind != "test" else ():
+        meant = None if name in SECTIONS else near_miss(name, _READ_BY_CODE)
+        if meant:
+            message = f"`{name}` is not a section, so what is under it would not be read. Did you mean `### {meant}`?"
+            found.append(Diagnostic("unknown_section", "error", contract.name, contract.file, line, message))
+    return found
+
+
+def check_headings(draft: Draft, nodes: Collection[str]) -> None:
+    """To be called once it is wired."""
+    contract = draft.contract
+    if misspelt_headings(contract) or (draft.python and draft.python.kind == "reflex"):
+        return
+    unread = {name: body for name, body in contract.sections.items() if name not in SECTIONS or name == "Goal"}
+    unlinked = set(nodes) - {link.need.node for link in draft.links} - {draft.name}
+    lacks = {
+        "Requires": not (draft.gateway or draft.links or "Requires" in contract.sections),
+        "Maintains": not contract.sections.keys() & {"Maintains", "Ensures"},
+    }
+    for section, lacking in lacks.items():
+        lines = [line for line, name in contract.headings if re.fullmatch(_OTHER_WORDS[section], name.lower())]
+        lines += [b.line for body in contract.sections.values() for b in body if _calls_itself(section, b)]
+        lines = lines if lacking else []
+        for block in (block for body in unread.values() for block in body if block.kind == "bullet"):
+            if _is_need(block, unlinked, lacking) if section == "Requires" else lacking and _is_field(block):
+                lines.append(block.line)
+        if lines:
+            message = f"this is not under a heading that compile reads. Did you mean `### {section}`?"
+            draft.error("unknown_section", min(lines), message)
+            return
+    if lacks["Requires"] and not contract.sections.keys() & SECTIONS:
+        remedy = "Say what it reads under `### Requires`, and what it keeps under `### Maintains`."
+        line = next((block.line for block in contract.section(INTRO)), contract.line)
+        draft.error("no_sections", line, f"this contract has no section, so it would render on nothing. {remedy}")
+
+
+def _calls_itself(section: str, block: Block) -> bool:
+    """As "**Requires**" and "#### Requires" do."""
+    return block.kind != "fence" and bool(re.match(rf"#*{section}\s*(?::|=*$)", block.plain, re.IGNORECASE))
+
+
+def _is_need(block: Block, nodes: Collection[str], bare: bool) -> bool:
+    """A `bare` name counts only in a node with nothing else to read."""
+    with suppress(Rejected):
+        if form := need_form(block.marked):
+            return any(node in nodes and (bare or facet or form.each) for node, facet in form.targets)
+    return False
+
+
+def _is_field(block: Block) -> bool:
+    with suppress(Rejected):
+        return maintains_form(block.marked) is not None
+    return False

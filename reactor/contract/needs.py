@@ -1,0 +1,86 @@
+"""The exact form of a need: a producer, and then a chain of clauses."""
+
+import re
+from dataclasses import dataclass, field
+
+from reactor.contract.forms import REMARK, SPAN, form, spans
+from reactor.contract.markdown import OPEN, unmark
+from reactor.core.errors import Rejected
+
+# Each clause, by the member of `Need` that it sets, as it is written.
+CLAUSES = {"where": "where `CEL`", "by": "by `CEL`"}
+
+SHOWN = "Write ``each `facet` from `node` " + " ".join(CLAUSES.values()) + " ``, with only the parts that you need."
+_PRODUCER = form(r"(each )?(?:CODES from CODES|CODE)")
+_WORDED = form(
+    rf"(?:{SPAN}: )?(each )?(?:the )?(?:CODES(?: facets?)? from (?:the )?CODES|CODE)(?: node| gateway| responsibility)?"
+)
+_READERS = {name: form(",? " + written.replace("`CEL`", "CODE")) for name, written in CLAUSES.items()}
+_NOUN = form(r" (?:node|gateway|responsibility)\b")
+# English that goes on about a producer, or names another.
+_GOES_ON = form(
+    rf"(?:{_NOUN.pattern})(?:{REMARK})$|(?:{_NOUN.pattern})?(?:['’]s|,| from | facets? | (?:and|plus) [^{OPEN}]*{OPEN})"
+)
+_NEXT_NEED = form(rf"(?:;|\. Also) (?:and )?(?=(?:each )?{SPAN} from {SPAN})")
+# A filter or a grouping, among words that no form would take it from.
+_STRAY_CLAUSE = form(
+    rf"(?:\b(?:where|if|when|unless|only|(?:grouped|split|filtered) by)|^\W*by|\bwith(?=[^;]*[<>=]))"
+    rf"[\s:({OPEN}!]+(?:(?:size|has)\()?(?:item[.\[]|key\b ?[.=!<>])"
+)
+_NARROWS = form(r", (?:but )?(?:where|by|only|if|when|unless|except|split|grouped|filtered|sorted|in parts)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class NeedForm:
+    """`targets` pairs each node with a facet. A pair with no facet may also be `node.facet` or a bare facet."""
+
+    targets: tuple[tuple[str, str], ...] = ()
+    each: bool = False
+    clauses: dict[str, str] = field(default_factory=dict)
+
+
+def needs_on(marked: str) -> list[str]:
+    """The needs of a line that holds several."""
+    return _NEXT_NEED.split(marked)
+
+
+def need_form(marked: str, *, labelled: bool = False) -> NeedForm | None:
+    """None for prose. Raises `Rejected` for a line that starts as a form, and is not one to its end.
+
+    A label or an article makes a line prose, unless it has `each` or a clause, or is `labelled` on purpose.
+    """
+    worded = _WORDED.match(marked)
+    if worded and (labelled or worded[1] or any(r.match(marked, worded.end()) for r in _READERS.values())):
+        plain = _PRODUCER.match(marked)
+        # In "the `a` by `b`", nothing says that `b` is CEL.
+        if labelled or worded[1] or worded[3] or (plain and plain.end() == worded.end()) or _has_cel(marked):
+            return _read(worded, marked[worded.end() :])
+    if match := _PRODUCER.match(marked):
+        rest = marked[match.end() :]
+        tests_items = re.match(r" where\b| \w.*\bitem[.\[]", rest) or _NARROWS.match(rest)
+        # Before a description, a lone code span is only the need's label.
+        if (not _GOES_ON.match(rest) or tests_items) if match[3] else rest in ("", ".", ";", ":") or tests_items:
+            return _read(match, rest)
+    if _has_cel(marked):
+        raise Rejected(f"this line has a filter or a grouping, but is not in the exact form that takes one. {SHOWN}")
+    return None
+
+
+def _has_cel(words: str) -> bool:
+    return bool(_STRAY_CLAUSE.search(words))
+
+
+def _read(producer: re.Match[str], rest: str) -> NeedForm:
+    each, facets, nodes, lone = producer.groups()
+    targets = [(lone, "")] if lone else [(node, facet) for node in spans(nodes) for facet in spans(facets)]
+    clauses: dict[str, str] = {}
+    rest = rest[noun.end() :] if (noun := _NOUN.match(rest)) else rest
+    while found := next(((name, match) for name, reader in _READERS.items() if (match := reader.match(rest))), None):
+        name, match = found
+        if name in clauses:
+            raise Rejected(f"a need takes one `{name}`. Join conditions with `&&`.")
+        clauses[name], rest = match[1], rest[match.end() :]
+    if not re.fullmatch(f"{REMARK}|,[^{OPEN}]*", rest) or _NARROWS.match(rest) or _has_cel(rest):
+        advice = "Put a whole condition in one pair of backticks, and a description after a colon."
+        raise Rejected(f"“{unmark(rest).strip(' ,:')[:80]}” is not understood. {SHOWN} {advice}")
+    return NeedForm(tuple(targets), bool(each), clauses)

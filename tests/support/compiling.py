@@ -1,0 +1,30 @@
+"""`reactor compile` in this process, for speed."""
+
+import json
+
+from typer.testing import CliRunner
+
+from reactor.cli.main import app
+
+
+def report_of(project, *flags):
+    return json.loads(CliRunner().invoke(app, ["compile", str(project.folder), "--json", "--explain", *flags]).stdout)
+
+
+def compiled(project, *flags):
+    """The report, and each node's entry in the lock."""
+    report = report_of(project, *flags)
+    assert report["status"] != "error", report
+    return report, {n["name"]: n for n in json.loads((project.folder / "reactor.lock").read_text())["plan"]["nodes"]}
+
+
+def errors(project):
+    return [found for found in report_of(project, "--offline")["diagnostics"] if found["severity"] == "error"]
+
+
+def inputs(node):
+    return ["each " * need.get("each", False) + need["name"] for need in node.get("needs", [])]
+
+
+def rules(node):
+    return {(rule["kind"], ".".join(rule["part"] + rule["path"])) for rule in node.get("canonicalizer", [])}
