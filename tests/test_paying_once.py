@@ -5,6 +5,7 @@ import json
 import pytest
 from support.clock import SimulatedClock
 from support.endpoint import Raw, completion
+from support.endpoint import calls as tool_call
 from support.scripts import function, scripted
 from support.workflows import flow
 
@@ -27,6 +28,7 @@ def test_an_edit_that_the_model_would_not_see_costs_nothing(project, endpoint, r
     project.ingest("feed", items(3))
     paid = len(endpoint.requests)
     out(project, LINE, "`length` = `size(truth.line)`", requires=requires)
+    assert project.cli("what-if", "--json").json["tokens"]["at_most"] == 0
     assert project.cli("run", "--json").named("rendered")
     assert project.show("out", *["--key", "k1"] * (requires is EACH)) == {"line": "scripted", "length": 8}
     assert len(endpoint.requests) == paid
@@ -66,11 +68,12 @@ async def test_a_node_with_a_cadence_takes_no_old_answer(project, endpoint):
     assert len(endpoint.requests) == 3
 
 
-async def test_an_answer_is_not_bought_again_when_its_repair_meets_an_outage(project, endpoint):
-    out(project, LINE, SHORT)
+@pytest.mark.parametrize("requires", [EACH, ALL])
+async def test_an_answer_is_not_bought_again_when_its_repair_meets_an_outage(project, endpoint, requires):
+    out(project, LINE, SHORT, requires=requires)
     endpoint.answers({"line": "far too long"}, Raw(503, {"error": "down"}), {"line": "ok"})
     async with project.open() as r:
-        assert "out[a]" in (await r.ingest("feed", {"id": "a"})).rendered
+        assert len((await r.ingest("feed", {"id": "a"})).rendered) == 2
     assert ["refused" in seen.message for seen in endpoint.requests] == [False, True, True]
 
 
@@ -117,6 +120,20 @@ def test_a_refused_key_is_tried_again_at_the_next_start(project, endpoint):
     endpoint.answers({"line": "far too long"}, Raw(401, {"error": "bad key"}), {"line": "ok"})
     project.ingest("feed", items(1), code=1)
     assert project.cli("run", "--json").named("rendered") == ["out"]
+
+
+@pytest.mark.parametrize(("status", "requests", "truth"), [(401, 3, {"line": "ok"}), (400, 2, None)])
+async def test_a_restart_never_pays_for_a_failed_sessions_turns_again(project, endpoint, status, requests, truth):
+    def look() -> str:
+        """Looks."""
+        return "nothing"
+
+    out(project, LINE, requires=ALL)
+    endpoint.answers(tool_call("look"), Raw(status, {"error": "no"}), {"line": "ok"})
+    async with project.open(tools={"out": [look]}) as r:
+        await r.ingest("feed", items(1))
+    async with project.open(tools={"out": [look]}) as r:
+        assert (len(endpoint.requests), r.truth("out")) == (requests, truth)
 
 
 @pytest.mark.parametrize(

@@ -45,9 +45,9 @@ class Bodies:
     def for_engine(self, node: Node) -> RenderBody:
         """The body of one of the plan's own nodes, which is told of earlier answers."""
         body, endpoint = self.body_for(node), self.models.endpoint
-        if node.body.kind != "model" or not node.pure or node.grant:
+        if node.body.kind != "model" or node.grant:
             return body
-        return AnsweredOnce(body, Brief(node, endpoint), fingerprint([endpoint.identity, bool(node.memory)]))
+        return AnsweredOnce(body, Brief(node, endpoint), fingerprint([endpoint.identity, bool(node.memory)]), node.pure)
 
     def answerer(self, node: Node, budget: Budget) -> str:
         """Moves with all, outside the contract's fingerprint, that might let a failed render succeed."""

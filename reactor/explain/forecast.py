@@ -149,9 +149,12 @@ class Forecast:
             self._fail(step, cause, step.fault)
         elif node.pure and (earlier := self._outputs.reusable(step)) is not None:
             self._commit(step, self._world.patch(step, earlier), "reuses", cause)
+        elif node.name not in self._unsure and (kept := self._outputs.carried_over(step, self._world)) is not None:
+            self._commit(step, self._world.patch(step, kept), "reuses", cause)
         elif self._tried(step):
             last = self._world.head(step.unit).unfinished
-            again = "its last try on these inputs did not finish; a start or a trigger tries again"
+            retried_by = "a trigger or another model" if last and last.stands else "a start or a trigger"
+            again = f"its last try on these inputs did not finish; {retried_by} tries again"
             reason = "it waits for approval" if last and last.approval else again
             self._doubt(step.unit, cause._replace(reason=reason), certain=False)
         else:

@@ -10,12 +10,13 @@ from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node
 from reactor.core.records import Unit
 from reactor.core.render import Context
+from reactor.engine.edits import Edits
 from reactor.engine.lapses import Lapses
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.rules.cel import expression
 from reactor.rules.gate import Gate
-from reactor.rules.world import Step
+from reactor.rules.world import Step, World
 
 _SAMPLE = 20  # instances, and receipts of each, that an estimate is taken from
 
@@ -26,6 +27,7 @@ class Outputs:
     def __init__(self, ledger: Reader, lapses: Lapses, clock: Clock, was: dict[str, str]) -> None:
         self._ledger, self._history, self._lapses, self._clock, self._was = ledger, History(ledger), lapses, clock, was
         self._gates: dict[str, Gate] = {}
+        self._edits: Edits | None = None
         self.tokens = cache(self._tokens)
 
     def reusable(self, step: Step) -> Object | None:
@@ -35,6 +37,12 @@ class Outputs:
         truth = self._history.truth_of(unit, earlier.entry.seq) if earlier and earlier.data else None
         value: Object | None = truth.value() if truth else None
         return value if truth and self._lapses.may_reuse(step.unit, value, self._clock.now()) else None
+
+    def carried_over(self, step: Step, world: World) -> Object | None:
+        """What an edit that the model would not see makes of its standing answer."""
+        self._edits = self._edits or Edits(world, self._ledger)
+        truth = self._edits.carried_over(step)
+        return truth if truth is not None and self._lapses.may_reuse(step.unit, truth, self._clock.now()) else None
 
     def computed(self, node: Node, context: Context) -> Object:
         """The facets that CEL gives from the inputs alone, whatever the body returns. Raises `Rejected`."""

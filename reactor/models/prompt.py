@@ -22,6 +22,10 @@ class TooLong(ModelError):
     """The prompt does not fit the model's context."""
 
 
+class Denied(ModelError):
+    """The key or the account is at fault, and nothing in the request."""
+
+
 class BadAnswer(ModelError):
     """What was paid for is no answer, and asking the same again would most likely buy the same."""
 

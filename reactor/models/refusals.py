@@ -8,7 +8,7 @@ from typing import TypeAlias
 from reactor.core.clock import retry_after
 from reactor.core.errors import ModelError
 from reactor.core.jsonvalue import Json, Object, text
-from reactor.models.prompt import TooLong
+from reactor.models.prompt import Denied, TooLong
 from reactor.models.settings import LOCAL, Endpoint
 
 Rewording: TypeAlias = Callable[[Object], Object]
@@ -60,9 +60,9 @@ class Refusal:
         if status in (400, 404, 422, 501) and _ABOUT_SCHEMA.search(self.whole):
             return SchemaRefused(said)
         if status == 402 or "insufficient_quota" in self.whole:
-            return ModelError(f"{said} Add credit to the account.")
+            return Denied(f"{said} Add credit to the account.")
         if status in (401, 403):
-            return ModelError(f"{said} Check {endpoint.key_variable or '`model.api_key_env`'}.")
+            return Denied(f"{said} Check {endpoint.key_variable or '`model.api_key_env`'}.")
         if status in (400, 404):
             return ModelError(f"{said} Check the `model` block of reactor.yml.")
         return ModelError(said, transient=status in _TRANSIENT or status >= 500)

@@ -20,7 +20,7 @@ from reactor.core.plan import Node
 from reactor.core.render import Failed, Outcome, Render, Rendered
 from reactor.core.secrets import Secrets
 from reactor.models.client import Models
-from reactor.models.prompt import BadAnswer, Prompt, Tool, fenced, read_answer, recalled, without_thoughts
+from reactor.models.prompt import BadAnswer, Denied, Prompt, Tool, fenced, read_answer, recalled, without_thoughts
 from reactor.tools.host import variable_name
 from reactor.tools.temporary import temporary_folder
 from reactor.tools.workspace import Workspace
@@ -57,9 +57,15 @@ class SessionBody:
         tape = Tape(render, self.models, seed, self._spare(render, seed))
         turns = Turns(render, self.models, self.brief.model, tape, self.secrets)
         await tape.open()
-        outcome = await self._outcome(render, tape, turns)
-        failed_for_good = isinstance(outcome, Failed) and not outcome.transient
-        if failed_for_good or (render.repair and isinstance(outcome, Rendered)):
+        try:
+            outcome = await self._outcome(render, tape, turns)
+        except Denied as error:  # the turns so far are good, and the next try goes on from them
+            return Failed(self.secrets.text(str(error)), turns.cost)
+        if isinstance(outcome, Failed) and not outcome.transient:
+            await tape.close()
+            # Another try would pay for every turn again.
+            outcome = replace(outcome, stands=outcome.stands or turns.has_begun)
+        elif render.repair and isinstance(outcome, Rendered):
             await tape.close()
         return replace(outcome, cost=turns.cost)
 
@@ -76,9 +82,9 @@ class SessionBody:
         except Stopped as stopped:
             return stopped.outcome
         except TimeoutError:
-            return Failed(
-                f"it gave no answer in {seconds:g} s, which is the limit. See `model.session_timeout`.", stands=True
-            )
+            return Failed(f"it gave no answer in {seconds:g} s, which is the limit. See `model.session_timeout`.")
+        except Denied:
+            raise
         except ModelError as error:
             return replace(unanswered(error), reason=self.secrets.text(str(error)))
         except (ReactorError, OSError) as error:
@@ -118,9 +124,7 @@ class _Session:
             repair = body.secrets.text("\n\n".join(repair_words(render.repair)))
             output = await self._answer(conversation, repair, f"{message}\n\n{repair}")
         if self._withheld and not (body.grant.tools or self._desk.consulted):
-            return Failed(
-                "its inputs do not fit the context, and the model answered without reading them.", stands=True
-            )
+            return Failed("its inputs do not fit the context, and the model answered without reading them.")
         rendered = body.brief.rendered(body.secrets.json(output))
         return replace(rendered, reusable=not self._used, files=self._desk.published, stepped=bool(render.journal))
 

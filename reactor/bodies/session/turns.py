@@ -21,6 +21,10 @@ class Turns:
         self._fresh, self._taken = render.fresh, 0
         self.cost = FREE
 
+    @property
+    def has_begun(self) -> bool:
+        return self._taken > 0
+
     def require_another(self) -> None:
         if self._taken >= (most := self._models.endpoint.settings.max_turns):
             raise BadAnswer(f"it gave no answer in {most:,} turns, which is the limit. See `model.max_turns`.")
