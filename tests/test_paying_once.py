@@ -145,6 +145,10 @@ async def test_a_restart_never_pays_for_a_failed_sessions_turns_again(project, e
         ("`n` = `item.n`\n- postcondition: `truth.n > 5`", 0),
         ("`both` = `truth.line + item.bdy`", 1),
         ("postcondition: `truth.line > item.n`", 1),
+        ("postcondition: `size(truth.line) < double(item.id)`", 1),
+        ("`share` = `size(truth.line) / item.none`", 1),
+        ("postcondition: `double(truth.line) < item.n`", 2),
+        ("`share` = `item.n / (size(truth.line) - 8)`", 2),
         ("postcondition: `size(truth.line) < item.n`", 2),
         ('`team` = `{"bug": "engineering"}[truth.line]`', 2),
         ("postcondition: `truth.aside != ''`", 2),
@@ -154,7 +158,7 @@ async def test_only_a_fault_of_the_models_is_paid_for_and_repaired(project, endp
     out(project, LINE, "`aside` (string, optional)", line)
     endpoint.answers({"line": "scripted", "aside": None})
     async with project.open() as r:
-        assert (await r.ingest("feed", {"id": "a", "n": 1})).failed == ["out[a]"]
+        assert (await r.ingest("feed", {"id": "a", "n": 1, "none": 0})).failed == ["out[a]"]
         assert len(endpoint.requests) == calls
     assert project.replays()
 

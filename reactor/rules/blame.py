@@ -1,15 +1,17 @@
 """Whether a model's answer has any part in a failed check. If not, neither a call nor a repair is worth buying."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 from reactor.core.errors import Rejected
-from reactor.core.jsonvalue import Json, Object
+from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node
 from reactor.rules.cel import expression
 
 _PATH = re.compile(r"""(?<![\w.])(truth|inputs|item|prior)\b((?:\s*\.\s*\w+\b(?!\s*\()|\[["'][^"']*["']\])*)""")
 _NAME = re.compile(r"""\.\s*(\w+)|\[["']([^"']*)["']\]""")
+_OF_TYPES = re.compile("No matching overloads|cannot be put in order")
 
 
 class Hopeless(Rejected):
@@ -29,21 +31,37 @@ def is_false_anyway(source: str, given: Object, edition: int) -> bool:
     return False
 
 
-def is_hopeless(source: str, error: str, node: Node, variables: Object, *, per_item: bool) -> bool:
+def is_hopeless(source: str, error: Rejected, node: Node, variables: Object, *, per_item: bool) -> bool:
     """Whether an expression's `error` comes from the inputs or the contract. `per_item`, the `item` is the model's."""
-    paths, declared = _paths(source), node.schema.get("properties", {})
-    answered = [path for path in paths if path[0] == "truth" or (per_item and path[0] == "item")]
-    if not answered:
-        return True
-    for path in paths:
-        absent = _first_absent(variables, path)
-        if absent is not None and f"`{path[absent]}`" in error.partition(" failed: ")[2]:
-            # A field that the model was not asked for is as absent from any other answer.
-            unasked = path[0] == "truth" and absent == 1 and declared and path[1] not in declared
-            return path not in answered or bool(unasked)
-    # The schema has fixed the types of these, so no other answer has the types that an operator wants.
-    types = [declared.get(path[1], {}).get("type") if path[0] == "truth" and path[1:] else None for path in answered]
-    return "overload" in error and all(kind in ("string", "integer", "number", "boolean") for kind in types)
+    answered = {"truth", "item"} if per_item else {"truth"}
+    for piece in _pieces(source):
+        if not any(path[0] in answered for path in _paths(piece)):
+            try:
+                expression(piece, node.edition)(variables)
+            except Rejected as alone:
+                if _cause(alone) == _cause(error):
+                    return True
+    declared = node.schema.get("properties", {})
+    fields = [path[1] if path[0] == "truth" and path[1:] else "" for path in _paths(source) if path[0] in answered]
+    if declared and any(f"no field `{name}`" in _cause(error) for name in set(fields) - declared.keys()):
+        return True  # the model was not asked for it
+    # Where the schema has fixed the types, no other answer has those that an operator wants.
+    types = [declared.get(name, {}).get("type") for name in fields]
+    fixed = all(kind in ("string", "integer", "number", "boolean") for kind in types)
+    return fixed and bool(_OF_TYPES.search(_cause(error)))
+
+
+def _pieces(source: str) -> Iterator[str]:
+    """Parts of an expression that may fail by themselves: the whole, and each path, divisor, call and bracket."""
+    yield source
+    for path in _PATH.finditer(source):
+        yield ("1 / " if source[: path.start()].rstrip().endswith(("/", "%")) else "") + path[0]
+    opened: list[int] = []
+    for mark in re.finditer(r"[\w.]*\(|\)", source):
+        if mark[0] != ")":
+            opened.append(mark.start())
+        elif opened:
+            yield source[opened.pop() : mark.end()]
 
 
 def _paths(source: str) -> list[tuple[str, ...]]:
@@ -51,9 +69,5 @@ def _paths(source: str) -> list[tuple[str, ...]]:
     return [(root, *(a or b for a, b in _NAME.findall(rest))) for root, rest in _PATH.findall(source)]
 
 
-def _first_absent(value: Json, path: tuple[str, ...]) -> int | None:
-    for depth, name in enumerate(path):
-        if not isinstance(value, dict) or name not in value:
-            return depth
-        value = value[name]
-    return None
+def _cause(error: Rejected) -> str:
+    return str(error).rpartition("` failed: ")[2]

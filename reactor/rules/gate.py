@@ -181,7 +181,7 @@ class Gate:
         try:
             yield
         except Rejected as error:
-            if is_hopeless(source, str(error), self.node, variables, per_item=per_item):
+            if is_hopeless(source, error, self.node, variables, per_item=per_item):
                 raise Hopeless(str(error)) from None
             raise
 
