@@ -75,7 +75,7 @@ async def _plan(project: Project) -> Object:
         await planner.draft()
     except ReactorError as error:
         return {"compiled": False, "fresh": False, "error": str(error)}
-    fresh = planner.plan == planner.locked
+    fresh = planner.fresh
     return {
         "compiled": bool(planner.locked),
         "fresh": fresh,
