@@ -12,12 +12,17 @@ from msgspec.structs import replace
 
 from reactor.app.config import FILE_NAMES, ConfigFile, Member
 from reactor.core.errors import ReactorError, UsageError
+from reactor.core.jsonvalue import text
+from reactor.core.platforms import require_posix
+from reactor.core.secrets import conceal_address, conceal_header, conceal_variables
 from reactor.ledger.locating import is_openprose
 from reactor.ledger.reader import Reader
 
 if TYPE_CHECKING:
     from reactor.models.client import Models
     from reactor.tools.host import Host
+
+_NAMED = re.compile(r'(?:\$\{|_env":")(\w+)')  # a variable that the configuration names
 
 
 def find_project(given: Path | None) -> Path:
@@ -32,6 +37,7 @@ class Project:
     """A relative `state` is taken from the project's folder. `member` picks an entry of `reactors`."""
 
     def __init__(self, folder: Path, state: Path | None = None, offline: bool = False, member: str = "") -> None:
+        require_posix()
         self._given, self._member = (folder, state, offline), member
         self.name = member or "default"
         self.root = _existing(folder)  # where `config` was read
@@ -43,6 +49,7 @@ class Project:
         self.model_settings: object = None  # what a Python program passed
         if member:
             self._become(member)
+        self._conceal_settings()
         obstacle = next(path for path in (self.state, *self.state.parents) if os.path.exists(path))  # noqa: PTH110
         if not obstacle.is_dir():
             raise UsageError(
@@ -79,16 +86,31 @@ class Project:
                 self.base, gateways = self.folder, self.config.gateways
         self.config = replace(self.config, gateways=gateways)
 
+    @property
+    def notified(self) -> list[str]:
+        """The addresses under `notify`, as they are written."""
+        stated = self.config.notify
+        return [entry.url or entry.slack for entry in (stated if isinstance(stated, list) else [stated])]
+
+    def _conceal_settings(self) -> None:
+        connectors = [gateway.connector for gateway in self.config.gateways if gateway.connector]
+        for written in (*self.notified, *(connector.url or "" for connector in connectors)):
+            conceal_address(written)
+        for name, value in (header for connector in connectors for header in connector.headers.items()):
+            conceal_header(name, value)
+
     @cached_property
     def environment(self) -> dict[str, str]:
         """The process's variables, then those of each `.env` from the project upward."""
-        folder = self.folder.resolve()
         files = [Path(named)] if (named := os.environ.get("REACTOR_ENV_PATH")) else []
-        files += [place / ".env" for place in (folder, *folder.parents)]
+        files += [place / ".env" for place in _own_folders(self.folder.resolve(), self._given[0].resolve())]
         found: dict[str, str] = {}
         for file in reversed(files):
             found |= _dotenv(file)
-        return found | {name: value for name, value in os.environ.items() if value}
+        given = {name: value for name, value in os.environ.items() if value}
+        conceal_variables(found)
+        conceal_variables({name: given[name] for name in _NAMED.findall(text(self.config)) if name in given})
+        return found | given
 
     @cached_property
     def host(self) -> "Host":
@@ -124,6 +146,16 @@ def _existing(folder: Path) -> Path:
         cause = "is a file" if folder.exists() else "does not exist"
         raise ReactorError(f"The project {folder} {cause}. Name the folder that holds the contracts.")
     return folder
+
+
+def _own_folders(project: Path, named: Path) -> list[Path]:
+    """The project and what holds it, up to its repository's root. Outside one, up to the working folder.
+
+    A `.env` further up is someone else's, or for something else, and its key would send the evidence to a provider.
+    """
+    upward = [project, *project.parents]
+    roots = [place for place in upward if (place / ".git").exists()][:1] or [Path.cwd(), named]
+    return upward[: max((upward.index(root) for root in roots if root in upward), default=0) + 1]
 
 
 def _dotenv(file: Path) -> dict[str, str]:

@@ -1,4 +1,5 @@
-"""The fingerprint of a Python render: its module's code, its defaults and its plain closure values.
+"""The fingerprint of a Python render: the code of its module and of the user's own modules that this imports, its
+defaults and its plain closure values.
 
 Comments, formatting and the file's location don't count. Nor does state that the function itself
 adds to, such as a list of calls: it would move the fingerprint at every start.
@@ -17,6 +18,7 @@ from pathlib import Path, PurePath
 from re import Pattern
 from types import CodeType, FunctionType, MethodType
 
+from reactor.bodies.imports import own_imports, parsed
 from reactor.core.jsonvalue import Json, digest, fingerprint
 
 _PLAIN = (type(None), int, float, complex, str, bytes, range, Decimal, Fraction, date, time, timedelta, Enum)
@@ -72,7 +74,7 @@ def _settled(values: dict[str, object], code: CodeType | None, whole_module: boo
     """`values` without those that the code changes as it runs."""
     if code is None:
         return values
-    tree = _module(code)
+    tree = parsed(Path(code.co_filename))
     scopes = _definitions(tree, code) if tree else []
     if tree and whole_module:
         scopes = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)]
@@ -101,12 +103,14 @@ def _mutated(scope: ast.AST) -> Iterator[str]:
 
 
 def _code(code: CodeType) -> Json:
-    tree = _module(code)
+    tree = parsed(Path(code.co_filename))
     definitions = _definitions(tree, code) if tree else []
+    trees = map(parsed, own_imports(Path(code.co_filename)))
+    imported = [_module_digest(module) if module else "" for module in trees]
     if tree and len(definitions) == 1:
-        return [_module_digest(tree), ast.unparse(definitions[0])]
+        return [_module_digest(tree), ast.unparse(definitions[0]), *imported]
     # Typed at a prompt, or one of several lambdas on a line. Bytecode differs between Python versions.
-    return [_module_digest(tree) if tree else "", _bytecode(code)]
+    return [_module_digest(tree) if tree else "", _bytecode(code), *imported]
 
 
 def _bytecode(code: CodeType) -> Json:
@@ -118,19 +122,7 @@ def _definitions(tree: ast.Module, code: CodeType) -> list[ast.AST]:
     return _by_line(tree).get((code.co_firstlineno, code.co_name), [])
 
 
-def _module(code: CodeType) -> ast.Module | None:
-    try:
-        return _parsed(Path(code.co_filename).read_bytes())
-    except (OSError, SyntaxError, ValueError):
-        return None
-
-
-@functools.lru_cache(maxsize=64)
-def _parsed(source: bytes) -> ast.Module:
-    return ast.parse(source)
-
-
-@functools.lru_cache(maxsize=64)
+@functools.lru_cache(maxsize=512)
 def _module_digest(tree: ast.Module) -> str:
     return digest(ast.unparse(tree).encode(errors="backslashreplace"))
 

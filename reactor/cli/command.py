@@ -2,14 +2,14 @@
 
 import functools
 import inspect
-import os
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from reactor.core.platforms import require_posix
 
 if TYPE_CHECKING:
     from reactor.app.project import Project
@@ -79,12 +79,11 @@ def command(function: Callable[..., bool | None]) -> Callable[..., None]:
         )
         shared.subcommand = context.invoked_subcommand
         try:
+            require_posix()
             succeeded = function(shared, **own) is not False
         except (typer.Exit, BrokenPipeError):
             raise
         except Exception as error:
-            if os.environ.get("DEBUG"):
-                sys.excepthook(type(error), error, error.__traceback__)
             from reactor.cli.output import report_error
 
             raise typer.Exit(report_error(shared, error)) from None

@@ -12,6 +12,7 @@ from reactor.cli.output import badge, count, emit, say, spent, table
 from reactor.core.errors import ReactorError, UsageError
 from reactor.core.files import write_whole
 from reactor.core.jsonvalue import Object
+from reactor.core.outfiles import starting, write_out
 from reactor.inspector.assets import single_page
 from reactor.inspector.recording import recording
 from reactor.inspector.subject import Subject
@@ -20,6 +21,8 @@ from reactor.ledger.database import FILE_NAME
 from reactor.ledger.locating import require_ledger
 
 EXAMPLE = Path(inspector.__file__).with_name("support-desk.jsonl")
+
+_IS_A_PAGE = starting("(?s)<!doctype html>.*Content-Security-Policy.* · Reactor</title>".encode())
 
 
 @contextmanager
@@ -86,7 +89,7 @@ def _write_page(subject: Subject, file: Path) -> Object:
     if file.resolve() == subject.path.resolve():
         raise UsageError(f"{file} is the ledger itself. Name a page to write, such as ledger.html.")
     recorded = recording(subject)
-    write_whole(file, [single_page(subject.name, recorded).encode()])
+    write_out(file, [single_page(subject.name, recorded).encode()], _IS_A_PAGE)
     pulse = recorded["answers"]["pulse"]
     return {"status": "written", "file": str(file), "from": pulse["horizon"], "to": pulse["head"]}
 

@@ -1,6 +1,9 @@
 """The entry point. A command is loaded when it is named, and imports what it needs when it runs."""
 
 import gc
+import os
+import sys
+import threading
 from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import import_module
@@ -25,6 +28,8 @@ _HEADINGS = {
     "Prove and keep": {"replay": "proof", "receipts": "receipts", "prune": "run", "telemetry": "setup"},
 }
 _MODULES = {name: module for commands in _HEADINGS.values() for name, module in commands.items()}
+
+_LAST_SECONDS = 3
 
 
 @cache
@@ -89,4 +94,17 @@ def root(
 
 def main() -> None:
     gc.set_threshold(20_000)  # by default, a tenth of a start goes to looking for garbage among the imports
-    app(prog_name="reactor")
+    try:
+        app(prog_name="reactor")
+    except SystemExit as end:
+        _end_despite_threads(end.code if isinstance(end.code, int) else int(bool(end.code)))
+        raise
+
+
+def _end_despite_threads(code: int) -> None:
+    """Python waits for every thread before it ends, and a user's function may have left one hanging."""
+    if threading.active_count() > 1:
+        sys.stdout.flush()
+        timer = threading.Timer(_LAST_SECONDS, os._exit, [code])
+        timer.daemon = True
+        timer.start()

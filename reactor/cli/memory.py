@@ -1,5 +1,6 @@
 """`reactor memory`: the reasoning memory's files, sessions and audit trail."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,15 +41,19 @@ def export(
     import sys
 
     from reactor.app.memory import Memory
+    from reactor.app.written import Written
     from reactor.cli.output import emit, say
-    from reactor.core.files import write_whole
+    from reactor.core.outfiles import write_out
 
     file = None if file == Path("-") else file
     suffix = file.suffix.lower() if file else ""
     format = format or ("json" if suffix == ".json" or (shared.json and suffix != ".fs") else "fs")
-    text = Memory(shared.project()).export(format, archive=archive)
+    text = Memory(project := shared.project()).export(format, archive=archive)
     if file:
-        write_whole(file, [text.encode()])
+        ours, content = Written(project), text.encode()
+        write_out(file, [content], lambda there: (held := there.read()) == content or held in ours)
+        with suppress(OSError):  # the state may be read-only
+            ours.add(content)
         emit({"status": "exported", "file": str(file), "format": format}) if shared.json else say(f"Wrote {file}.")
     elif shared.json and format == "fs":
         emit({"format": format, "text": text})

@@ -1,7 +1,9 @@
 """Printing. What users and models wrote is shown as text: never as markup, and never as terminal codes."""
 
+import os
 import re
 import sys
+import traceback
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,18 +13,21 @@ import msgspec
 import typer
 
 from reactor.cli.command import Shared
+from reactor.core.addresses import receiver
 from reactor.core.errors import ContractError, Diagnostic, ReactorError, UsageError
 from reactor.core.files import read_text
 from reactor.core.jsonvalue import Json
+from reactor.core.secrets import scrub
 
 Piece: TypeAlias = str | tuple[str, str]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_ADDRESS = re.compile(r"""\w+://[^\s"']+""")
 _COLOURS = {
     **dict.fromkeys(("rendered", "ok", "stated", "added"), "green"),
     **dict.fromkeys(("failed", "error", "removed"), "red"),
     **dict.fromkeys(("warning", "waiting", "suspended", "default", "open", "changed"), "yellow"),
-    **dict.fromkeys(("model", "note", "compiled", "guess"), "cyan"),
+    **dict.fromkeys(("model", "note", "compiled", "guess", "running"), "cyan"),
 }
 
 
@@ -75,22 +80,31 @@ def show_diagnostics(diagnostics: Iterable[Diagnostic], folder: Path) -> None:
     for diagnostic in diagnostics:
         path, number = folder / diagnostic.file, diagnostic.line
         place = (f"{path}:{number}: ", "bold")
-        say(place, badge(diagnostic.severity), f": {diagnostic.message} ", (f"[{diagnostic.code}]", "dim"), err=True)
+        say(
+            place,
+            badge(diagnostic.severity),
+            f": {scrub(diagnostic.message)} ",
+            (f"[{diagnostic.code}]", "dim"),
+            err=True,
+        )
         with suppress(ReactorError, IndexError):
             if line := read_text(path, 16 << 20).split("\n")[number - 1].rstrip():
+                line = scrub(_ADDRESS.sub(lambda address: receiver(address[0]), line))
                 say((f"{number:>5} | ", "dim"), line[:200], err=True)
 
 
 def report_error(shared: Shared, error: Exception) -> int:
     """Returns the exit code."""
+    if os.environ.get("DEBUG"):
+        say(scrub("".join(traceback.format_exception(error))), err=True)
     if isinstance(error, UnicodeEncodeError):
         error = UsageError("An argument is not valid UTF-8. Check the terminal's encoding.")
     known = isinstance(error, ReactorError)
-    message = str(error) if known else f"Unexpected {type(error).__name__}: {error}. DEBUG=1 shows where."
+    message = scrub(str(error) if known else f"Unexpected {type(error).__name__}: {error}. DEBUG=1 shows where.")
     diagnostics = error.diagnostics if isinstance(error, ContractError) else []
+    diagnostics = [msgspec.structs.replace(found, message=scrub(found.message)) for found in diagnostics]
     if shared.json:
-        safe = message.encode(errors="replace").decode()
-        found = {"status": "error", "ok": False, "message": safe} | ({} if known else {"error": safe})
+        found = {"status": "error", "ok": False, "message": message} | ({} if known else {"error": message})
         emit(found | ({"diagnostics": diagnostics} if diagnostics else {}))
     elif diagnostics:
         show_diagnostics(diagnostics, shared.folder or Path())

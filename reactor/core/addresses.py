@@ -3,7 +3,11 @@
 import re
 from urllib.parse import urlsplit
 
+from reactor.core.jsonvalue import fingerprint
+
 VARIABLE = re.compile(r"\$\{(\w+)\}")
+WITHHELD = "/…#"
+_BARE = re.compile(r"(\w+://[^/?#@]*)?/*")
 
 
 def url_fault(written: str) -> str | None:
@@ -27,3 +31,9 @@ def receiver(written: str) -> str:
     start, rest = re.fullmatch(r"((?:\w+://)?)(?:[^/?#]*@)?(.*)", written, re.DOTALL).groups()  # type: ignore[union-attr]
     host = re.split(r"[/?#]", rest)[0]
     return f"{start}{host}{'/…' if rest[len(host) :].strip('/') else ''}"
+
+
+def as_stored(written: str) -> str:
+    """What the outbox keeps. If a secret could be written in the address, that is only enough to find it again."""
+    is_bare = _BARE.fullmatch(VARIABLE.sub("", written))
+    return written if is_bare else f"{receiver(written).removesuffix('/…')}{WITHHELD}{fingerprint(written)[:24]}"

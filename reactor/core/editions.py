@@ -24,9 +24,9 @@ def reckons(node: Json, *, folds: bool) -> bool:
 
 
 def without_editions(program: Json) -> Json:
-    """A script holds its functions as nodes, and each of those has an edition."""
+    """A script holds its functions as nodes, and each of those has an edition and a timeout."""
     if isinstance(program, dict):
-        names = program.keys() - {"edition"} if "fingerprint" in program else program
+        names = program.keys() - {"edition", "timeout"} if "fingerprint" in program else program
         return {name: without_editions(program[name]) for name in names}
     return program
 

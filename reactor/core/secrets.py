@@ -17,11 +17,12 @@ from reactor.core.jsonvalue import Json
 _ORDINARY = {"true", "false", "null", "none"}
 _SHORTEST, _SHORTEST_ENCODED = 4, 8
 _HIDDEN = "…"
+_NO_SECRETS = {"HOSTNAME", "USER", "LOGNAME", "LANG", "TERM", "TZ"}
 
 _SECRET_WORD = r"(?:key|token|secret|pass|password|passwd|passphrase|pwd|pat|credentials?|auth|cookie|sig|signature)"
 _SECRET_NAME = re.compile(rf"(?i){_SECRET_WORD}(?:_|\d*$)")
-_TOKEN_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{12,}|\S{24,}")
-_URL = re.compile(r"(?s)[\w+.-]+://(?:(?P<user>[^/?#]*)@)?[^/?#]*(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?.*")
+_TOKEN_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{10,}|\S{18,}")
+_URL = re.compile(r"(?s)[\w+.-]+://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?.*")
 # In any address, whoever wrote it: its password, and a parameter whose name says that it is secret.
 _IN_ANY_URL = re.compile(rf"(?i)(://[^\s/:@]*:)(?!\$\{{)[^\s/]+(?=@)|([?&][\w-]*{_SECRET_WORD}=)(?!\$\{{)[^\s&#'\"]+")
 
@@ -75,16 +76,15 @@ def conceal_variables(variables: Mapping[str, str]) -> None:
     _known.update(_secrets_among(variables.items(), declared=True))
 
 
-def conceal_written(written: str) -> None:
-    """For an address or a header's value as a project writes it, where a token may stand in the clear."""
-    parts = _parts(written) if _URL.fullmatch(written) else [written, *filter(_TOKEN_LIKE.fullmatch, written.split())]
-    _known.update(("", part) for part in parts if "${" not in part and len(part) >= _SHORTEST_ENCODED)
+def conceal_address(written: str) -> None:
+    """For an address as a project writes it, where a token may stand in the clear."""
+    _known.update(("", part) for part in _parts(written) if "{" not in part)
 
 
-class Scrubbed(logging.Filter):
-    def filter(self, record: logging.LogRecord) -> bool:
-        record.msg, record.args = scrub(record.getMessage()), ()
-        return True
+def conceal_header(name: str, written: str) -> None:
+    for word in written.split()[-1:]:  # after `Bearer`, if that is there
+        if "{" not in word and (_SECRET_NAME.search(name) or name.lower() == "authorization" or _is_token(word)):
+            _known.add(("", word))
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
@@ -101,27 +101,31 @@ def _secrets_among(variables: Iterable[tuple[str, str]], declared: bool) -> Iter
     """A short value may be an ordinary word, and the place of a file is no secret."""
     for name, given in variables:
         value = given.strip()
+        if name in _NO_SECRETS:
+            continue
         if value.startswith(("/", "~/", "./")) and os.path.exists("/" + value.split("/")[1]):  # noqa: PTH110
             continue
         if _URL.fullmatch(value):
-            parts = [part for part in _parts(value) if len(part) >= _SHORTEST_ENCODED]
+            parts = list(_parts(value))
             yield from ((name, part) for part in [value, *parts] if parts)
-        elif (
-            _TOKEN_LIKE.fullmatch(value)
-            or (len(value) >= 6 and _SECRET_NAME.search(name))
-            or (declared and len(value) >= _SHORTEST_ENCODED)
-        ):
+        elif _is_token(value) or (len(value) >= 6 and _SECRET_NAME.search(name)) or (len(value) >= 8 and declared):
             yield name, value
 
 
+def _is_token(text: str) -> bool:
+    return bool(_TOKEN_LIKE.fullmatch(text))
+
+
 def _parts(url: str) -> Iterator[str]:
-    """What may be the secret in an address. A library may quote it alone, or the address without its host."""
+    """What may be the secret in an address. A library may quote a piece alone, but `customers` is no token."""
     if parts := _URL.fullmatch(url):
-        user, path, query = (parts[name] or "" for name in ("user", "path", "query"))
-        pieces = [user.rpartition(":")[2], *(pair.partition("=")[2] for pair in query.split("&"))]
-        pieces += filter(_TOKEN_LIKE.fullmatch, path.split("/"))
-        for part in (path[1:] + (f"?{query}" if query else ""), path[1:], *pieces):
-            yield from {part, unquote(part)}
+        user, host, path, query = (parts[name] or "" for name in ("user", "host", "path", "query"))
+        pairs = [pair.rpartition("=") for pair in query.split("&")]
+        found = [user.rpartition(":")[2], *(value for name, _, value in pairs if _SECRET_NAME.search(name))]
+        found += filter(_is_token, [*path.split("/"), *(value for *_, value in pairs)])
+        found += [f"{path}?{query}"] if query else []
+        found += [path if path.strip("/").count("/") else host + path] if path.strip("/") else []
+        yield from (form for part in found for form in {part, unquote(part)} if len(form) >= 6)
 
 
 def _written(value: str) -> Iterator[str]:
@@ -147,3 +151,14 @@ def _encoded(data: bytes) -> Iterator[bytes]:
 
 def _raw(text: str) -> bytes:
     return text.encode(errors="replace")
+
+
+def _scrub_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = scrub(record.getMessage()), ()
+    if record.exc_info:
+        record.exc_text, record.exc_info = scrub(logging.Formatter().formatException(record.exc_info)), None
+    return True
+
+
+for _logger in ("reactor", "httpx2", "uvicorn.error"):
+    logging.getLogger(_logger).addFilter(_scrub_record)

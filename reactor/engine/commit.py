@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from reactor.core.errors import Rejected
-from reactor.core.jsonvalue import Object
+from reactor.core.jsonvalue import Object, text
 from reactor.core.records import Ask, Patch, Receipt, Source, Status, Wake
 from reactor.core.render import Rendered
+from reactor.core.secrets import scrub
 from reactor.engine.agenda import Agenda
 from reactor.engine.calls import Call, Job
 from reactor.ledger.writer import Writer
@@ -55,6 +56,10 @@ class Committer:
     ) -> Receipt:
         """`pinned` is the entry at which `step` was read, if that was not just now. `members` go in the receipt."""
         world, unit, retired = self._world, step.unit, step.action is Action.RETIRE
+        if status in ("failed", "suspended"):
+            reason = scrub(reason)
+            # A refused output is kept so that replay can refuse it again, which is not worth a secret.
+            data = None if isinstance(data, dict) and scrub(output := text(data)) != output else data
         patch = data if isinstance(data, Patch) else None
         moved, woken = world.publish(unit, patch) if patch is not None or retired else ({}, [])
         arrived = tuple(arrival.hash for arrival in step.arrivals)

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from reactor.core.errors import StateError
@@ -35,6 +35,8 @@ _FORMATS = (_FORMAT_1, "".join(_FORMAT_2), "")
 
 
 def open_for_writing(state: Path) -> sqlite3.Connection:
+    with suppress(OSError):  # SQLite gives the files beside it the same mode
+        (state / FILE_NAME).touch(0o600, exist_ok=False)
     with explained(state):
         connection = sqlite3.connect(state / FILE_NAME, isolation_level=None)
         connection.execute("PRAGMA journal_mode = WAL")

@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from reactor.core.errors import ReactorError
-from reactor.core.files import write_whole
 from reactor.core.jsonvalue import encode
+from reactor.core.outfiles import starting, write_out
 from reactor.core.records import Checkpoint, Pruned
 from reactor.ledger.format import VERSION, Archive, Mismatch, Record, decode_checkpoint, decode_entry
 
@@ -38,13 +38,13 @@ def write_export(archive: Archive, path: Path) -> Checkpoint:
         yield from map(_record_line, archive.records())
         yield _checkpoint_line(checkpoint)
 
-    write_whole(path, lines())
+    write_out(path, lines(), starting(rb'\{"format":"reactor-ledger"'))
     return checkpoint
 
 
 def write_checkpoint(archive: Archive, path: Path) -> Checkpoint:
     checkpoint = _closing(archive)
-    write_whole(path, [_checkpoint_line(checkpoint)])
+    write_out(path, [_checkpoint_line(checkpoint)], starting(re.escape(_CLOSING)))
     return checkpoint
 
 

@@ -27,7 +27,7 @@ INDEX_ORDER = {"heads": "kind, node, key", "truths": "node, key, facet, item", "
 
 _TOTALS_OF = "SELECT day, cause, status, receipts, calls, fresh, reused, unmetered FROM totals WHERE node = ?"
 _ADD_TOTALS = """
-INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (node, day, cause, status) DO UPDATE SET
     receipts = receipts + excluded.receipts, calls = calls + excluded.calls, fresh = fresh + excluded.fresh,
     reused = reused + excluded.reused, unmetered = unmetered + excluded.unmetered
 """

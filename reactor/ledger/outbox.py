@@ -29,7 +29,7 @@ State: TypeAlias = Literal["pending", "failed", "delivered", "dropped"]
 class Message(NamedTuple):
     """`id` is the idempotency key, in letters, digits, `_` and `-`. `origin` tells people what sent it.
 
-    `target` is as the project writes it, `${NAME}` and all, so that no secret is stored. A webhook's `body` is
+    `target` is a path, or an address in the form that `core.addresses.as_stored` gives. A webhook's `body` is
     posted as it is. A file's only names what to write, which is read when its turn comes.
     """
 

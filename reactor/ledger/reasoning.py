@@ -47,7 +47,7 @@ REASONING_ORDER = {
 }
 
 _PUT_NODE = """INSERT INTO memory_nodes (id, type, content, owner, body) VALUES (?, ?, ?, ?, ?)
-    ON CONFLICT DO UPDATE SET body = excluded.body"""
+    ON CONFLICT (id) DO UPDATE SET body = excluded.body"""
 _PUT_EDGE = "INSERT OR IGNORE INTO memory_edges (id, type, source, target, axis, body) VALUES (?, ?, ?, ?, ?, ?)"
 _PUT_STATE = "INSERT OR IGNORE INTO memory_states (node, id, type, owner, seq, body) VALUES (?, ?, ?, ?, ?, ?)"
 _USE = "UPDATE memory_nodes SET tier = ?, frequency = ?, touched = ?, usage = ? WHERE id = ?"

@@ -10,6 +10,7 @@ from mcp.server.stdio import stdio_server
 import reactor
 from reactor.core.errors import ReactorError, suggest
 from reactor.core.jsonvalue import decode, text
+from reactor.core.secrets import scrub
 from reactor.mcp.integrity import Integrity
 from reactor.mcp.tool import Tool
 from reactor.mcp.toolbox import GUARDED
@@ -31,7 +32,7 @@ def server(tools: Sequence[Tool], integrity: Integrity) -> Server[Any]:
                 raise ReactorError(_absent(params.name, list(known)))
             answer = await known[params.name].function(**params.arguments or {})
         except ReactorError as error:
-            return types.CallToolResult(content=[_text(str(error).encode(errors="replace").decode())], is_error=True)
+            return types.CallToolResult(content=[_text(scrub(str(error)))], is_error=True)
         if isinstance(answer, str):
             return types.CallToolResult(content=[_text(answer)])
         return types.CallToolResult(content=[_text(written := text(answer))], structured_content=decode(written))

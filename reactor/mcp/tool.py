@@ -21,7 +21,7 @@ _KEPT = 50
 class Tool:
     """`function` is a plain async function with a signature. It takes its arguments by name, and checks them."""
 
-    def __init__(self, function: Function, *, reads: bool) -> None:
+    def __init__(self, function: Function, *, reads: bool, only_adds: bool = False) -> None:
         parameters = inspect.signature(function).parameters.values()
         self.name: str = function.__name__
         self.description = " ".join((function.__doc__ or "").split())
@@ -31,7 +31,7 @@ class Tool:
             "required": [parameter.name for parameter in parameters if parameter.default is parameter.empty],
             "additionalProperties": False,
         }
-        self._reads = reads
+        self._reads, self._only_adds = reads, only_adds
 
         @functools.wraps(function)
         async def checked(*values: Json, **named: Json) -> Json:
@@ -50,7 +50,7 @@ class Tool:
     @property
     def definition(self) -> Object:
         """As an MCP server lists it."""
-        hints = {"readOnlyHint": self._reads} | ({} if self._reads else {"destructiveHint": False})
+        hints = {"readOnlyHint": self._reads} | ({} if self._reads else {"destructiveHint": not self._only_adds})
         return {
             "name": self.name,
             "description": self.description,

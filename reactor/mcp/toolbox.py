@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 GUARDED = {"spend": ("ingest", "trigger", "extract_memory"), "approve": ("approve", "reject")}
 
 _READ = ("query_", "search_", "get_", "save_", "verify_")
+# Any other tool that writes may replace or remove something, and says so.
+_ONLY_ADDS = ("add_node", "add_alternative", "relate_nodes", "session_start", "extract_memory")
 
 
 def agent_tools(
@@ -46,9 +48,13 @@ def toolbox(project: Project, allow: Collection[str], runtime: "Runtime | None" 
     reading, remembering = Reading(project, questions), Remembering(memory, questions)
     return [
         *(Tool(getattr(reading, name), reads=True) for name in _public(Reading)),
-        *(Tool(getattr(remembering, name), reads=name.startswith(_READ)) for name in _public(Remembering)),
-        *(Tool(getattr(acting, name), reads=False) for kind in GUARDED if kind in allowed for name in GUARDED[kind]),
+        *(_tool(remembering, name) for name in _public(Remembering)),
+        *(_tool(acting, name) for kind in GUARDED if kind in allowed for name in GUARDED[kind]),
     ]
+
+
+def _tool(holder: object, name: str) -> Tool:
+    return Tool(getattr(holder, name), reads=name.startswith(_READ), only_adds=name in _ONLY_ADDS)
 
 
 def _public(holder: type) -> list[str]:

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from reactor.core.errors import ConflictError, NotFoundError, ReactorError, StateError
 from reactor.core.jsonvalue import Json, Object, encode
+from reactor.core.secrets import scrub
 
 if TYPE_CHECKING:
     from reactor.app.runtime import Runtime
@@ -65,6 +66,6 @@ async def error_response(request: Request, error: Exception) -> Response:
         return json({"error": error.detail + hint}, error.status_code, dict(error.headers or {}))
     if isinstance(error, ReactorError | ClientDisconnect):
         return json(
-            {"error": str(error)}, next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
+            {"error": scrub(str(error))}, next((code for kind, code in _STATUS.items() if isinstance(error, kind)), 400)
         )
     return json({"error": f"Internal error: {type(error).__name__}. The service's log has the details."}, 500)

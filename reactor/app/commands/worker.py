@@ -58,7 +58,6 @@ class _Bench:
             await models.close()
 
     async def _load(self) -> None:
-        self._planner.modules.forget_edited()
         project = self._project.reloaded()
         project.config = replace(project.config, executor=ExecutorSettings())  # here, the tools must be found
         planner = Planner(project)

@@ -11,6 +11,8 @@ from reactor.app.notify.mirror import mirror
 from reactor.app.project import Project
 from reactor.app.reports.outbox import shown_target
 from reactor.app.startup import log
+from reactor.compiler.reflex.files import load_reflexes
+from reactor.core.addresses import WITHHELD, as_stored
 from reactor.core.clock import Clock, read_instant
 from reactor.core.errors import ReactorError, StateError
 from reactor.ledger.outbox import Outbox, Queued
@@ -29,11 +31,13 @@ class Courier:
         self._lanes: dict[str, _Lane] = {}
         self._poster: Poster | None = None
         self._delivered = 0
+        self._addresses = {as_stored(written): written for written in project.notified}
         outbox.stirred = lambda target: self._lane(target).wake()
 
     def hasten(self, project: Project | None = None) -> None:
         """Tries all that is pending now, with the environment of `project` if that is new."""
         self._project = project or self._project
+        self._addresses |= {as_stored(written): written for written in self._project.notified}
         self._outbox.hasten()
         for target in self._outbox.targets():
             self._lane(target).hasten()
@@ -75,8 +79,18 @@ class Courier:
             from reactor.app.notify.webhook import Poster
 
             self._poster = self._poster or Poster()
-            await self._poster.post(message, self._project.environment)
+            await self._poster.post(message._replace(target=self._address(message.target)), self._project.environment)
         self._delivered += 1
+
+    def _address(self, stored: str) -> str:
+        """As the project writes it."""
+        if WITHHELD not in stored:
+            return stored
+        if stored not in self._addresses and (reflexes := load_reflexes(self._project.folder)):
+            self._addresses |= {as_stored(r.url): r.url for r in reflexes.catalogue.reflexes.values() if r.url}
+        if stored not in self._addresses:
+            raise Fault("the project no longer has its address. Put that back, or drop the message", quick=False)
+        return self._addresses[stored]
 
     async def _write(self, message: Queued) -> None:
         writing = asyncio.ensure_future(asyncio.to_thread(mirror, self._project, message.target, message.body))

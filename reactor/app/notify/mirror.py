@@ -10,11 +10,12 @@ import msgspec
 
 from reactor.app.project import Project
 from reactor.app.reports.files import published, read_file
-from reactor.app.reports.truths import recorded_plan
+from reactor.app.written import Written
 from reactor.core.errors import NotFoundError, ReactorError
 from reactor.core.files import write_whole
 from reactor.core.jsonvalue import Json, Object, digest, encode, fingerprint
-from reactor.core.plan import ATOMIC, Node
+from reactor.core.outfiles import not_ours
+from reactor.core.plan import ATOMIC, Node, Plan
 from reactor.core.records import Unit
 from reactor.ledger.outbox import Message
 from reactor.ledger.reader import Reader
@@ -53,18 +54,53 @@ def path_fault(written: str, project: Project) -> str | None:
 
 def mirror(project: Project, written: str, body: bytes) -> None:
     """Raises `ReactorError`. It writes what stands now, so no order of calls leaves an old truth behind."""
-    wanted = msgspec.json.decode(body, type=Wanted)
-    with project.reading() as ledger:
+    ours, refusal = Written(project), None
+    for key, path, content in _files(project, written, msgspec.json.decode(body, type=Wanted)):
         try:
-            node = recorded_plan(ledger).node(wanted.node)
-        except NotFoundError:  # it has left the plan
+            if content is None:
+                if key and path in ours:
+                    path.unlink(missing_ok=True)
+                    ours.discard(path)
+            elif _holds(path, content):
+                ours.add(path)
+            elif _is_foreign(path, ours):
+                refusal = refusal or not_ours(path)  # the files of the other keys are still written
+            else:
+                ours.add(path)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                write_whole(path, [content])
+        except OSError as error:
+            raise ReactorError(f"Cannot write {path}: {error.strerror}. Check its folder.") from None
+    if refusal:
+        raise refusal
+
+
+def take_over(project: Project, written: str, wanted: Wanted) -> None:
+    """Raises `ReactorError` if the path names a file that is someone else's.
+
+    A file that holds just what would be written is taken for Reactor's, as after a restore or an upgrade.
+    """
+    ours, place = Written(project), _placed(written, project)
+    if place not in ours:
+        with suppress(OSError):
+            for _, path, content in _files(project, written, wanted):
+                if content is not None and _holds(path, content):
+                    ours.add(path)
+            if KEY in written:
+                ours.add(place)  # so that its files are gone through only once
+        if _is_foreign(place, ours):
+            raise not_ours(place)
+
+
+def _files(project: Project, written: str, wanted: Wanted) -> Iterator[tuple[str, Path, bytes | None]]:
+    with project.reading() as ledger:
+        compiled = ledger.compiled()
+        try:
+            node = (compiled[1] if compiled else Plan(())).node(wanted.node)
+        except NotFoundError:  # it has left the plan, or is yet to enter it
             return
         for key, content in _contents(ledger, node, wanted, each=KEY in written):
-            path = _placed(_filled(written, key), project)
-            try:
-                _keep(path, content, may_remove=bool(key))
-            except OSError as error:
-                raise ReactorError(f"Cannot write {path}: {error.strerror}. Check its folder.") from None
+            yield key, _placed(_filled(written, key), project), content
 
 
 def _contents(ledger: Reader, node: Node, wanted: Wanted, each: bool) -> Iterator[tuple[str, bytes | None]]:
@@ -94,16 +130,12 @@ def _as_file(value: Json) -> bytes:
     return value.encode() if isinstance(value, str) else msgspec.json.format(encode(value), indent=2) + b"\n"
 
 
-def _keep(path: Path, content: bytes | None, may_remove: bool) -> None:
-    if content is None:
-        if may_remove:
-            path.unlink(missing_ok=True)
-        return
-    with suppress(OSError):
-        if path.stat().st_size == len(content) and path.read_bytes() == content:
-            return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_whole(path, [content])
+def _holds(path: Path, content: bytes) -> bool:
+    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+
+
+def _is_foreign(path: Path, ours: Written) -> bool:
+    return path.is_file() and path.stat().st_size > 0 and path not in ours
 
 
 def _filled(written: str, key: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from reactor.app.notify.mirror import KEY, Wanted
 from reactor.app.notify.rules import Rule
 from reactor.app.notify.slack import slack_message
+from reactor.core.addresses import as_stored
 from reactor.core.jsonvalue import Json, Object, encode, fingerprint
 from reactor.core.plan import ATOMIC
 from reactor.core.records import Receipt
@@ -56,7 +57,7 @@ class Notices:
             data["reason"] = receipt.reason
         body = {"id": identity, "type": _TYPES[event], "timestamp": receipt.as_of, "data": data}
         return Message(
-            identity, rule.origin, target, slack_message(body) if written.slack else body, written.secret_env
+            identity, rule.origin, as_stored(target), slack_message(body) if written.slack else body, written.secret_env
         )
 
     def _occasion(self, event: str, commit: Commit, facet: str) -> Json:

@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from reactor.app.notify.mirror import KEY, path_fault
+from reactor.app.notify.mirror import KEY, Wanted, path_fault, take_over
 from reactor.app.notify.settings import Notify
 from reactor.app.project import Project
 from reactor.core.addresses import url_fault
@@ -39,14 +39,16 @@ class _Wrong(ReactorError):
         self.key = key
 
 
-def rules_of(project: Project, plan: Plan) -> list[Rule]:
-    """Raises `ContractError` at the first entry that is wrong."""
+def rules_of(project: Project, plan: Plan, writing: bool = False) -> list[Rule]:
+    """Raises `ContractError` at the first entry that is wrong. If `writing`, so is one whose file is not Reactor's."""
     stated, rules = project.config.notify, list[Rule]()
     for number, written in enumerate(stated if isinstance(stated, list) else [stated]):
         try:
             rules.append(_rule(written, project, plan))
             if written.path and any(written.path == earlier.written.path for earlier in rules[:-1]):
                 raise _Wrong("path", "an entry above writes to it too. Give each its own.")
+            if written.path and writing:
+                _take_over(rules[-1], project)
         except _Wrong as wrong:
             place = ("notify", number) if isinstance(stated, list) else ("notify",)
             raise project.config_file.error((*place, wrong.key) if wrong.key else place, str(wrong)) from None
@@ -105,3 +107,11 @@ def _check_path(rule: Rule, project: Project) -> None:
         raise _Wrong("path", f"each instance of `{node.name}` has its own files. Put `{KEY}` in the path.")
     if fault := path_fault(written.path, project):
         raise _Wrong("path", fault)
+
+
+def _take_over(rule: Rule, project: Project) -> None:
+    assert rule.node
+    try:
+        take_over(project, rule.written.path, Wanted(rule.node.name, rule.facet, rule.written.file))
+    except ReactorError as error:
+        raise _Wrong("path", str(error)) from None

@@ -2,6 +2,7 @@
 
 from reactor.app.memory import related_decisions
 from reactor.app.planner import Planner
+from reactor.core.addresses import as_stored
 from reactor.core.jsonvalue import Object
 from reactor.core.records import Fired, Unit
 from reactor.engine.commit import Commit, Observer
@@ -24,7 +25,8 @@ def reacting(planner: Planner, ledger: Writer) -> Observer:
             body, reflex = with_decisions(firing, commit.world, ledger.read), declared[firing["reflex"]]
             ledger.append(Fired(body["id"], suppressed, node=reflex.name), body)
             if reflex.url and not suppressed:
-                ledger.outbox.enqueue(Message(body["id"], f"reflex {reflex.name}", reflex.url, body, reflex.secret_env))
+                target = as_stored(reflex.url)
+                ledger.outbox.enqueue(Message(body["id"], f"reflex {reflex.name}", target, body, reflex.secret_env))
 
     return observe
 
