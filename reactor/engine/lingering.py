@@ -18,6 +18,8 @@ class Lingering:
 
     @contextmanager
     def watching(self, unit: Unit, in_python: Callable[[], bool]) -> Iterator[None]:
+        timer: asyncio.TimerHandle
+
         def look() -> None:
             nonlocal timer
             timer = loop.call_later(_A_WHILE, look)  # a script may come to a function later

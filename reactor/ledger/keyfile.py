@@ -24,7 +24,7 @@ def load_key(state: Path) -> Ed25519PrivateKey:
     path = key_path()
     remedy = "Set REACTOR_SIGNING_KEY to another file; a missing one is made."
     if path.resolve().is_relative_to(state.resolve()):
-        raise StateError(f"The signing key {path} lies in the state directory, which is for sharing. {remedy}")
+        raise StateError(f"The signing key {path} lies in the state directory, whose backups would hold it. {remedy}")
     try:
         if not path.exists() or not path.stat().st_size:
             _create(path)

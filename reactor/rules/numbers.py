@@ -17,6 +17,7 @@ Carried: TypeAlias = int | float | bytes
 
 _MARK = b"\xff"  # which starts no text
 _LARGEST, _FINEST = 10**309, 10**400
+_WHOLE = 2**52  # past which a binary fraction is always whole
 _WIDE = Context(prec=800)  # enough to add any two stored numbers
 _DECIMAL = re.compile(r"[+-]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][+-]?\d{1,3})?")
 
@@ -43,14 +44,14 @@ def exact(value: Any) -> Exact:
 def carried(number: Exact) -> Carried:
     if type(number) is int and -(2**63) <= number < 2**63:
         return number
-    if abs(number) >= _LARGEST:
+    if not -_LARGEST < number < _LARGEST:
         raise ValueError("it makes a number of more than 309 digits")
     if number.denominator > _FINEST:  # a long sum of fractions must not grow without end
         number = Fraction(round(number * _FINEST), _FINEST)
     if number.denominator == 1:
         if -(2**63) <= number < 2**63:
             return number.numerator
-    elif abs(number) < 2**52 and exact(near := float(number)) == number:
+    elif -_WHOLE < number < _WHOLE and exact(near := float(number)) == number:
         return near
     return _MARK + b"%d/%d" % number.as_integer_ratio()
 
@@ -60,7 +61,7 @@ def stored(value: Any) -> int | float:
     if type(value) in (int, float):
         return value  # type: ignore[no-any-return]
     number = exact(value)
-    return round(number) if number.denominator == 1 or abs(number) >= 2**52 else float(number)
+    return float(number) if number.denominator > 1 and -_WHOLE < number < _WHOLE else round(number)
 
 
 def read(written: str) -> Exact:
