@@ -59,8 +59,11 @@ def read_bytes(path: Path, limit: int) -> bytes:
     return data
 
 
-def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
-    """Replaces `path` in one step, so that a reader never meets half a file. A pipe or a device is only written to."""
+def write_whole(path: Path, chunks: Iterable[bytes], mode: int | None = None) -> None:
+    """Replaces `path` in one step, so that a reader never meets half a file. A pipe or a device is only written to.
+
+    With no `mode`, the file is no more widely readable than the one that it replaces.
+    """
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
     try:
         # `/dev/stdout` leads to a plain file when the output is redirected to one.
@@ -68,7 +71,8 @@ def write_whole(path: Path, chunks: Iterable[bytes]) -> None:
             with os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND), "wb") as stream:
                 stream.writelines(chunks)
             return
-        with partial.open("xb") as file:
+        mode = mode or (path.stat().st_mode & 0o777 if path.exists() else 0o666)
+        with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.writelines(chunks)
             file.flush()
             os.fsync(file.fileno())
