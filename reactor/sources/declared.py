@@ -138,6 +138,8 @@ class _Converter:
             return {name: member for name, member in members.items() if member is not _ABSENT}
         if isinstance(value, list | tuple):
             inner = None if "prefixItems" in schema else schema.get("items")
+            if self._node.body.kind == "latest" and len(at) == 1 and at[0] in self._node.collections:
+                inner = schema.get("additionalProperties")  # a collection may be sent as a list
             return [self._walk(element, inner, at, cell, True, depth + 1) for element in value]
         text = _misfit(value, schema)
         return value if text is None else cell(text, schema, at, required)

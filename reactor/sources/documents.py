@@ -16,6 +16,7 @@ from reactor.sources.guide import Guide
 from reactor.sources.items import Items, Unread
 
 _value_at = json.JSONDecoder(parse_float=WrittenFloat).raw_decode
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep."
 _SPACE = re.compile(r"\s*")
 _COMMENT = r"/\*(?:[^*]++|\*(?!/))*+"
 # The first group is kept: a string, or a comment that never ends.
@@ -33,13 +34,17 @@ def json_items(source: str, name: str, guide: Guide, select: str | None) -> Item
         documents = _json(source)
     except TextError:
         # Comments, and a comma before a closing bracket, are not JSON, but can mean only one thing.
+        strict = source
         for _ in range(2):  # a comment may stand between the comma and the bracket
-            source = _LOOSE.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), source)
+            strict = _LOOSE.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), strict)
         try:
-            documents = _json(source)
+            documents = _json(strict)
         except TextError as fault:
             documents, unread = _json_lines(source, name, fault)
-    return _items(documents, unread, name, guide, select)
+    try:
+        return _items(documents, unread, name, guide, select)
+    except RecursionError:  # finding an item's line takes a little more stack than reading it did
+        raise TextError(_TOO_DEEP) from None
 
 
 def yaml_items(source: str, name: str, guide: Guide, select: str | None) -> Items:
@@ -84,7 +89,7 @@ def _json(source: str, first_line: int = 1) -> list[_Document]:
             documents.append(_Document(value, Lines(source[start:at], line).of))
             line += source.count("\n", start, at)
     except RecursionError:
-        raise TextError(f"it is nested more than {MAX_DEPTH} levels deep.", line) from None
+        raise TextError(_TOO_DEEP, line) from None
     except json.JSONDecodeError as error:
         cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
         line = first_line + source.rstrip().count("\n", 0, error.pos)

@@ -18,7 +18,7 @@ _UNIT = re.compile(
     re.IGNORECASE,
 )
 _LABEL_LENGTH = 40
-_MAY_BE_TOTAL = "it looks like a total of the rows above, and not an item; delete it or, if it is an item, move it up"
+_MAY_BE_TOTAL = "it looks like a total, and not an item; delete it or, if it is one, make it the first row"
 _MAY_BE_NOTE = "it looks like a note under the table, and not an item; delete it, or the blank row above it"
 
 
@@ -29,7 +29,8 @@ def margins(rows: list[list[str]], after_blank: list[bool]) -> dict[int, str | N
     # Notes are the last rows, each of one cell, where a blank row sets them apart from rows that are all wider.
     while end > start and _width(rows[end - 1]) == 1 and not any(map(is_figure, rows[end - 1])):
         end -= 1
-    if not (start < end < len(rows) and after_blank[end] and all(_width(row) > 1 for row in rows[start:end])):
+    set_apart = start < end < len(rows) and after_blank[end] and not after_blank[end - 1]
+    if not (set_apart and all(_width(row) > 1 for row in rows[start:end])):
         end = len(rows)
     found |= dict.fromkeys(range(end, len(rows)), _MAY_BE_NOTE)
     return found | {start + index: doubt for index, doubt in _totals(rows[start:end]).items()}
@@ -37,14 +38,11 @@ def margins(rows: list[list[str]], after_blank: list[bool]) -> dict[int, str | N
 
 def _are_units(rows: list[list[str]]) -> bool:
     """Whether the first row holds only units, each over a column of figures."""
-    return len(rows) > 1 and all(
-        _UNIT.fullmatch(cell)
-        and not is_figure(cell)
-        and any(below := [row[n] for row in rows[1:] if row[n:] and not is_blank(row[n])])
-        and all(map(is_figure, below))
-        for n, cell in enumerate(rows[0])
-        if cell
-    )
+    units = {n: cell for n, cell in enumerate(rows[0]) if not is_blank(cell)} if rows else {}
+    if not units or not all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in units.values()):
+        return False
+    below = ([row[n] for row in rows[1:] if row[n:] and not is_blank(row[n])] for n in units)
+    return all(cells and all(map(is_figure, cells)) for cells in below)
 
 
 def _totals(rows: list[list[str]]) -> dict[int, str | None]:
@@ -53,35 +51,34 @@ def _totals(rows: list[list[str]]) -> dict[int, str | None]:
     if len(rows) < 2 or not (labelled or "" in rows[-1]):
         return {}
     columns = list(zip_longest(*rows, fillvalue=""))
-    figures = list(zip(*map(amounts, columns), strict=True))
-    # A total leaves empty some column that every item fills.
-    others = [row for n, row in enumerate(rows[:-1]) if n not in labelled]
-    always = [n for n in range(len(columns)) if others and all(row[n:] and row[n] for row in others)]
-    last_item = max((n for n in range(len(rows)) if n not in labelled), default=-1)
+    items = [n for n in range(len(rows)) if n not in labelled]
+    always_filled = [column for column in columns if all(column[n] for n in items if n < len(rows) - 1)]
+    serial = tuple(map(str, range(1, len(rows) + 1)))
+    figures = zip(*(amounts(column) if column != serial else [None] * len(rows) for column in columns), strict=True)
     found: dict[int, str | None] = {}
-    whole, section, count = [0.0] * len(columns), [0.0] * len(columns), 0
+    whole, section, above = [0.0] * len(columns), [0.0] * len(columns), 0
     for n, (row, numbers) in enumerate(zip(rows, figures, strict=True)):
-        if count and (n in labelled or n == len(rows) - 1):
-            words = [cell for cell, number in zip(row, numbers, strict=False) if cell and number is None]
+        if above and (n in labelled or n == len(rows) - 1):
             sums = [
-                bool(number) and any(math.isclose(number, above[column]) for above in (whole, section))
+                bool(number) and any(math.isclose(number, total[column]) for total in (whole, section))
                 for column, number in enumerate(numbers)
                 if number is not None
             ]
-            gaps = any(not row[column:] or not row[column] for column in always)
-            called_total = bool(_IS_TOTAL.fullmatch(next(filter(None, row))))
-            if called_total and any(sums) and len(words) == 1:
+            gaps, last = any(not column[n] for column in always_filled), not items or n >= items[-1]
+            words = [cell for cell in row if cell and not is_figure(cell)]
+            only_total = len(words) == 1 and _IS_TOTAL.fullmatch(words[0])
+            if only_total and any(sums) and (gaps or (last and above > 1)):
                 found[n] = None
             elif (
-                (called_total and n > last_item and (gaps or (sums and len(words) == 1)))
-                or (n in labelled and any(sums) and (gaps or (count > 1 and n > last_item)))
-                or (gaps and count > 1 and sums and all(sums))
+                (last and _IS_TOTAL.fullmatch(next(filter(None, row))) and (gaps or (only_total and sums)))
+                or (n in labelled and any(sums) and (only_total or gaps or (last and above > 1)))
+                or (gaps and sums and all(sums) and above > (2 if row[0] else 1))
             ):
                 found[n] = _MAY_BE_TOTAL
         if n in found:
             section = [0.0] * len(columns)
         else:
-            count += 1
+            above += 1
             for column, number in enumerate(numbers):
                 whole[column] += number or 0
                 section[column] += number or 0

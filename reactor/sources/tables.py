@@ -12,6 +12,7 @@ from reactor.sources.items import Items, Unread
 from reactor.sources.margins import margins
 
 HEADER_WITHIN = 30
+_ABOVE = "it fills every column, as an item does, and stands above the header; move it down, or delete it"
 
 
 class Row(NamedTuple):
@@ -31,6 +32,11 @@ class _Column(NamedTuple):
     schema: Object
     cells: list[str]
 
+    @property
+    def holds_figures(self) -> bool:
+        filled = [cell for cell in self.cells if not is_blank(cell)]
+        return bool(self.name and filled) and all(map(is_figure, filled))
+
 
 def read_table(rows: list[Row], name: str, guide: Guide, point: bool = True) -> Items:
     """`point`: a number such as 1.234 is a decimal, unless the table's other numbers say otherwise."""
@@ -49,7 +55,7 @@ def read_table(rows: list[Row], name: str, guide: Guide, point: bool = True) -> 
     _require_header(header, columns, guide)
     _require_declared(header, columns, guide)
     reader = _RowReader(columns, guide, point)
-    found = Items([], refused=[Unread(f"{name}:{row.line}", _ABOVE) for row in _items_above(header, rows)])
+    found = Items([], refused=[Unread(f"{name}:{row.line}", _ABOVE) for row in _items_above(header, rows, columns)])
     for number, (row, cells) in enumerate(zip(body, grid, strict=True)):
         if number in doubts and doubts[number] is None:
             continue
@@ -73,15 +79,18 @@ def find_header(top: list[Row], guide: Guide) -> tuple[tuple[int, int], Row]:
     return (max(known), header.width if len(header.cells) >= width else 0), header
 
 
-_ABOVE = "it fills every column, as an item does, and stands above the header; move it down, or delete it"
-
-
-def _items_above(header: Row, rows: list[Row]) -> list[Row]:
-    """A title is narrower than its table, or set apart from it by a blank row or a `#`."""
+def _items_above(header: Row, rows: list[Row], columns: list[_Column]) -> list[Row]:
+    """A title is narrower than its table, is set apart by a blank row or a `#`, or has a word over figures."""
     start = end = rows.index(header)
     while start and not rows[start].after_blank:
         start -= 1
-    return [row for row in rows[start:end] if row.width >= header.width > 1 and not row.cells[0].startswith("#")]
+    return [
+        row
+        for row in rows[start:end]
+        if row.width >= header.width > 1
+        and not row.cells[0].startswith("#")
+        and all(is_figure(cell) or not column.holds_figures for column, cell in zip(columns, row.cells, strict=False))
+    ]
 
 
 def _require_header(header: Row, columns: list[_Column], guide: Guide) -> None:
@@ -90,8 +99,7 @@ def _require_header(header: Row, columns: list[_Column], guide: Guide) -> None:
         if any(map(is_figure, header.cells)):
             remedy = f"Put the fields' names, such as `{guide.key}`, above the items."
             raise TextError(f"this row holds numbers and names no field, so it is no header. {remedy}", header.line)
-        filled = ([cell for cell in column.cells if not is_blank(cell)] for column in columns if column.name)
-        if guide.node and not any(cells and all(map(is_figure, cells)) for cells in filled):
+        if guide.node and not any(column.holds_figures for column in columns):
             first = next(filter(None, header.cells))[:80]
             raise TextError(
                 "this row names no field of the contract, so it could be the header or the first item. "
