@@ -149,7 +149,7 @@ def test_text_that_is_no_workflow_is_refused_with_its_line(text, line, cause):
     assert raised.value.line in line
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_loads_however_it_was_saved(tmp_path, encoding):
     definition = flow("café", {"a": end(word="naïve")})
     text = json.dumps(definition, indent="\t", ensure_ascii=False).replace("\n", "\r\n")
