@@ -1,0 +1,127 @@
+"""A Python render follows the code that it imports, and can hold nothing up."""
+
+import pytest
+from support.project import Project, eventually
+
+TOTAL = "import pricing\n\n\ndef total(ctx):\n    return {'total': pricing.price()}\n"
+
+
+def python_node(project, name, function, *runtime, needs="`items` from `feed`"):
+    project.node(name, requires=[needs], maintains=["`total` (number)"], runtime=[f"`python`: {function}", *runtime])
+
+
+def priced(project, rate):
+    project.gateway()
+    python_node(project, "bill", "renders:total")
+    project.write("renders.py", TOTAL)
+    project.write("pricing.py", "def price():\n    from shop.tax import rates\n\n    return rates.RATE\n")
+    project.write("shop/tax/rates.py", "from ..base import RATE\n")
+    project.write("shop/base.py", f"RATE = {rate}\n")
+
+
+def test_an_edit_at_any_depth_of_imports_renders_again_and_no_other_edit_does(project):
+    priced(project, 2)
+    project.ingest("feed", {"id": "a"})
+    for rate in (3, 4):
+        project.write("shop/base.py", f"RATE = {rate}\n")
+        assert project.cli("run", "--json").named("rendered") == ["bill"]
+        assert project.show("bill") == {"total": rate}
+    project.write("shop/base.py", "RATE  =  4  # for now\n")
+    project.write("shop/unused.py", "RATE = 5\n")
+    assert project.cli("run", "--json").named("rendered") == []
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import importlib\npricing = importlib.import_module('pricing')",
+        "import importlib\npricing = importlib.import_module('pri' + 'cing')",
+        "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/shop')\nimport base, pricing",
+    ],
+)
+def test_imports_that_are_made_as_the_code_runs_are_followed(project, imports):
+    priced(project, 2)
+    project.write("renders.py", TOTAL.replace("import pricing", imports))
+    project.ingest("feed", {"id": "a"})
+    project.write("shop/base.py", "RATE = 3\n")
+    project.cli("run")
+    assert project.show("bill") == {"total": 3}
+
+
+def test_serve_takes_up_an_edit_of_a_module_that_a_render_or_a_connector_imports(project):
+    priced(project, 2)
+    project.write("source.py", "import names\n\n\ndef poll(asked):\n    return [{'id': names.NAME}]\n")
+    project.write("names.py", "NAME = 'a'\n")
+    project.configure(gateways=[{"node": "feed", "connector": {"type": "python", "function": "source:poll"}}])
+    with project.serving():
+        eventually(lambda: project.cli("status", "--json").json["nodes"][-1]["state"] == "ok")
+        project.write("shop/base.py", "RATE = 3\n")
+        eventually(lambda: project.show("bill") == {"total": 3})
+        project.write("names.py", "NAME = 'b'\n")
+        eventually(lambda: "b" in project.show("feed")["items"])
+
+
+async def test_a_program_that_opens_projects_runs_the_modules_that_each_has_now(tmp_path):
+    first, second = Project(tmp_path / "first"), Project(tmp_path / "second")
+    for project, rate in ((first, 2), (first, 3), (second, 4), (first, 5)):
+        priced(project, rate)
+        async with project.open(offline=True) as r:
+            await r.ingest("feed", {"id": "a"})
+            assert r.truth("bill") == {"total": rate}
+
+
+async def test_projects_that_are_open_together_each_import_their_own_modules(tmp_path):
+    first, second = Project(tmp_path / "first"), Project(tmp_path / "second")
+    priced(first, 2)
+    priced(second, 3)
+    async with first.open(offline=True) as one, second.open(offline=True) as other:
+        for n in "ab":
+            await one.ingest("feed", {"id": n})
+            await other.ingest("feed", {"id": n})
+            assert (one.truth("bill"), other.truth("bill")) == ({"total": 2}, {"total": 3})
+
+
+HANGS = """
+    import asyncio, threading, time
+
+    def waits(ctx): threading.Event().wait()
+    async def blocks(ctx): time.sleep(3600)
+    async def delegates(ctx): await asyncio.to_thread(time.sleep, 3600)
+    def spins(ctx):
+        while True: pass
+    def works(ctx): return {"total": 1}
+"""
+
+
+@pytest.mark.parametrize("function", ["waits", "blocks", "delegates", "spins"])
+def test_a_function_that_hangs_fails_by_its_timeout_and_the_command_ends(project, function):
+    project.gateway()
+    project.write("hangs.py", HANGS)
+    python_node(project, "stuck", f"hangs:{function}", "`timeout`: 1s")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("support.forks._servers", [])  # a fork ends without waiting for its threads
+        failed = project.ingest("feed", {"id": "a"}, code=1).json["dispositions"][-1]
+    assert (failed["node"], failed["disposition"]) == ("stuck", "failed")
+    assert "timed out" in failed["reason"]
+    assert project.replays()
+
+
+def test_renders_that_hang_are_shown_as_running_and_other_nodes_go_on(project):
+    project.gateway()
+    project.gateway("other")
+    project.write("hangs.py", HANGS)
+    python_node(project, "stuck", "hangs:waits", needs="each `items` from `feed`")
+    python_node(project, "unrelated", "hangs:works", needs="`items` from `other`")
+
+    def states(nodes):
+        return {node["node"]: node["state"] for node in nodes}
+
+    with project.serving() as service:
+        service.request("POST", "/trigger/feed?wait=false", [{"id": n} for n in range(12)])
+        eventually(lambda: states(service.get("/status")["states"])["stuck"] == "running")
+        service.post("/trigger/other", {"id": "a"})
+        seen = states(project.cli("status", "--json").json["nodes"])
+        assert (seen["stuck"], seen["unrelated"]) == ("running", "ok")
+        assert len(service.get("/status")["rendering"]) == 8
+        service.process.kill()
+    assert "running" not in states(project.cli("status", "--json").json["nodes"]).values()
