@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -30,6 +31,8 @@ def test_new_state_and_exports_are_their_owners_alone(project):
     project.cli("devtools", "--html", page := project.folder / "all.html")
     project.cli("memory", "export", memory := project.folder / "memory.json")
     assert open_to_others(export, page, memory) == []
+    subprocess.run(["git", "init", "-q"], cwd=project.folder, check=True)
+    assert b".reactor" not in subprocess.check_output(["git", "status", "--short"], cwd=project.folder)
 
 
 @pytest.mark.parametrize("has_other_things", [False, True])
@@ -54,7 +57,7 @@ def test_dotenv_is_looked_for_within_the_repository_or_the_working_folder(tmp_pa
     (tmp_path / ".env").write_text("OPENAI_API_KEY=not-a-real-key\n")
     if repository is not None:
         (tmp_path / repository / ".git").mkdir()
-    assert project.cli("doctor", "--json", "--offline", cwd=tmp_path / working).json["model"]["provider"] == provider
+    assert project.cli("doctor", "--json", "--offline", cwd=tmp_path / working).json["provider"] == provider
 
 
 @pytest.mark.parametrize(
@@ -69,26 +72,29 @@ def test_dotenv_is_looked_for_within_the_repository_or_the_working_folder(tmp_pa
 )
 def test_a_command_replaces_only_what_it_wrote(project, command):
     project.gateway()
-    project.write("one.json", '{"id": "one", "entry": "a", "nodes": {"a": {"id": "a", "spec": {}}}, "edges": []}')
+    project.write(
+        "one.json", '{"id": "one", "entry": "a", "nodes": {"a": {"id": "a", "spec": {"complete": true}}}, "edges": []}'
+    )
     thesis = project.write("thesis.txt", "Chapter 1")
     for n in "ab":
         project.ingest("feed", {"id": n})
-        project.cli("memory", "add", f"thought {n}")
+        project.cli("memory", "import", project.write("new.fs", f"thought: idea {n}"))
         project.cli(*command, "out.txt", cwd=project.folder)
     assert "thesis.txt" in project.cli(*command, thesis, code=1, cwd=project.folder).text
     assert thesis.read_text() == "Chapter 1"
 
 
 def test_notify_refuses_a_file_of_the_users_and_takes_up_one_that_holds_the_truth(project):
-    project.gateway(maintains=["`text` (string)"])
-    project.ingest("feed", {"text": "one"})
+    project.gateway()
+    project.node("note", requires=["`feed`"], maintains=["`text` = `inputs.feed.items.a.text`"])
+    project.ingest("feed", {"id": "a", "text": "one"})
     notes = project.write("notes.md", "mine")
-    project.configure(notify={"node": "feed.text", "path": "notes.md"})
-    assert "notes.md" in project.ingest("feed", {"text": "two"}, code=1).text
+    project.configure(notify={"node": "note.text", "path": "notes.md"})
+    assert "notes.md" in project.ingest("feed", {"id": "a", "text": "two"}, code=1).text
     assert notes.read_text() == "mine"
 
     notes.write_text("one")  # as an earlier release left it
-    project.ingest("feed", {"text": "two"})
+    project.ingest("feed", {"id": "a", "text": "two"})
     assert notes.read_text() == "two"
 
 

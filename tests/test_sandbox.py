@@ -15,8 +15,8 @@ from support.endpoint import Loopback, Raw, calls
 from support.sessions import needs_bubblewrap, rendered, stored, worker
 
 from reactor import ReactorError
+from reactor.core.secrets import Secrets
 from reactor.tools import bubblewrap
-from reactor.tools.secrets import Secrets
 from reactor.tools.temporary import temporary_folder
 from reactor.tools.workspace import Workspace
 

@@ -20,7 +20,9 @@ from reactor.ledger.reader import Reader
 
 if TYPE_CHECKING:
     from reactor.models.client import Models
+    from reactor.sources.connectors import Connector
     from reactor.tools.host import Host
+    from reactor.tools.settings import McpServer
 
 _NAMED = re.compile(r'(?:\$\{|_env":")(\w+)')  # a variable that the configuration names
 
@@ -93,10 +95,11 @@ class Project:
         return [entry.url or entry.slack for entry in (stated if isinstance(stated, list) else [stated])]
 
     def _conceal_settings(self) -> None:
-        connectors = [gateway.connector for gateway in self.config.gateways if gateway.connector]
-        for written in (*self.notified, *(connector.url or "" for connector in connectors)):
+        called: list[Connector | McpServer] = [g.connector for g in self.config.gateways if g.connector]
+        called += self.config.mcp.values()
+        for written in (*self.notified, *(service.url or "" for service in called)):
             conceal_address(written)
-        for name, value in (header for connector in connectors for header in connector.headers.items()):
+        for name, value in (header for service in called for header in service.headers.items()):
             conceal_header(name, value)
 
     @cached_property

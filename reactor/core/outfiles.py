@@ -13,7 +13,7 @@ from reactor.core.files import write_whole
 def write_out(path: Path, chunks: Iterable[bytes], is_ours: Callable[[BinaryIO], object]) -> None:
     """Writes a file that only its owner can read. If one is there, `is_ours` must say so of it."""
     require_replaceable(path, is_ours)
-    write_whole(path, chunks)
+    write_whole(path, chunks, mode=0o600)
 
 
 def require_replaceable(path: Path, is_ours: Callable[[BinaryIO], object]) -> None:

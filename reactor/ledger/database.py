@@ -8,7 +8,7 @@ from pathlib import Path
 from reactor.core.errors import StateError
 from reactor.ledger.format import VERSION
 from reactor.ledger.index import INDEX_TABLES
-from reactor.ledger.outbox import OUTBOX_TABLES
+from reactor.ledger.outbox import FORGET_ADDRESSES, OUTBOX_TABLES
 from reactor.ledger.reasoning import REASONING_TABLES
 
 FILE_NAME = "ledger.sqlite"
@@ -44,6 +44,8 @@ def open_for_writing(state: Path) -> sqlite3.Connection:
         connection.execute("PRAGMA synchronous = FULL")
         if (version := _version(connection, state)) < VERSION:
             connection.executescript(f"BEGIN; {_added_since(version)} PRAGMA user_version = {VERSION}; COMMIT;")
+            if version == 2:
+                connection.executescript(FORGET_ADDRESSES)
         return connection
 
 

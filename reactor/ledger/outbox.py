@@ -21,6 +21,11 @@ CREATE TABLE outbox (
 );
 CREATE INDEX outbox_by_state ON outbox (state, target, seq);
 """
+# Format 2 kept each address whole, with any token that was written in it.
+FORGET_ADDRESSES = """
+PRAGMA secure_delete = ON;
+UPDATE outbox SET target = '' WHERE kind = 'webhook' AND state IN ('delivered', 'dropped');
+"""
 
 Kind: TypeAlias = Literal["webhook", "file"]
 State: TypeAlias = Literal["pending", "failed", "delivered", "dropped"]

@@ -1,3 +1,0 @@
-from reactor.core.secrets import Secrets, expand
-
-__all__ = ["Secrets", "expand"]
