@@ -6,7 +6,7 @@ import threading
 
 import pytest
 from support.clock import SimulatedClock
-from support.endpoint import Raw, calls, completion, example_of, metered
+from support.endpoint import Raw, calls, completion, example_of, metered, spends_all
 from support.project import eventually, until
 from support.scripts import function, scripted
 from support.workflows import flow
@@ -126,17 +126,46 @@ def test_a_call_that_a_kill_cut_short_counts(project, endpoint, each):
         service.process.kill()
     killed.set()
     assert (project.cli("run", "--json").named("suspended"), len(endpoint.requests)) == (["out[a]"], 1)
+    # What was set aside for its answer is free again.
+    assert "out[b]" in project.ingest("feed", {"id": "b"}).named("rendered")
 
 
 def test_commands_that_write_no_ledger_draw_on_the_day_too(project, endpoint, each):
     project.configure(endpoint, budget={"tokens_per_day": 1000})
-    endpoint.script = lambda seen: metered(seen, example_of(seen.schema), writes=seen.body["max_tokens"])
+    endpoint.script = spends_all
     file = project.write("w.json", json.dumps(flow("w", {"a": {"prompt": "Sort it.", "outputKey": "kind"}})))
     project.cli("workflow", "run", file, "--model")
     assert "over budget" in project.cli("workflow", "run", file, "--model", code=1).text
     assert "over budget" in project.cli("doctor", "--live", code=1).text
     assert project.ingest("feed", {"id": "a"}).named("suspended") == ["out[a]"]
     assert len(endpoint.requests) == 1
+
+
+def test_a_command_beside_the_service_waits_to_see_what_its_calls_leave(project, endpoint, each):
+    project.configure(endpoint, budget={"tokens_per_day": 3000})
+    second = threading.Event()
+
+    def answer(seen):
+        second.set() if len(endpoint.requests) > 1 else second.wait(4)
+        return spends_all(seen)
+
+    endpoint.script = answer
+    with project.serving() as service:
+        service.request("POST", "/trigger/feed?wait=false", {"id": "a"})
+        eventually(lambda: endpoint.requests)
+        assert "over budget" in project.cli("doctor", "--live", code=1).text
+    assert 0 < endpoint.billed <= 3000
+
+
+def test_compiles_count(project, endpoint):
+    project.configure(endpoint, budget={"tokens_per_day": 2000})
+    endpoint.script = spends_all
+    project.gateway()
+    project.node("out", requires=["`feed`"], maintains="#### briefing\nA short note on the queue.")
+    project.cli("compile")
+    assert (project.ingest("feed", {"id": "a"}).named("suspended"), len(endpoint.requests)) == (["out"], 1)
+    assert "over budget" in project.cli("compile", "--force", code=1).err
+    assert endpoint.billed <= 2000
 
 
 def test_a_budget_that_cannot_work_is_an_error(project, endpoint, each):

@@ -1,9 +1,8 @@
 """Ceilings on what model calls may spend, for each render, node and day."""
 
 import asyncio
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AbstractContextManager, asynccontextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta
 from typing import NamedTuple
@@ -12,6 +11,8 @@ from reactor.core.clock import Clock, stamp
 from reactor.core.funds import Hold, OverBudget
 from reactor.ledger.reader import Reader
 from reactor.ledger.spending import PROJECT, Spending
+
+_LOOK_AGAIN = 0.1  # seconds, while another process holds what a call needs
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,16 +66,17 @@ class Purse:
 
 
 class _Limit(NamedTuple):
-    """`whose` is None for a render's. `holds` are the calls under way against it."""
+    """`whose` is None for a render's. `holds` are the calls under way against it. Other processes hold `elsewhere`."""
 
     whose: str | None
     tokens: int
     spent: int
     holds: list[Hold]
+    elsewhere: int = 0
 
     @property
     def left(self) -> int:
-        return self.tokens - self.spent - sum(hold.tokens - hold.spent for hold in self.holds)
+        return self.tokens - self.spent - self.elsewhere - sum(hold.tokens - hold.spent for hold in self.holds)
 
 
 @dataclass(eq=False)
@@ -90,15 +92,16 @@ class Tab:
     @asynccontextmanager
     async def hold(self, least: int, wanted: int) -> AsyncIterator[Hold]:
         hold = Hold(await self._room(least, wanted), least)
-        # Counted ahead, since a call that a crash cuts short is billed too.
-        day = self._count(least)
-        self.purse.holds.append(held := (self, hold))
-        try:
-            yield hold
-        finally:
-            self.purse.holds = [other for other in self.purse.holds if other is not held]
-            self.purse.released.set()
-            self._count(hold.spent, instead_of=least, on=day)
+        with self.purse.today.holding(hold.tokens - least) if PROJECT in self.per_day else nullcontext():
+            # Counted ahead, since a call that a crash cuts short is billed too.
+            day = self._count(least)
+            self.purse.holds.append(held := (self, hold))
+            try:
+                yield hold
+            finally:
+                self.purse.holds = [other for other in self.purse.holds if other is not held]
+                self.purse.released.set()
+                self._count(hold.spent, instead_of=least, on=day)
 
     async def _room(self, least: int, wanted: int) -> int:
         """Waits for the calls under way, if it depends on them how much is left."""
@@ -107,23 +110,27 @@ class Tab:
             for limit in limits:
                 if least > limit.tokens:
                     raise self._over(limit, least)
-            if not any(limit.holds and limit.left < wanted for limit in limits):
+            short = [limit for limit in limits if limit.left < wanted]
+            if any(limit.holds for limit in short):
+                self.purse.released.clear()
+                await self.purse.released.wait()
+            elif not any(limit.elsewhere for limit in short):
                 break
-            self.purse.released.clear()
-            await self.purse.released.wait()
+            elif not self.purse.today.release_abandoned():
+                await asyncio.sleep(_LOOK_AGAIN)
         for limit in limits:
             if limit.left < least:
                 raise self._over(limit, least)
         return min([wanted, *(limit.left for limit in limits)])
 
     def _limits(self) -> list[_Limit]:
-        holds, spent = self.purse.holds, self.purse.today.so_far() if self.per_day else Counter()
-        limits = [
-            _Limit(whose, tokens, spent[whose], [hold for tab, hold in holds if whose in tab.per_day])
-            for whose, tokens in self.per_day.items()
-        ]
+        holds, limits = self.purse.holds, []
         if self.per_render is not None:
-            limits.insert(0, _Limit(None, self.per_render, self.spent, [hold for tab, hold in holds if tab is self]))
+            limits.append(_Limit(None, self.per_render, self.spent, [hold for tab, hold in holds if tab is self]))
+        for whose, tokens in self.per_day.items():
+            today, against = self.purse.today, [hold for tab, hold in holds if whose in tab.per_day]
+            elsewhere = today.held_elsewhere if whose == PROJECT else 0
+            limits.append(_Limit(whose, tokens, today.so_far()[whose], against, elsewhere))
         return limits
 
     def _count(self, tokens: int, instead_of: int = 0, on: str = "") -> str:

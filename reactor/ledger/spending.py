@@ -3,10 +3,12 @@
 The ledger cannot serve: it has one writer, and it learns of a call only when its render ends.
 """
 
+import fcntl
 import os
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import BinaryIO
 
 import msgspec
 
@@ -14,6 +16,7 @@ from reactor.core.errors import StateError
 from reactor.ledger.reader import Reader
 
 PROJECT = ""  # what the whole project's tokens are counted under, beside each node's
+_HELD = "@held"  # and those that calls under way may yet spend
 
 
 def recorded(ledger: Reader, day: str) -> Counter[str]:
@@ -30,7 +33,7 @@ class Spending:
     def __init__(self, ledger: Reader, day: str) -> None:
         self.day, self._file = day, ledger.state / f"spent-{day}.jsonl"
         self._spent: Counter[str] = Counter()
-        self._read_to = 0
+        self._read_to = self._held_here = 0
         for earlier in ledger.state.glob("spent-*.jsonl"):
             if earlier.name < self._file.name:
                 earlier.unlink(missing_ok=True)
@@ -47,12 +50,41 @@ class Spending:
                         self._spent.update(msgspec.json.decode(line, type=dict[str, int]))
         return self._spent
 
+    @property
+    def held_elsewhere(self) -> int:
+        return self.so_far()[_HELD] - self._held_here
+
     def add(self, tokens: Mapping[str, int]) -> None:
-        if not any(tokens.values()):
-            return
+        if any(tokens.values()):
+            with self._appending() as file:
+                file.write(msgspec.json.encode(dict(tokens)) + b"\n")
+
+    @contextmanager
+    def holding(self, tokens: int) -> Iterator[None]:
+        """The shared lock tells other processes that this one is still there."""
+        with self._appending() as file:
+            fcntl.flock(file, fcntl.LOCK_SH)
+            self.add({_HELD: tokens})
+            self._held_here += tokens
+            try:
+                yield
+            finally:
+                self._held_here -= tokens
+                self.add({_HELD: -tokens})
+
+    def release_abandoned(self) -> bool:
+        """Gives back what killed processes held. False if any call is under way."""
+        with self._appending() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            self.add({_HELD: -self.so_far()[_HELD]})
+            return True
+
+    def _appending(self) -> BinaryIO:
         try:
             self._file.parent.mkdir(0o700, parents=True, exist_ok=True)
-            with open(self._file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-                file.write(msgspec.json.encode(dict(tokens)) + b"\n")
+            return open(self._file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600))
         except OSError as error:
             raise StateError(f"Cannot count the day's tokens in {self._file}: {error.strerror}.") from None
