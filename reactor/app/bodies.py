@@ -8,7 +8,8 @@ from reactor.app.project import Project
 from reactor.app.toolbox import PythonTools, toolbox
 from reactor.bodies.answers import AnsweredOnce
 from reactor.bodies.model import Brief, ModelBody
-from reactor.bodies.python import Modules, PythonBody, RenderFunction
+from reactor.bodies.modules import Modules
+from reactor.bodies.python import PythonBody, RenderFunction
 from reactor.bodies.script.body import ScriptBody
 from reactor.bodies.script.calls import Leaves
 from reactor.bodies.session.body import SessionBody
@@ -60,7 +61,8 @@ class Bodies:
         if self.elsewhere and node.body.kind in ("model", "python"):
             return self.elsewhere(node)
         if node.body.kind == "python":
-            return PythonBody(self.functions.get(node.name) or self.modules.function(node.body.function))
+            passed = self.functions.get(node.name)
+            return PythonBody(passed or self.modules.function(node.body.function), node.timeout, passed=bool(passed))
         if node.body.kind == "workflow":
             return WorkflowBody(node, self.gated)
         if node.body.kind == "script":

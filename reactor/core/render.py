@@ -72,7 +72,7 @@ class Render:
     Its model calls draw on `funds`, if a budget limits them.
 
     `id` names this try, also across a restart. `scope` is the `id` of the first try on these inputs.
-    `in_code` names its steps that are under way and ask no model. Those have no timeout.
+    `in_code` names its steps that are under way and ask no model.
     """
 
     context: Context

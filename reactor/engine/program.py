@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from reactor.core.plan import Cadence, Plan
+from reactor.core.records import Unit
 from reactor.core.render import RenderBody
 from reactor.engine.budget import Budget
 from reactor.engine.commit import Observer
@@ -25,3 +26,4 @@ class Program:
     debounce: bool = True
     observers: Sequence[Observer] = ()
     models: Mapping[str, str] = field(default_factory=dict)
+    show_running: Callable[[list[Unit]], None] = lambda units: None

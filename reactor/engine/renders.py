@@ -24,6 +24,7 @@ from reactor.engine.commit import Committer
 from reactor.engine.edits import Edits
 from reactor.engine.journal import LedgerJournal, unbilled
 from reactor.engine.lapses import Lapses
+from reactor.engine.lingering import Lingering
 from reactor.engine.program import Program
 from reactor.engine.retry import Retries
 from reactor.ledger.files import store_files
@@ -51,6 +52,7 @@ class Renders:
         self._changes, self._history = Changes(self._world, self._ledger.read), History(self._ledger.read)
         self._edits = Edits(self._world, self._ledger.read)
         self._purse = Purse(self._program.budget, lambda: nullcontext(self._ledger.read), self._clock)
+        self._lingering = Lingering(self._program.show_running, partial(self._post, lambda: None))
         self._noted: dict[str, Object] = {}
         self._in_code: dict[Unit, list[str]] = {}
         self.running: dict[Unit, asyncio.Task[None]] = {}
@@ -60,7 +62,8 @@ class Renders:
     def has_room(self, node: Node) -> bool:
         if node.name not in self._program.bodies:
             return True
-        return not self.paused and len(self.running) < self._program.concurrency
+        running = len(self.running) - self._lingering.not_counted_for(node.name)
+        return not self.paused and running < self._program.concurrency
 
     def take(self, step: Step, job: Job) -> None:
         """Calls `done` once the unit has a receipt, or is found to have nothing to add to its last."""
@@ -82,7 +85,7 @@ class Renders:
         return unbilled(self._ledger.read, unit) if self._world.nodes[unit.node].spends else FREE
 
     def abandon_functions(self, unless_in: Plan | None) -> None:
-        """Gives up on renders that are in Python, which has no timeout, but for nodes that a plan has unchanged."""
+        """Gives up on renders that are in Python, but for nodes that a plan has unchanged."""
         kept = {node.fingerprint for node in unless_in.nodes} if unless_in else set()
         for unit in list(self.running):
             node = self._world.nodes[unit.node]
@@ -160,7 +163,8 @@ class Renders:
 
         async def run() -> None:
             try:
-                result = await attempt(self._program.bodies[unit.node], self._world.gates[unit.node], render)
+                with self._lingering.watching(unit, lambda: not spends or bool(render.in_code)):
+                    result = await attempt(self._program.bodies[unit.node], self._world.gates[unit.node], render)
             except Exception as error:
                 result = Refused(f"{type(error).__name__}: {error}", FREE)
             self._post(partial(finish, result))

@@ -19,11 +19,11 @@ class Gate:
         self.canonical = Canonicalizer(node)
         declared = node.schema.get("properties", {})
         shared = {"$defs": node.schema["$defs"]} if "$defs" in node.schema else {}
-        self._items = {f: Schema(declared[f]["additionalProperties"] | shared) for f in node.collections}
+        self._items = {f: Schema(declared[f]["additionalProperties"] | shared, node.edition) for f in node.collections}
         # Items are checked one by one, so that a delivery costs what it holds.
         outline = declared | {facet: {"type": "object"} for facet in node.collections}
-        self._outline = Schema(node.schema | {"properties": outline} if outline else node.schema)
-        self._typed = {field.path: Schema(field.schema) for field in node.computed if field.schema}
+        self._outline = Schema(node.schema | {"properties": outline} if outline else node.schema, node.edition)
+        self._typed = {field.path: Schema(field.schema, node.edition) for field in node.computed if field.schema}
         self._item_fields = [f for f in node.computed if f.path[0] in node.collections and f.path[1:]]
         self._fields = [field for field in node.computed if field not in self._item_fields]
         checks = [check for check in node.checks if check.cel]

@@ -106,7 +106,8 @@ class Loopback:
             def do_GET(self):
                 raw = self.rfile.read(int(self.headers.get("content-length", 0)))
                 answer = respond(self.path, {name.lower(): value for name, value in self.headers.items()}, raw)
-                body = (answer.body if isinstance(answer.body, str) else json.dumps(answer.body)).encode()
+                body = answer.body if isinstance(answer.body, str | bytes) else json.dumps(answer.body)
+                body = body if isinstance(body, bytes) else body.encode()
                 with suppress(ConnectionError):
                     self.send_response(answer.status)
                     headers = {"content-type": "application/json", "content-length": len(body)} | answer.headers

@@ -8,12 +8,13 @@ import msgspec
 from reactor.app.bodies import Bodies
 from reactor.app.budgets import budget_of, tab_for
 from reactor.app.project import Project
-from reactor.bodies.python import Modules
+from reactor.bodies.modules import Modules
 from reactor.bodies.steps import Steps, Stopped
 from reactor.bodies.workflow.decider import Decider
 from reactor.core.errors import ReactorError, UsageError
-from reactor.core.files import TextError, read_text, write_whole
+from reactor.core.files import TextError, read_text
 from reactor.core.jsonvalue import Json, Object, decode
+from reactor.core.outfiles import require_replaceable, starting, write_out
 from reactor.core.plan import Body, Node
 from reactor.core.records import Verdict
 from reactor.core.render import Context, Render, RenderBody
@@ -23,6 +24,7 @@ from reactor.workflows.errors import Finding
 from reactor.workflows.spec import faults
 
 _SNAPSHOT_LIMIT = 64 << 20
+_IS_A_SNAPSHOT = starting(rb'(?s)\s*\{.*"currentWorkflowId"')
 _NO_CONTRACT = Node("workflow", Body("model"), {}, {})
 
 
@@ -44,6 +46,8 @@ class Walk:
             self._funds = tab_for(project, self._bodies.models, budget_of(project).project.per_render)
 
     async def run(self, seeds: Object, resume: Path | None, save: Path | None) -> Object:
+        if save:
+            require_replaceable(save, _IS_A_SNAPSHOT)
         steps, path = Steps(Render(Context({}), funds=self._funds)), []
 
         async def person(place: Json, question: str, details: Object, options: Sequence[str]) -> Verdict | None:
@@ -68,7 +72,7 @@ class Walk:
             if self._bodies:
                 await self._bodies.models.close()
         if save:
-            write_whole(save, [msgspec.json.format(msgspec.json.encode(engine.snapshot())), b"\n"])
+            write_out(save, [msgspec.json.format(msgspec.json.encode(engine.snapshot())), b"\n"], _IS_A_SNAPSHOT)
         root = engine.stack[-1].blackboard if engine.stack else engine.blackboard
         return (
             {"status": result.status, "ok": not result.error, "workflow": result.workflow.id, "node": result.node.id}

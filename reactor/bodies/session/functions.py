@@ -6,6 +6,7 @@ from typing import Any
 from reactor.bodies.code import code_fingerprint
 from reactor.core.errors import ReactorError, Rejected
 from reactor.core.jsonvalue import Object, fingerprint, normal, text
+from reactor.core.secrets import scrub
 
 _CHECKS_OF_THE_SDK = ("needs_approval", "tool_input_guardrails", "tool_output_guardrails")
 
@@ -42,7 +43,7 @@ class Function:
                 result = await self._tool.on_invoke_tool(context, written)
         except (Exception, SystemExit) as error:
             cause = f"it gave no answer in {seconds:g} s." if limit.expired() else f"{type(error).__name__}: {error}"
-            return f"Error: {cause}"
+            return scrub(f"Error: {cause}")
         try:
             return result if isinstance(result, str) else text(normal(result))
         except Rejected:
