@@ -31,7 +31,7 @@ def configure(project, options):
 
 
 def score_wiring(scratch, options):
-    totals = dict.fromkeys(("nodes", "edges", "found", "wrong", "fresh", "again"), 0)
+    totals = dict.fromkeys(("nodes", "edges", "found", "wrong", "open", "fresh", "again"), 0)
     for name, subscribers in json.loads((options.sets / "wiring.json").read_text()).items():
         project = scratch / name
         project.mkdir()
@@ -50,6 +50,7 @@ def score_wiring(scratch, options):
             "edges": len(labelled),
             "found": len(labelled & got),
             "wrong": len({(e["subscriber"], e["producer"]) for e in edges} - allowed),
+            "open": len(compiled["open"]),
             "fresh": compiled["cost"]["fresh"],
             "again": again["cost"]["calls"],
         }
@@ -57,6 +58,7 @@ def score_wiring(scratch, options):
         print(f"{name:26}", "  ".join(f"{column} {figure:<5}" for column, figure in row.items()), flush=True)
     print(
         f"wiring: {totals['found']} of {totals['edges']} edges, {totals['wrong']} wrong producers; "
+        f"{totals['open']} open decisions; "
         f"{totals['fresh'] / totals['nodes']:.0f} fresh tokens a node over {totals['nodes']} nodes; "
         f"{totals['again']} calls to compile again"
     )
@@ -89,9 +91,10 @@ def main():
     parser.add_argument("sets", type=Path)
     parser.add_argument("--live", action="store_true", help="ask the embedded model")
     parser.add_argument("--cassettes", type=Path, help="keep the calls here; they quote the contracts")
+    parser.add_argument("--wiring", action="store_true", help="leave out materiality")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        scores = [score(Path(scratch), options) for score in (score_materiality, score_wiring)]
+        scores = [score(Path(scratch), options) for score in (score_materiality, score_wiring)[options.wiring :]]
     sys.exit(not all(scores))
 
 
