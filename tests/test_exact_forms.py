@@ -50,6 +50,9 @@ def test_complete_and_timeout_leave_the_fingerprint_alone(project):
         "`items` from `inbox`, only the open ones",
         "`items` from `inbox` where `item.open` sorted by `item.at`",
         "`inbox` where the status is open",
+        "`inbox` grouped by `team`",
+        "`items` from inbox where `open`",
+        "eahc `items` from `inbox`",
         "the tickets of `inbox` where `item.open`",
     ],
 )
@@ -68,6 +71,9 @@ def test_a_need_that_is_nearly_a_form_is_refused_with_the_form(project, need):
         ("maintains", "`v` = size(inputs)", "`field` = `CEL`"),
         ("maintains", "`v` = `1` + `2`", "`field` = `CEL`"),
         ("maintains", "keyed by `a` and `b`", "keyed by `field`"),
+        ("maintains", "`a` (string), `b` (number)", "`field` (type)"),
+        ("maintains", "immaterial: `a` `b`", "immaterial: `a`, `b`"),
+        ("continuity", "self-drivn: every 6h", "`self-driven`"),
         ("maintains", "keyed by sku", "keyed by `field`"),
         ("maintains", "keyd by `a`", "`keyed by`"),
         ("maintains", "latest by updated_at", "latest by `field`"),
@@ -103,6 +109,8 @@ def test_any_other_line_that_is_nearly_a_form_is_refused_with_the_form(project, 
         ({"requires": ["`itmes` from `inbox`"]}, "`items`"),
         ({"requires": ["the open tickets from `inobx`"]}, "`inbox`"),
         ({"requires": ["`inbx`: the tickets"]}, "`inbox`"),
+        ({"requires": ["the tickets from inbx"]}, "`inbox`"),
+        ({"sources": ["the tickets in `inbox`"], "maintains": ["`v` (string)"]}, "`### Requires`"),
         ({"require": ["`inbox`"]}, "`### Requires`"),
         ({"inputs": ["the tickets"]}, "`### Requires`"),
         ({"given": ["each `items` from `inbox`"]}, "`### Requires`"),
@@ -213,3 +221,16 @@ def test_a_trigger_route_feeds_its_gateway_unless_it_is_another_nodes(project):
         assert list(service.get("/nodes/desk/truth")["items"]) == ["a"]
     project.gateway("desk-actions")
     assert [found["code"] for found in errors(project)] == ["bad_route"]
+
+
+def test_a_filter_in_words_is_said_to_filter_nothing(project):
+    project.gateway("inbox")
+    project.node("reader", requires=["each `items` from `inbox` — only the open ones"], maintains=["`v` = `1`"])
+    (found,) = report_of(project, "--offline")["diagnostics"]
+    assert found["code"] == "unfiltered"
+
+
+def test_a_blank_contract_waits(project, endpoint):
+    project.node("later")
+    project.cli("run")
+    assert (endpoint.requests, report_of(project, "--check")["waiting"]) == ([], ["later"])

@@ -288,6 +288,8 @@ def test_a_name_in_another_script_is_found_among_its_words(project, name, need):
         (["`*/10 * * * *`"], {"cron": "*/10 * * * *", "zone": "UTC"}),
         (["`0 9 * * MON` (America/Chicago)"], {"cron": "0 9 * * MON", "zone": "America/Chicago"}),
         (["`cron`: 0 9 * * 1", "`timezone`: Asia/Tokyo"], {"cron": "0 9 * * 1", "zone": "Asia/Tokyo"}),
+        (["*/10 * * * *"], {"cron": "*/10 * * * *", "zone": "UTC"}),
+        ("```\n0 9 * * *\n```", {"cron": "0 9 * * *", "zone": "UTC"}),
         (["every 1.5h"], {"every": 5400}),
     ],
 )
@@ -348,3 +350,9 @@ def test_bullets_that_describe_members_declare_members(project, maintains):
     schema = compiled(project, "--offline")[1]["note"]["schema"]
     assert schema["required"] == ["brief"]
     assert schema["properties"]["brief"]["required"] == ["title", "body"]
+
+
+def test_every_cron_line_of_a_sentence_is_kept(project):
+    project.gateway(schedule=["`30 8 * * 1-5` and `30 13 * * 1-5` in `America/Chicago`."])
+    cadences = compiled(project, "--offline")[1]["feed"]["cadences"]
+    assert cadences == [{"cron": f"30 {hour} * * 1-5", "zone": "America/Chicago"} for hour in (8, 13)]

@@ -7,6 +7,7 @@ from itertools import islice
 import msgspec
 from msgspec.structs import replace
 
+from reactor.app.budgets import tab_for
 from reactor.app.project import Project
 from reactor.bodies.code import code_fingerprint
 from reactor.bodies.python import Modules, RenderFunction
@@ -22,6 +23,7 @@ from reactor.compiler.scripts.cases import Case
 from reactor.compiler.workflows import WorkflowFiles
 from reactor.contract.discover import load_contracts
 from reactor.contract.parse import Contract
+from reactor.core.clock import Clock
 from reactor.core.errors import ContractError, Diagnostic, ModelError, NotFoundError, ReactorError, suggest
 from reactor.core.jsonvalue import Json, encode
 from reactor.core.plan import Body, Grant, Node, Plan
@@ -111,11 +113,12 @@ class Planner:
             return models.may_answer and (not absent or models.cassettes is not None)
         return False
 
-    async def finish(self, models: Models, progress: Callable[[str], None]) -> None:
+    async def finish(self, models: Models, progress: Callable[[str], None], clock: Clock | None = None) -> None:
         """Asks what `draft` left open."""
         if self.has_questions_for(models):
             # Offline, forcing would only swap good answers for defaults.
             fresh = self._force and models.live
+            models = models.within(tab_for(self._project, models, clock=clock))
             memo, held = ({}, []) if fresh else (self._memo, self._held)
             await self._compile(Oracle(memo, models, self._keep, progress, fresh, held))
         elif self._force:
@@ -220,6 +223,8 @@ def with_renders(plan: Plan, renders: Mapping[str, RenderFunction]) -> Plan:
 def with_body(node: Node, body: Body) -> Node:
     if drafter := drafter_of(node):  # a function must not take the place of an approval
         return with_workflows(with_body(drafter, body), workflows_of(node.body))
+    if not node.words:  # a blank contract waits for a function such as this
+        node = replace(node, unwired=())
     if node.body.kind != "computed":
         return replace(node, body=body).sealed()
     # Where the computed fields were the whole body, the function has to give them.

@@ -7,8 +7,8 @@ from datetime import datetime
 from reactor.compiler.draft import Draft
 from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
 from reactor.compiler.prose import is_english
-from reactor.contract.forms import cadence_form, crons_in, seconds
-from reactor.contract.markdown import Block
+from reactor.contract.forms import cadence_form, crons_in, is_cron, seconds
+from reactor.contract.markdown import CLOSE, OPEN, Block
 from reactor.core import zones
 from reactor.core.errors import Rejected
 from reactor.core.plan import Cadence, Origin
@@ -39,6 +39,7 @@ Reading: every 1d
 Line: Never on a timer, not even weekly.
 Reading: every 1w
 {"answer":"no"}"""
+_OPENS_WITH_INTERVAL = re.compile(r"(?:self-driven ?: ?)?every \d", re.IGNORECASE)
 _NEVER = "none"
 _TASK = """A line, in any language, says when a report is renewed. Give the fixed interval of time that it states.
 
@@ -59,7 +60,7 @@ _INTERVAL_ANSWER = {
 
 
 async def settle_cadence(draft: Draft, oracle: Oracle) -> None:
-    body = [b for b in draft.contract.section("Continuity", "Schedule") if b.kind in ("bullet", "paragraph")]
+    body = [line for block in draft.contract.section("Continuity", "Schedule") for line in _lines(block)]
     zone = next((match[1] for block in body if (match := _ZONE_LINE.match(block.plain))), "UTC")
     prose = []
     for block in body:
@@ -72,32 +73,47 @@ async def settle_cadence(draft: Draft, oracle: Oracle) -> None:
             draft.error("bad_cadence", block.line, str(error))
     scheduled = draft.contract.section("Schedule")
     for block in prose if not draft.pinned else ():
-        says_self = block.plain.lower().startswith("self-driven") or block in scheduled
+        opens = _OPENS_WITH_INTERVAL.match(block.plain) and block.kind == "bullet"
+        says_self = block.plain.lower().startswith("self-driven") or block in scheduled or opens
         # Elsewhere a paragraph explains the bullets, and its "daily" is as likely to be about another node.
-        if draft.cadences or not (says_self or len(prose) == len(body)):
+        if not (says_self or len(prose) == len(body)):
+            continue
+        # Beside a cadence that is settled, an interval in words mostly says it again, unless the line is about that.
+        if draft.cadences and not (says_self and (opens or crons_in(block.marked))):
             continue
         section = "Schedule" if block in scheduled else "Continuity"
-        if cadence := _guess(block, zone):
+        settled = len(draft.cadences)
+        for cadence in [cadence for cadence in _guesses(block, zone) if cadence not in draft.cadences]:
             # Where it is in doubt, the guess stands: a needless wake costs less than a stale truth.
             guess = Guess("cadence", _outcome(cadence), block.text, _form(cadence))
             message = f"Line: {excerpt(block.plain, 300)}\nReading: {guess.pin.removeprefix('self-driven: ')}"
             (await oracle.confirm(draft, guess, Question(_CONFIRM, message))).record(draft, guess)
             draft.cadences.append(cadence)
-        elif _OF_TIME.search(block.plain) or not (draft.english or is_english(block.plain)):
+        if not draft.cadences and (_OF_TIME.search(block.plain) or not (draft.english or is_english(block.plain))):
             await _ask(draft, block, oracle)
-        else:
-            continue
-        draft.pin(section, _form(draft.cadences[-1]) if draft.cadences else "")
+            draft.pin(section)
+        elif not draft.cadences and says_self:
+            draft.decide("cadence", "no fixed interval", "default", block.text, "self-driven: every 1d")
+        for cadence in draft.cadences[settled:]:
+            draft.pin(section, _form(cadence))
 
 
-def _guess(block: Block, zone: str) -> Cadence | None:
+def _lines(block: Block) -> list[Block]:
+    """A cron line without backticks, or in a fence, is read as if it had them."""
+    if crons := [line.strip() for line in block.text.replace("\\*", "*").splitlines() if is_cron(line)]:
+        return [Block("bullet", block.line, cron, OPEN + cron + CLOSE) for cron in crons]
+    return [block] if block.kind in ("bullet", "paragraph") else []
+
+
+def _guesses(block: Block, zone: str) -> list[Cadence]:
+    crons = []
     for cron in crons_in(block.marked):
         with suppress(Rejected):
-            return _in_zone(Cadence(cron=cron), block, zone)
-    if match := _INTERVAL.search(block.plain):
+            crons.append(_in_zone(Cadence(cron=cron), block, zone))
+    if not crons and (match := _INTERVAL.search(block.plain)):
         written = _ADVERBS[match[3].lower()] if match[3] else f"{int(match[1] or 1) or 1}{match[2][0].lower()}"
-        return Cadence(int(seconds(written)))
-    return None
+        return [Cadence(int(seconds(written)))]
+    return crons
 
 
 def _in_zone(cadence: Cadence, block: Block, default: str) -> Cadence:

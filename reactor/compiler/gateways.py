@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from reactor.compiler.draft import Draft, Field, Part
 from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
+from reactor.compiler.outlines import holder_schema
 from reactor.compiler.prose import sentences, singular
 from reactor.contract.forms import as_path
 from reactor.core.jsonvalue import Json
@@ -159,8 +160,10 @@ async def _keeps_one(draft: Draft, oracle: Oracle) -> bool:
     fields = [field for _, field in draft.fields()]
     holders = [f for f in fields if not f.path[1:] and not f.outlined]
     has_key = any(part.key for part in draft.parts.values()) or re.search(r"\bkeyed\b", words, re.IGNORECASE)
+    # `id`, `order_id` in `order`, or any such name that comes first.
+    own = [f for f in fields if len(f.path) <= 2 and not _in_list(f, fields) and not holder_schema(draft.top, f)]
     has_id = any(
-        re.fullmatch(r"(?:\w+_)?id", f.path[-1]) and len(f.path) <= 2 and not _in_list(f, fields) for f in fields
+        f.path[-1] in ("id", f"{singular(f.path[0])}_id") or (f is own[0] and f.path[-1].endswith("_id")) for f in own
     )
     if has_key or has_id or draft.facets[1:] or not words:
         return False

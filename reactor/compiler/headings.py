@@ -1,16 +1,17 @@
 """Headings that are nearly right, under which a contract's needs or fields would be read as mere words."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from reactor.compiler.draft import Draft
-from reactor.contract.forms import maintains_form
+from reactor.contract.forms import maintains_form, spans
 from reactor.contract.markdown import Block
 from reactor.contract.needs import need_form
 from reactor.contract.parse import INTRO, SECTIONS, Contract
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Diagnostic, Rejected
+from reactor.core.plan import Node
 
 # Any other section goes to the model as it is, whatever it is called.
 _READ_BY_CODE = (
@@ -33,7 +34,7 @@ def misspelt_headings(contract: Contract) -> list[Diagnostic]:
     return found
 
 
-def check_headings(draft: Draft, nodes: Collection[str]) -> None:
+def check_headings(draft: Draft, nodes: Mapping[str, Node]) -> None:
     """To be called once it is wired."""
     contract = draft.contract
     if misspelt_headings(contract) or (draft.python and draft.python.kind == "reflex"):
@@ -58,7 +59,23 @@ def check_headings(draft: Draft, nodes: Collection[str]) -> None:
     if lacks["Requires"] and not contract.sections.keys() & SECTIONS:
         remedy = "Say what it reads under `### Requires`, and what it keeps under `### Maintains`."
         line = next((block.line for block in contract.section(INTRO)), contract.line)
-        draft.error("no_sections", line, f"this contract has no section, so it would render on nothing. {remedy}")
+        if contract.sections:
+            draft.error("no_sections", line, f"this contract has no section, so it would render on nothing. {remedy}")
+        else:
+            draft.warn("no_sections", line, f"this contract is blank, so it waits. {remedy}")
+    elif lacks["Requires"]:
+        _named_gateways(draft, unread, {name for name, node in nodes.items() if node.gateway})
+
+
+def _named_gateways(draft: Draft, sections: Mapping[str, list[Block]], gateways: set[str]) -> None:
+    for section, body in sections.items():
+        for block in body:
+            if named := sorted(gateways.intersection(spans(block.marked))):
+                message = f"`{named[0]}` is named here, but this node reads nothing. Did you mean `### Requires`?"
+                draft.report(
+                    "warning" if section in ("Goal", INTRO) else "error", "unknown_section", block.line, message
+                )
+                return
 
 
 def _calls_itself(section: str, block: Block) -> bool:

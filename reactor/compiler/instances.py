@@ -26,6 +26,7 @@ _ONE_PER = re.compile(
 _NO_ITEM = re.compile(r"(?:\w+ )?(?:minute|hour|day|night|week|month|quarter|year|run|wake|render|line|row)\b", re.I)
 _SINGLE = re.compile(r"\b(?:this|single|individual|each|per|one|given)\b|\ban? (?:new|incoming)\b", re.IGNORECASE)
 _JUST_EACH = form(rf"(?:for )?each (?:[\w-]+ ){{1,3}}(?:the )?(?:CODE|[\w-]+)(?: gateway| node)?{REMARK}")
+_SOME = re.compile(r"\bwhere\b|\b(?:that|which) (?:is|are)\b|\bonly (?:those|the \w+ ones)\b|\(\w+ only\)", re.I)
 _ONE, _EACH = "all", "each"
 _TASK = """A node reads many items. Say whether it makes one result from "all" of them, or one for "each" of them.
 
@@ -54,6 +55,13 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], oracle: Or
             await _read_prose(draft, link, producer, oracle)
             _require_plain_each(draft, link, producer)
         need = link.need
+        if not need.where and _items(link, producer) is not None and _SOME.search(link.block.plain.split(". ")[0]):
+            remedy = f"To filter them, write `` {exact_form(need)} where `CEL` ``."
+            draft.warn(
+                "unfiltered",
+                link.block.line,
+                f"all the items of `{need.name}` are read, whatever these words say. {remedy}",
+            )
         if need.each or need.where or need.key:
             facet = _items(link, producer)
             if facet is None:

@@ -20,7 +20,7 @@ from reactor.rules.schema import schema_fault
 
 _CLAIM = re.compile(r"(?:postconditions?|criteria|criterion)\b[^:]{0,120}:\s*(.*)", re.IGNORECASE)
 _CLAIMS_FOLLOW = re.compile(r"\bpostconditions\b.*:$", re.IGNORECASE)
-_BARE_RULE = re.compile(r"(?:(?:im)?material(?: everywhere)? ?:|keyed by) ?\w+(?:[_.]\w+)+\.?", re.IGNORECASE)
+_BARE_RULE = forms.form(r"(?:im)?material(?: everywhere)? ?: ?(?:\w+(?:[_.]\w+)+|CODES(?:,| and) \w+)\.?")
 _SHORT_LINE = 8  # words. A longer paragraph is English, however it starts
 ONLY_FORMS = "only exact forms stand among the pins. Move this above the line that starts with “Pinned”."
 

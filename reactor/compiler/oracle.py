@@ -12,7 +12,7 @@ from reactor.core.jsonvalue import Json, Object, fingerprint, normal
 from reactor.core.plan import Node, Origin, Topic
 from reactor.core.records import FREE, Cost
 from reactor.models.client import Models, Unrecorded
-from reactor.models.prompt import Prompt
+from reactor.models.prompt import BadAnswer, Prompt
 from reactor.models.strict import closed
 from reactor.rules.schema import Schema
 
@@ -140,7 +140,7 @@ class Oracle:
             if pause is None or not (answer.error and answer.error.transient):
                 break
             await asyncio.sleep(max(pause, min(answer.error.retry_after, 60)))
-        if answer.error and not answer.cost.calls:
+        if answer.error and not isinstance(answer.error, BadAnswer):
             raise answer.error
         return _checked(answer.value, prompt.schema), answer.cost
 

@@ -9,7 +9,7 @@ from reactor.compiler.prose import is_english
 from reactor.compiler.recall import read_recall
 from reactor.contract.forms import CheckForm, maintains_form, seconds, setting_form
 from reactor.contract.markdown import Block
-from reactor.contract.parse import INTRO, Contract
+from reactor.contract.parse import INTRO, SUFFIX, Contract
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Diagnostic, ReactorError, Rejected, suggest
 from reactor.core.jsonvalue import normal
@@ -36,6 +36,8 @@ def read_draft(contract: Contract, diagnostics: list[Diagnostic], python: Callab
     for name, section in contract.sections.items():
         if (own := [block for block in section if not block.pinned]) and name not in _FOR_THE_RUNTIME:
             draft.words[name] = "\n".join(map(str, own))
+    if not (contract.sections or draft.gateway) and contract.file.lower().endswith(SUFFIX):
+        draft.unwired.append("anything to read")
     read_maintains(draft)
     prose = [*(b for part in draft.parts.values() for b in part.prose), *contract.section("Goal", INTRO, "Continuity")]
     draft.english = is_english(" ".join(block.text for block in prose if not block.pinned))

@@ -100,11 +100,13 @@ def misspelt_producer(draft: Draft, block: Block, directory: Directory) -> tuple
     linked = {link.need.node for link in draft.links}
     for mention in mentions(block) if not _SETTING.search(block.plain) else ():
         name = mention.name.partition(".")[0].partition(":")[0]
-        is_source = mention.as_node or (mention.label and name.rstrip("s") not in map(singular, directory.by_name))
+        is_plural = singular(name) in map(singular, directory.by_name)
+        is_source = mention.as_node or (mention.label and not is_plural)
         known = (
             directory.nodes(name) or directory.holders(name, draft) or name in draft.members or is_path(mention.name)
         )
-        unknown = mention.quoted and mention.wanted and is_source and not known and not mention.as_facet
+        is_name = mention.quoted or (mention.as_node and " " not in name and not draft.links and not is_plural)
+        unknown = is_name and mention.wanted and is_source and not known and not mention.as_facet
         if unknown and (meant := directory.misspelt(name, draft)) and meant not in linked:
             return name, meant
     return None

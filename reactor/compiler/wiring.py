@@ -98,7 +98,7 @@ async def wire(drafts: list[Draft], oracle: Oracle) -> None:
     for need in prose:
         await _confirm(need, directory, oracle)
     for draft in drafts:
-        if draft.unwired and not draft.links:
+        if draft.unwired and not draft.links and draft.contract.section("Requires"):
             _say_it_waits(draft)
 
 

@@ -85,7 +85,7 @@ _QUALIFIED = form(
     rf"material ?: ?CODES ?(?:\([^()]*\),? (?:and |{OPEN})|[.;(—–-] ?(?:and|also|plus|so (?:is|are)|as well)\b)"
     rf"|immaterial ?: ?CODES ?\([^()]*\b(?:unless|except|(?:under|below) \d|order(?:ing)? only|only \w+ order)"
 )
-_NEAREST = form(rf"CODES to the nearest {OPEN}?(\d{{0,18}}\.?\d{{1,18}}){CLOSE}?{REMARK}")
+_NEAREST = form(rf"CODES(?: rounded)? to the nearest {OPEN}?(\d{{0,18}}\.?\d{{1,18}}){CLOSE}?{REMARK}")
 _KEY = form(rf"keyed by:? CODE{REMARK}")
 _LATEST = form(rf"latest by:? (?:CODE|arrival){REMARK}")
 _CHECK = form(rf"postcondition ?: ?CODE{REMARK}")
@@ -104,12 +104,14 @@ _TWO_WORDS = r"\b[a-z]+ [a-z]+\b"
 
 # How each form starts, and how it is written. A line that starts so and is no form is refused.
 _STARTS = {
-    rf"CODE(?: ?\([^()]*\))? ?=(?: ?{OPEN}|.*{_CEL}|(?!.*{_TWO_WORDS}))": "`field` = `CEL`",
+    r"CODE ?\([^()]*\),? (?:and )?CODE ?\(": "`field` (type): description",
+    rf"(?:im)?material ?: ?CODES {OPEN}": "RULE: `a`, `b`",
+    rf"CODE(?: ?\([^()]*\))? ?:?=(?: ?{OPEN}|.*{_CEL}|(?!.*{_TWO_WORDS}))": "`field` = `CEL`",
     rf"keyed by:? (?:{SPAN}(?!,? (?:so|because|for|to|with)\b)|\S+$)": "keyed by `field`",
     r"latest by\b": "latest by `field`",
     rf"postcondition ?: ?(?:{OPEN}[^{CLOSE}]*|[^\s{OPEN}]*){_CEL}": "postcondition: `CEL`",
     rf"(?:unordered|case-insensitive|spacing-insensitive|exact) ?: ?(?:{OPEN}|\S+(?:, \S+)*$)": "RULE: `a`, `b`",
-    r"CODES to the nearest\b": "`field` to the nearest 0.5",
+    r"CODES(?: rounded)? to the nearest\b": "`field` to the nearest 0.5",
     rf"entity ?: ?(?:{OPEN}|\S+$)|edge CODE": "entity: `type`, edge `type`: `field`",
 }
 _KEYWORDS = (
@@ -188,6 +190,9 @@ def cadence_form(marked: str) -> Cadence | None:
         return Cadence(every=max(1, int(seconds(match[1]))))
     if match := _CRON.fullmatch(marked):
         return Cadence(cron=" ".join((match[1] or match[2] or match[3]).split()), zone=match[4] or "")
+    label = marked.partition(":")[0].lower()
+    if label != "self driven" and near_miss(label, ["self-driven"]):
+        raise Rejected(f"`{label}` starts no form. Did you mean `self-driven`?")
     # "Every 6 hours on weekdays" is English, and `6h` is not.
     english = (
         r"\d+(?:st|nd|rd|th)\b|[\d.]+[ -]?(?:[a-z]+ )?(?:sec|min|hour|hr|day|week|month|year)|\d+[smhdw] (?:to|so|for) "
@@ -200,8 +205,12 @@ def cadence_form(marked: str) -> Cadence | None:
     return None
 
 
+def is_cron(text: str) -> bool:
+    return bool(re.fullmatch(_CRON_FIELDS, text.strip()))
+
+
 def crons_in(marked: str) -> list[str]:
-    return [" ".join(span.split()) for span in spans(marked) if re.fullmatch(_CRON_FIELDS, span)]
+    return [" ".join(span.split()) for span in spans(marked) if is_cron(span)]
 
 
 def seconds(duration: str) -> float:

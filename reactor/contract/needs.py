@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from reactor.contract.forms import REMARK, SPAN, form, spans
 from reactor.contract.markdown import OPEN, unmark
+from reactor.contract.spelling import near_miss
 from reactor.core.errors import Rejected
 
 # Each clause, by the member of `Need` that it sets, as it is written.
@@ -49,6 +50,9 @@ def need_form(marked: str, *, labelled: bool = False) -> NeedForm | None:
 
     A label or an article makes a line prose, unless it has `each` or a clause, or is `labelled` on purpose.
     """
+    first, _, others = marked.partition(" ")
+    if near_miss(first.lower(), ["each"]) and _PRODUCER.match(others):
+        raise Rejected(f"`{first}` starts no form. Did you mean `each`? {SHOWN}")
     worded = _WORDED.match(marked)
     if worded and (labelled or worded[1] or any(r.match(marked, worded.end()) for r in _READERS.values())):
         plain = _PRODUCER.match(marked)
@@ -57,7 +61,9 @@ def need_form(marked: str, *, labelled: bool = False) -> NeedForm | None:
             return _read(worded, marked[worded.end() :])
     if match := _PRODUCER.match(marked):
         rest = marked[match.end() :]
-        tests_items = re.match(r" where\b| \w.*\bitem[.\[]", rest) or _NARROWS.match(rest)
+        tests_items = re.match(
+            r"(?: from \S+)? where\b| (?:split|grouped|filtered|sorted) by\b| \w.*\bitem[.\[]", rest
+        ) or _NARROWS.match(rest)
         # Before a description, a lone code span is only the need's label.
         if (not _GOES_ON.match(rest) or tests_items) if match[3] else rest in ("", ".", ";", ":") or tests_items:
             return _read(match, rest)

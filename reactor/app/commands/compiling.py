@@ -6,12 +6,13 @@ from contextlib import AsyncExitStack
 from msgspec.structs import replace
 
 import reactor
+from reactor.app.budgets import budget_of
 from reactor.app.notify.rules import rules_of
 from reactor.app.planner import Planner
 from reactor.app.project import Project
 from reactor.app.reports import overview
 from reactor.app.reports.receipts import tokens
-from reactor.app.startup import Options, budget_of, open_ledger, take_lock
+from reactor.app.startup import Options, open_ledger, take_lock
 from reactor.compiler.difference import difference
 from reactor.core.clock import Clock
 from reactor.core.errors import ContractError, Diagnostic

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from reactor.app.planner import Planner, with_body
 from reactor.app.project import Project
 from reactor.contract.discover import contract_files
@@ -93,6 +95,8 @@ async def edited_plan(project: Project, contracts: Mapping[str, str]) -> tuple[P
     for node in planner.plan.nodes:
         # A program's `renders` are in no contract, and are taken to stay.
         body = (drafter_of(was) or was).body if (was := recorded.get(node.identity)) else None
+        if any(decision.open for decision in node.decisions):  # the model may yet find it a producer
+            node = replace(node, unwired=())
         nodes.append(with_body(node, body) if body and body.kind == "python" and not body.function else node)
     unsure = {}
     for node in nodes:
