@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from reactor.app.budgets import tab_for
 from reactor.app.project import Project
 from reactor.bodies.code import code_fingerprint
-from reactor.bodies.python import Modules, RenderFunction
+from reactor.bodies.modules import Modules
+from reactor.bodies.python import RenderFunction
 from reactor.compiler.compile import Compilation, Sources, compile_plan
 from reactor.compiler.draft import Draft
 from reactor.compiler.gateways import sample_fields

@@ -5,6 +5,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from reactor.compiler.draft import Draft
+from reactor.compiler.maintains import ONLY_FORMS
 from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
 from reactor.compiler.prose import is_english
 from reactor.contract.forms import cadence_form, crons_in, is_cron, seconds
@@ -68,6 +69,8 @@ async def settle_cadence(draft: Draft, oracle: Oracle) -> None:
             if cadence := cadence_form(block.marked):
                 _add(draft, block, _in_zone(cadence, block, zone), "stated")
             elif not (_NOT_BY_TIME.match(block.plain) or _ZONE_LINE.match(block.plain)):
+                if block.pinned:
+                    raise Rejected(ONLY_FORMS)
                 prose.append(block)
         except Rejected as error:
             draft.error("bad_cadence", block.line, str(error))

@@ -59,9 +59,8 @@ def edits_for(project: Path, drafts: list[Draft]) -> list[Edit]:
 def differences(plan: Plan, pinned: Plan) -> list[str]:
     """What pinning would change, of all that it must not."""
     after = {node.name: node for node in pinned.nodes}
-    return [
-        f"the {aspect} of `{n.name}`" for n in plan.nodes for aspect in aspects(n, after[n.name]) if aspect != "body"
-    ]
+    moved = [node for node in plan.nodes if node.fingerprint != after[node.name].fingerprint]
+    return [f"the {' and '.join(aspects(node, after[node.name]))} of `{node.name}`" for node in moved]
 
 
 def _edit(project: Path, file: str, pins: dict[str, tuple[Contract, list[Pin]]]) -> Edit:
@@ -99,7 +98,7 @@ def _place(contract: Contract, pins: list[Pin], lines: list[str], added: dict[in
     needed = needed or ({} if contract.marks else dict(list(places.items())[:1]))
     for (section, heading), forms in sorted(needed.items(), key=lambda place: place[0][1] is None):
         at = _end(contract, section, heading, lines)
-        opening = ["", f"### {section}"] if heading is None else []
+        opening = ["", f"### {section if contract.is_node else 'Returns'}"] if heading is None else []
         last = max(
             (b for b in contract.section(*contract.sections) if b.line <= at), key=lambda b: b.line, default=None
         )

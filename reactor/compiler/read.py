@@ -34,7 +34,7 @@ def read_draft(contract: Contract, diagnostics: list[Diagnostic], python: Callab
         message = "the words have changed since they were pinned, so they are read again. Run `reactor compile --pin`."
         draft.report("note", "pins_stale", min(contract.marks), message)
     for name, section in contract.sections.items():
-        if (own := [block for block in section if not block.pinned]) and name not in _FOR_THE_RUNTIME:
+        if (own := [block for block in section if not _is_bare_pin(block)]) and name not in _FOR_THE_RUNTIME:
             draft.words[name] = "\n".join(map(str, own))
     if not (contract.sections or draft.gateway) and contract.file.lower().endswith(SUFFIX):
         draft.unwired.append("anything to read")
@@ -107,3 +107,8 @@ def _switch(name: str, value: str) -> bool:
     if value.lower() not in ("true", "false"):
         raise Rejected(f"`{name}` is true or false, not `{value}`.")
     return value.lower() == "true"
+
+
+def _is_bare_pin(block: Block) -> bool:
+    """It repeats the words above it, unless the author has added a remark."""
+    return block.pinned and (block.kind == "fence" or block.text.endswith(("`", ")")))
