@@ -174,7 +174,8 @@ async def test_one_edit_and_one_deletion_among_fifty_render_one_item(project):
     async with project.open(renders={"each": lambda ctx: seen.append(ctx.key) or {"v": ctx.item["v"]}}) as r:
         await r.ingest("feed", items)
         report = await r.ingest("feed", [{"id": "i0", "v": -1}, *items[1:-1]], snapshot=True)
-        assert (seen[50:], report.rendered, report.skipped) == (["i0"], ["feed", "each[i0]"], ["each[i49]"])
+        assert (seen[50:], report.rendered) == (["i0"], ["feed", "each[i0]"])
+        assert (report.removed, report.skipped) == (["feed[i49]", "each[i49]"], [])
         assert r.truth("each", key="i49") is None
         assert len(r.truth("each")) == 49
 

@@ -25,7 +25,9 @@ async def test_an_item_without_an_id_is_keyed_by_what_counts_in_it(project):
     project.gateway(maintains=["immaterial: `at`"])
     async with project.open() as r:
         await r.ingest("feed", [{"text": "a", "at": 1}, {"text": "b", "at": 1}, {"text": "a", "at": 2}])
-        assert sorted(i["text"] for i in r.truth("feed")["items"].values()) == ["a", "b"]
+        assert sorted(i["text"] for i in r.truth("feed")["items"].values()) == ["a", "a", "b"]
+        assert (await r.ingest("feed", {"text": "b", "at": 3})).rendered == ["feed"]
+        assert len(r.truth("feed")["items"]) == 3
         await r.ingest("feed", {"text": "a", "_deleted": True})
         assert [i["text"] for i in r.truth("feed")["items"].values()] == ["b"]
 
@@ -66,8 +68,9 @@ async def test_a_model_fold_sees_only_new_arrivals_and_its_prior_truth(project, 
 async def test_each_sender_hears_the_fate_of_its_own_delivery(project):
     project.gateway(maintains=["#### items", "postcondition: `item.v > 0`", "`twice` = `item.v * 2`"])
     async with project.open() as r:
-        bad, good = await asyncio.gather(r.ingest("feed", {"id": "a", "v": 0}), r.ingest("feed", {"id": "b", "v": 1}))
-        assert (bad.failed, good.rendered) == (["feed"], ["feed"])
+        sent = r.ingest("feed", {"id": "a", "v": 0}), r.ingest("feed", {"id": "b", "v": 1})
+        bad, good = await asyncio.gather(*sent, return_exceptions=True)
+        assert ("`item.v > 0` is false" in str(bad), good.rendered) == (True, ["feed"])
         assert r.truth("feed") == {"items": {"b": {"id": "b", "v": 1, "twice": 2}}}
     assert project.replays()
 
@@ -76,7 +79,8 @@ def test_an_edited_gateway_folds_its_evidence_again(project):
     project.gateway(maintains=["#### items", "keyed by `team`", "material: `v`"])
     project.node("echo", requires=["each `items` from `feed`"], maintains=["`seen` = `item`"])
     items = [{"id": "a", "team": "x", "v": 1}, {"id": "b", "team": "x", "v": 2}]
-    project.ingest("feed", items)
+    for item in items:
+        project.ingest("feed", item)
     assert project.show("echo") == {"x": {"seen": {"team": "x", "v": 2}}}
 
     project.gateway(maintains=["#### items", "`missing` (string)"])

@@ -181,7 +181,7 @@ async def test_a_collection_fingerprint_depends_on_its_content_and_not_its_histo
     project.gateway()
     async with project.open() as r:
         for _ in range(12):
-            batch = [{"id": rng.randrange(400), "v": rng.randrange(3)} for _ in range(rng.choice([1, 20, 300]))]
+            batch = [{"id": key, "v": rng.randrange(3)} for key in rng.sample(range(400), rng.choice([1, 20, 300]))]
             batch += [{"id": key, "_deleted": True} for key in rng.sample(list(held), rng.randint(0, len(held)))]
             await r.ingest("feed", batch)
             held = {key: item for key, item in (held | {i["id"]: i for i in batch}).items() if "v" in item}

@@ -1,22 +1,9 @@
 """Connectors, against a loopback server and real folders."""
 
 import pytest
-from support.endpoint import Loopback, Raw
+from support.endpoint import Raw
 from support.project import eventually
-
-
-class Site(Loopback):
-    """`pages` is by path. `asked` has each request's path and headers."""
-
-    def __init__(self):
-        super().__init__(self._respond)
-        self.pages, self.asked = {}, []
-
-    def _respond(self, path, headers, body):
-        self.asked.append((path, headers))
-        page = self.pages.get(path, self.pages.get(path.partition("?")[0], Raw(404, "gone")))
-        unchanged = "etag" in page.headers and headers.get("if-none-match") == page.headers["etag"]
-        return Raw(304, "") if unchanged else page
+from support.site import Site
 
 
 @pytest.fixture
@@ -149,6 +136,7 @@ def test_a_watched_folder_goes_on_beside_a_failing_source(project, site):
 
 @pytest.mark.parametrize("polls", [["1", "12", "121"], ["1x", "2x", "1x"]], ids=["a log", "beside a bad item"])
 def test_an_item_that_changes_back_is_a_change(project, site, polls):
+    project.gateway(maintains=["#### items", "keyed by `id`", "latest by arrival"])
     connect(project, type="http", url=site.url + "/list")
     for poll in polls:
         site.pages["/list"] = Raw(200, [7 if v == "x" else {"id": "a", "v": v} for v in poll])

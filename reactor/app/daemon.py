@@ -12,6 +12,7 @@ from reactor.app.runtime import Runtime
 from reactor.app.startup import log
 from reactor.compiler.reflex.files import REFLEX_SUFFIXES
 from reactor.core.errors import ReactorError, StateError
+from reactor.core.secrets import scrub
 
 _PROJECT_FILES = (*REFLEX_SUFFIXES, ".prose.md", ".py", "reactor.yml", "reactor.yaml", "reactor.lock", ".env")
 _NOT_OURS = {".git", ".venv", "node_modules", "__pycache__"}
@@ -51,7 +52,7 @@ async def _until_reloaded(runtime: Runtime, edits: AsyncIterator[None]) -> None:
             raise
         except Exception as error:
             # Whatever an edit does to the compiler, the last good plan must go on running.
-            runtime.reload_error = str(error) if isinstance(error, ReactorError) else repr(error)
+            runtime.reload_error = scrub(str(error) if isinstance(error, ReactorError) else repr(error))
             log.warning("The edit is not taken up, and the last good plan goes on:\n%s", runtime.reload_error)
         else:
             runtime.reload_error = None

@@ -46,7 +46,7 @@ class Reactor:
 
     async def ingest(self, node: str, evidence: object, *, snapshot: bool = False) -> Report:
         """Stores one item or a list, and returns once all that it woke is settled and durable."""
-        return await self._runtime.ingest(Call(), node, evidence, "python", snapshot=snapshot).settled()
+        return await self._runtime.ingest(Call(), node, evidence, "python", snapshot).settled()
 
     async def trigger(self, node: str, *, key: str | None = None, force: bool = False) -> Report:
         """Looks at a node again, which retries a failure. With `force` it renders regardless."""
@@ -65,8 +65,7 @@ class Reactor:
         return await self._decide(verdict_of(approval, False, by, note))
 
     async def _decide(self, verdict: Verdict) -> Report:
-        self._runtime.engine.decide(call := Call(), verdict)
-        return await call.settled()
+        return await self._runtime.decide(Call(), verdict).settled()
 
     def files(self, node: str, key: str | None = None) -> dict[str, bytes]:
         """The files published with the committed truth, by name."""

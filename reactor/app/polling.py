@@ -1,4 +1,4 @@
-"""The sources of `reactor.yml`: polling one, and delivering what is new in it."""
+"""The sources of `reactor.yml`: when to poll one, and reading what it holds."""
 
 import asyncio
 from dataclasses import dataclass
@@ -10,21 +10,18 @@ from reactor.bodies.code import code_fingerprint
 from reactor.bodies.python import Modules, call, describe_error
 from reactor.contract.forms import seconds
 from reactor.core.clock import stamp
-from reactor.core.errors import EvidenceError, ReactorError, suggest
-from reactor.core.jsonvalue import Json, fingerprint
+from reactor.core.errors import ReactorError, suggest
 from reactor.core.plan import Node, Plan
-from reactor.core.records import Delivery, Unit
-from reactor.engine.calls import Call
-from reactor.engine.engine import Engine
-from reactor.rules.fold import accept
+from reactor.ledger.reader import Reader
 from reactor.rules.freshness import next_by_cadence
-from reactor.rules.gate import Gate
-from reactor.sources.connectors import CURSOR, FAULT, TYPES, Connector, Poll, cursor_name, news
-from reactor.sources.evidence import Items
+from reactor.sources.connectors import CURSOR, REFUSED, TYPES, Poll, cursor_name
+from reactor.sources.evidence import read_values
 from reactor.sources.folder import Folder
 from reactor.sources.guide import Guide
+from reactor.sources.offers import offers
+from reactor.sources.refusals import read_refusals
 
-_SHOWN_FAULTS = 10
+_QUIET = {True: 2.0, False: 1.0}  # seconds that a file must be still, under `serve` and where someone waits
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,101 +34,82 @@ class PluginPoll:
 
 
 class Source:
-    def __init__(self, project: Project, gateway: Gateway, connector: Connector, node: Node, modules: Modules) -> None:
-        self.name, self.node, self.connector = gateway.source_id or node.name, node, connector
+    """`faults` has what was wrong with its last poll, and the items that it has refused."""
+
+    def __init__(self, project: Project, gateway: Gateway, node: Node, modules: Modules | None, stays: bool) -> None:
+        assert gateway.connector
+        self.name, self.node, self.connector = gateway.source_id or node.name, node, gateway.connector
         self.cursor = cursor_name(node, gateway.source_id)
         self.faults: list[str] = []
-        self._environment, self._gate, self._guide = project.environment, Gate(node), Guide(node)
+        self._environment, self._guide = project.environment, Guide(node)
         poll = f"{gateway.poll}ms" if isinstance(gateway.poll, int) else gateway.poll
         self._every = seconds(poll) if poll else None
-        self._failures, self._not_before = 0, 0.0
-        self.folder = Folder(connector, project.base / connector.dir, self._guide) if connector.dir else None
-        self._function = modules.function(connector.function) if connector.function else None
+        self._failures, self._last = 0, Poll()
+        folder, function = self.connector.dir, self.connector.function
+        self.folder = Folder(self.connector, project.base / folder, node, _QUIET[stays]) if folder else None
+        self._function = modules.function(function) if function and modules else None
         self.code = code_fingerprint(self._function) if self._function else ""
-
-    @property
-    def is_local(self) -> bool:
-        return self.connector.type in ("static", "file", "folder")
 
     def next_poll(self, now: datetime, default: float) -> datetime:
         """By its `poll`, else its contract's Schedule, else the default. After a failure it tries again sooner."""
         scheduled = None if self._every else next_by_cadence(self.node.cadences, now)
         due = scheduled or now + timedelta(seconds=self._every or default)
-        if self._failures and not self.is_local:
+        if self._last.unsettled:
+            due = min(due, now + timedelta(seconds=1))
+        if self._failures and not self.connector.is_local:
             due = min(due, now + timedelta(seconds=5 * 2 ** min(self._failures - 1, 12)))
-        return max(due, now + timedelta(seconds=self._not_before))
+        return max(due, now + timedelta(seconds=self._last.retry_after))
 
-    async def poll(self, seen: dict[str, str], now: datetime) -> Poll:
+    async def poll(self, ledger: Reader, now: datetime) -> Poll:
+        """A cursor moves past an item that is refused, so the source is also asked again from before that item."""
+        marks = ledger.marks(self.cursor)
+        poll = await self._read(marks, now)
+        since = next((r.since for r in read_refusals(marks.get(REFUSED)) if r.since is not None), None)
+        if since is not None and not poll.fault:
+            is_past = since != marks.get(CURSOR, "")
+            again = await self._read({CURSOR: since} if since else {}, now) if is_past else poll
+            poll.since, poll.again = None if again.fault else since, again.offered or []
+        self._failures = self._failures + 1 if poll.fault else 0
+        self._last = Poll(retry_after=poll.retry_after, unsettled=poll.unsettled)
+        return poll
+
+    async def _read(self, marks: dict[str, str], now: datetime) -> Poll:
         try:
-            return await self._read(seen, now)
+            if self.connector.type == "static":
+                return Poll(offers(read_values(self.connector.items, self._guide, "reactor.yml")))
+            if self.folder and self.connector.is_local:
+                return await asyncio.to_thread(self.folder.poll)
+            if self.connector.type == "python":
+                return await self._call_plugin(PluginPoll(self.name, marks.get(CURSOR), stamp(now)))
+            from reactor.sources.web import Web
+
+            return await Web(self.connector, self.node, self._environment).poll(marks, stamp(now))
         except Exception as error:
             # Whatever a source does to a parser, the others must go on. The error's words might hold a secret.
-            return Poll(faults=[f"What `{self.name}` gave cannot be read ({type(error).__name__})."])
-
-    async def _read(self, seen: dict[str, str], now: datetime) -> Poll:
-        if self.connector.type == "static":
-            return Poll([Items([item], [f"static item {n}"]) for n, item in enumerate(self.connector.items, 1)])
-        if self.folder and self.is_local:
-            return await asyncio.to_thread(self.folder.poll)
-        if self.connector.type == "python":
-            return await self._call_plugin(PluginPoll(self.name, seen.get(CURSOR), stamp(now)))
-        from reactor.sources.web import Web
-
-        return await Web(self.connector, self._guide, self._environment).poll(seen, stamp(now))
-
-    def deliver(self, poll: Poll, engine: Engine, call: Call) -> None:
-        seen, snapshot, faults = engine.cursor(self.cursor), self.connector.is_snapshot, list(poll.faults)
-        items = [item for batch in poll.batches or () for item in self._accepted(batch, faults)]
-        fresh, change = (None, {}) if poll.batches is None else news(items, seen, snapshot, bool(faults), self._key_of)
-        more = [f"And {len(faults) - _SHOWN_FAULTS:,} more."] if faults[_SHOWN_FAULTS:] else []
-        self.faults = [fault.encode(errors="replace").decode() for fault in faults[:_SHOWN_FAULTS]] + more
-        self._failures, self._not_before = self._failures + 1 if faults else 0, poll.retry_after
-        # The cursor must not pass what could not be read.
-        marks = ({} if faults else poll.marks) | {FAULT: "\n".join(self.faults) or None}
-        # This shares a transaction with the evidence, so that a crash can neither lose nor repeat it.
-        engine.move_cursor(call, self.cursor, change | {m: value for m, value in marks.items() if seen.get(m) != value})
-        if fresh is not None:
-            engine.deliver(call, self.node, Delivery(fresh, snapshot), self.name)
-        elif not faults:
-            call.note_idle(Unit(self.node.name), "its source has nothing new")
-
-    def _key_of(self, item: Json) -> str | None:
-        """What the versions of one item have in common."""
-        if self.node.body.kind == "latest":
-            return "latest"
-        for name in self._guide.key.split("."):
-            item = item.get(name) if isinstance(item, dict) else None
-        return None if item is None else fingerprint(item)
-
-    def _accepted(self, batch: Items, faults: list[str]) -> list[Json]:
-        try:
-            return accept(self._gate, batch.items, False, batch.places).items if batch.items else []
-        except EvidenceError as error:
-            faults.append(str(error))
-            return []
+            return Poll(fault=f"What `{self.name}` gave cannot be read ({type(error).__name__}).")
 
     async def _call_plugin(self, asked: PluginPoll) -> Poll:
         try:
             given = await asyncio.wait_for(call(self._function, asked), self.connector.timeout)  # type: ignore[arg-type]
         except (Exception, SystemExit) as error:
-            return Poll(faults=[f"`{self.connector.function}` failed: {describe_error(error)}"])
+            return Poll(fault=f"`{self.connector.function}` failed: {describe_error(error)}")
         items, cursor = (given.get("items"), given.get("cursor")) if isinstance(given, dict) else (given, None)
         if not isinstance(items, list | tuple):
             return Poll(
-                faults=[f"`{self.connector.function}` must return a list, or an object with `items` and `cursor`."]
+                fault=f"`{self.connector.function}` must return a list, or an object with `items` and `cursor`."
             )
-        batches = [Items([item], [f"{self.name}, item {n}"]) for n, item in enumerate(items, 1)]
-        return Poll(batches, marks={} if cursor is None else {CURSOR: str(cursor)})
+        offered = offers(read_values(items, self._guide, self.name))
+        return Poll(offered, marks={} if cursor is None else {CURSOR: str(cursor)})
 
 
-def configured_sources(project: Project, plan: Plan, modules: Modules) -> list[Source]:
-    """Raises `ContractError` for an entry of `gateways` that cannot work."""
+def configured_sources(project: Project, plan: Plan, modules: Modules | None, stays: bool = False) -> list[Source]:
+    """Raises `ContractError` for an entry of `gateways` that cannot work. With no `modules`, no plugin is loaded."""
     sources: dict[str, Source] = {}
     for number, gateway in enumerate(project.config.gateways):
         try:
             node = _check(gateway, plan)
             if gateway.connector:
-                source = Source(project, gateway, gateway.connector, node, modules)
+                source = Source(project, gateway, node, modules, stays)
                 if sources.setdefault(source.cursor, source) is not source:
                     raise ReactorError(f"`{node.name}` has two sources of one name. Give each its own `source_id`.")
         except ReactorError as error:

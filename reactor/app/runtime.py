@@ -1,30 +1,34 @@
 """A running project: its engine, its sources, and taking up an edit."""
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import TYPE_CHECKING
 
+from reactor.app import removals
 from reactor.app.notify.courier import Courier
-from reactor.app.notify.notices import write_all
+from reactor.app.notify.notices import Notices, write_all
 from reactor.app.notify.rules import rules_of
 from reactor.app.planner import Planner, with_renders
+from reactor.app.polled import Polled
 from reactor.app.polling import Source, configured_sources
 from reactor.app.project import Project
 from reactor.app.remote import dispatcher, reach
 from reactor.app.startup import Options, budget_of, log, open_ledger, program_for, take_lock
-from reactor.core.errors import Diagnostic, EvidenceError, NotFoundError, ReactorError, suggest
-from reactor.core.plan import Node, Plan
-from reactor.core.records import Delivery, Unit
+from reactor.core.errors import Diagnostic, NotFoundError, ReactorError, suggest
+from reactor.core.plan import Node, Path, Plan
+from reactor.core.records import Unit, Verdict
 from reactor.engine.calls import Call
 from reactor.engine.engine import Engine
+from reactor.engine.intake import Sent, take
 from reactor.engine.program import Program
+from reactor.engine.reconciler import Reconciler
 from reactor.ledger.lock import WriterLock
 from reactor.ledger.writer import Writer
 from reactor.models.client import Models
-from reactor.rules.fold import accept
-from reactor.rules.gate import Gate
+from reactor.sources.evidence import Items
+from reactor.sources.offers import delivery_for, given
 
 if TYPE_CHECKING:
     from reactor.executors.dispatch import Dispatcher
@@ -69,7 +73,7 @@ class _Build:
             self.models.require_ready()
         budget_of(self.project, self.plan)
         if self._options.polls:
-            self.sources = configured_sources(self.project, self.plan, self.planner.modules)
+            self.sources = configured_sources(self.project, self.plan, self.planner.modules, self._options.stays)
         if final:
             rules_of(self.project, self.plan)
             self._options.check(self.plan)
@@ -109,27 +113,37 @@ class Runtime:
 
     async def poll(self, sources: list[Source], *, resume: bool = False) -> Call:
         """Reads every source, and only then delivers, so that nothing renders on a part of the news."""
-        now = self.options.clock.now()
-        polls = await asyncio.gather(*(source.poll(self.engine.cursor(source.cursor), now) for source in sources))
+        now, build = self.options.clock.now(), self._build
+        polls = await asyncio.gather(*(source.poll(self.ledger.read, now) for source in sources))
+
+        def deliver(reconciler: Reconciler) -> None:
+            # After an edit, the sources of the new plan poll again.
+            if reconciler.program.plan is build.plan:
+                notices = Notices(rules_of(build.project, build.plan), self.ledger, build.project.name)
+                for source, poll in zip(sources, polls, strict=True):
+                    polled = Polled(source, poll, build.sources, reconciler.world, self.ledger.read)
+                    polled.store(reconciler, call, notices.announce)
+
         call = self.resume(Call()) if resume else Call()
-        for source, poll in zip(sources, polls, strict=True):
-            source.deliver(poll, self.engine, call)
+        self.engine.act(call, deliver)
         return call
 
-    def ingest(
-        self,
-        call: Call,
-        name: str,
-        evidence: object,
-        source: str,
-        *,
-        snapshot: bool = False,
-        places: Sequence[str] | None = None,
-        once: str = "",
-    ) -> Call:
-        node = self.node(name)
-        delivery = delivery_for(self.engine.world.gates[node.name], evidence, snapshot, places)
-        self.engine.deliver(call, node, delivery, source, once)
+    def checked(self, name: str, found: Items, snapshot: bool = False, order: Path = (), once: str = "") -> Sent:
+        """Evidence whose items a gateway accepts. It changes nothing, so any thread may ask."""
+        gate = self.engine.world.gates[self.node(name).name]
+        return Sent(gate.node, delivery_for(gate, found, snapshot, order), once)
+
+    def send(self, call: Call, sent: list[Sent], source: str) -> Call:
+        self.engine.act(call, lambda reconciler: take(reconciler, call, sent, source))
+        return call
+
+    def ingest(self, call: Call, name: str, evidence: object, source: str, snapshot: bool) -> Call:
+        """One item or a list, as a program passes them."""
+        return self.send(call, [self.checked(name, given(evidence, self.node(name)), snapshot)], source)
+
+    def decide(self, call: Call, verdict: Verdict) -> Call:
+        answer = removals.answer if removals.is_question(self.ledger.read, verdict.approval) else Reconciler.decide
+        self.engine.act(call, lambda reconciler: answer(reconciler, call, verdict))
         return call
 
     def trigger(self, call: Call, name: str, key: str | None, force: bool) -> Call:
@@ -189,14 +203,6 @@ class Runtime:
         finally:
             await self.courier.close()
             await self._build.models.close()
-
-
-def delivery_for(gate: Gate, evidence: object, snapshot: bool, places: Sequence[str] | None = None) -> Delivery:
-    if not gate.node.gateway:
-        producers = ", ".join(dict.fromkeys(f"`{need.node}`" for need in gate.node.needs))
-        remedy = f"It reads {producers}; send the evidence upstream." if producers else "Make it `kind: gateway`."
-        raise EvidenceError(f"`{gate.node.name}` is not a gateway, so it takes no evidence. {remedy}")
-    return accept(gate, evidence, snapshot, places)
 
 
 @asynccontextmanager

@@ -147,11 +147,12 @@ class Replay:
             if step.fault or (gate.node.derived and not refolded):
                 patch = self.world.derive(step)
                 return "skipped" if patch is None else "rendered", patch
+            if receipt.status == "rendered" and refolded:
+                return "rendered", decode_patch(data)
             if receipt.status == "rendered":
                 output = Truth.of((self.world.head(step.unit).truth or Truth()).whole())
                 output.apply(decode_patch(data))
-                value = output.value() if refolded else gate.admit(output.value(), step.context)
-                return "rendered", self.world.patch(step, value)
+                return "rendered", self.world.patch(step, gate.admit(output.value(), step.context))
             if receipt.status == "suspended":
                 return "suspended", None
             if receipt.data:

@@ -40,6 +40,9 @@ def print_what_if(found: Object) -> None:
     if "certain" in found:
         say(("If " + found["source"]["content"], "bold"))
         _print_renders(found, [*found["at_source"], *below])
+        if found["not_polled"]:
+            names = ", ".join(f"`{name}`" for name in found["not_polled"])
+            say(("Not counted: ", "yellow"), f"whatever {names} would bring. Only folders and static items were read.")
     else:
         say(*named(found["source"]))
         for item in sorted(below, key=lambda item: item["depth"]):

@@ -76,6 +76,17 @@ def spent(cost: dict[str, int]) -> str:
     return count(cost["fresh"], "fresh token") + reused if cost["fresh"] or reused else "no tokens"
 
 
+def say_sources(sources: Iterable[Json], err: bool = False) -> None:
+    """What each source has failed to read, has refused, or has passed over."""
+    for source in sources:
+        name = f" source `{source['source']}`: "
+        for line in (source["error"] or "").splitlines():
+            say(badge("failed"), name, line, err=err)
+        if passed := source["passedOverCount"]:
+            names = ", ".join(source["passedOver"][:10]) + (f" and {passed - 10:,} more" if passed > 10 else "")
+            say(badge("warning"), name, f"passed over {names}: it does not read that kind of file.", err=err)
+
+
 def show_diagnostics(diagnostics: Iterable[Diagnostic], folder: Path) -> None:
     for diagnostic in diagnostics:
         path, number = folder / diagnostic.file, diagnostic.line

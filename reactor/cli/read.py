@@ -68,7 +68,7 @@ def diff(
 def status(shared: Shared, target: Target = None) -> None:
     """Show where each node stands, and what has been spent."""
     from reactor.app.reports import overview
-    from reactor.cli.output import badge, count, emit, say, spent, table
+    from reactor.cli.output import badge, count, emit, say, say_sources, spent, table
     from reactor.ledger.lock import holder_of
 
     project = shared.project()
@@ -98,9 +98,10 @@ def status(shared: Shared, target: Target = None) -> None:
     say()
     for failure in found["failures"]:
         say(badge(failure["status"]), f" {failure['node']}: {failure['reason']}")
-    for source in found["sources"]:
-        if source["error"]:
-            say(badge("failed"), f" source {source['source']}: {source['error']}")
+    for node in (node for node in found["nodes"] if "unwired" in node):
+        remedy = "Name a producer under Requires, or add a gateway that supplies it."
+        say(badge("waiting"), f" {node['node']}: no node provides {'; '.join(node['unwired'])}. {remedy}")
+    say_sources(found["sources"])
     if waiting := undelivered_line(found["outbox"]):
         say(badge("warning"), f": {waiting}. See `reactor outbox`.")
     say(

@@ -10,6 +10,7 @@ from reactor.cli.command import FolderArgument, KeyOption, NodeArgument, Shared
 Concurrency = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Renders at a time. [default: 8, or 256 with workers]")
 ]
+Encoding = Annotated[str | None, typer.Option(help="Such as windows-1250, for text that is not UTF-8.")]
 Snapshot = Annotated[bool, typer.Option("--snapshot", help="These are all the items: remove the others.")]
 
 
@@ -45,11 +46,12 @@ def ingest(
     ] = None,
     snapshot: Snapshot = False,
     format: Annotated[str | None, typer.Option(help="json, csv, yaml or text, where the name doesn't tell.")] = None,
+    encoding: Encoding = None,
 ) -> bool:
     """Give a gateway evidence, and settle."""
     from reactor.cli.session import Request, Session, load
 
-    request = Request(node, *load(file), select=select, format=format, snapshot=snapshot)
+    request = Request(node, *load(file), select=select, format=format, encoding=encoding, snapshot=snapshot)
     return Session(shared, shared.project()).send(request, "ingested")
 
 

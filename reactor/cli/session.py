@@ -10,13 +10,14 @@ from urllib.parse import quote
 
 from reactor.app.handover import here_or_served
 from reactor.app.project import Project
-from reactor.app.reports.approvals import decided
+from reactor.app.reports.approvals import decided, held_removals
 from reactor.app.reports.outcome import outcome
+from reactor.app.reports.overview import source_states
 from reactor.app.reports.truths import locate
-from reactor.app.runtime import Runtime, delivery_for, running
+from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options
 from reactor.cli.command import Shared
-from reactor.cli.output import badge, emit, say, show_diagnostics, spent, table
+from reactor.cli.output import badge, emit, say, say_sources, show_diagnostics, spent, table
 from reactor.cli.progress import Progress
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, read_bytes
@@ -28,6 +29,7 @@ from reactor.ledger.lock import holder_of
 from reactor.rules.gate import Gate
 from reactor.sources.evidence import SIZE_LIMIT, Items, read_evidence
 from reactor.sources.guide import Guide
+from reactor.sources.offers import delivery_for
 
 _SHOWN = 30
 
@@ -41,6 +43,7 @@ class Request:
     name: str
     select: str | None = None
     format: str | None = None
+    encoding: str | None = None
     snapshot: bool = False
     key: str | None = None
     force: bool = False
@@ -49,13 +52,14 @@ class Request:
         node, _ = locate(plan, self.node, self.key)
         if self.data is None:
             return None
-        found = read_evidence(self.data, self.name, Guide(node), select=self.select, format=self.format)
-        delivery_for(Gate(node), found.items, self.snapshot, found.places)
+        how = {"select": self.select, "format": self.format, "encoding": self.encoding}
+        found = read_evidence(self.data, self.name, Guide(node), partial=True, **how)
+        delivery_for(Gate(node), found, self.snapshot)
         return found
 
     @property
     def query(self) -> dict[str, str]:
-        names = ("name", "select", "format", "snapshot", "key", "force")
+        names = ("name", "select", "format", "encoding", "snapshot", "key", "force")
         return {name: str(value) for name in names if (value := getattr(self, name))}
 
 
@@ -84,7 +88,9 @@ class Session:
                 faults = [
                     {"source": s.name, "node": s.node.name, "error": f} for s in runtime.sources for f in s.faults
                 ]
-                return done | {"ok": done["ok"] and not faults, "sourceErrors": faults}
+                sources = list(source_states(runtime.ledger.read, self._project, runtime.plan))
+                polled = {"sourceErrors": faults, "sources": sources, "held": held_removals(runtime.ledger.read)}
+                return done | {"ok": done["ok"] and not faults} | polled
 
         return self._report({"status": "ran"} | asyncio.run(run()))
 
@@ -103,7 +109,7 @@ class Session:
     async def _decide_here(self, verdict: Verdict) -> Object:
         async with running(self._project, Options("a reactor command", progress=self._progress)) as runtime:
             call, behind = Call(), Call()
-            runtime.engine.decide(call, verdict)
+            runtime.decide(call, verdict)
             # Apart from the verdict, so that an approval which is void is asked again before this ends.
             await self._settle(runtime, runtime.resume(behind))
             return decided(verdict, await call.settled())
@@ -121,7 +127,7 @@ class Session:
         async with running(self._project, options) as runtime:
             call, found = Call(), read[-1]
             if found:
-                runtime.ingest(call, request.node, found.items, "cli", snapshot=request.snapshot)
+                runtime.send(call, [runtime.checked(request.node, found, request.snapshot)], "cli")
             if not found or request.force:
                 runtime.trigger(call, request.node, request.key, request.force)
             return await self._settle(runtime, runtime.resume(call)) | ({"data": found.as_sent} if found else {})
@@ -152,8 +158,9 @@ class Session:
                 [badge(status), node, f"× {number:,}" if number > 1 else ""] for (status, node), number in tally.items()
             )
         table([badge(d["disposition"]), d["node"], (d.get("reason", ""), "dim")] for d in shown)
-        for fault in done.get("sourceErrors", ()):
-            say(badge("error"), f": source `{fault['source']}`: {fault['error']}", err=True)
+        say_sources(done.get("sources", ()), err=True)
+        for asked in done.get("held", ()):
+            say(badge("suspended"), f": {asked['question']} Answer with `reactor approve {asked['id']}`, or `reject`.")
         totals = Counter(d["disposition"] for d in dispositions)
         summary = ", ".join(f"{number:,} {status}" for status, number in totals.items())
         say(f"{summary}; {spent(done['cost'])}." if summary else "Nothing to do.")

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from reactor.cli.command import KeyOption, NodeArgument, Shared
+from reactor.cli.run import Encoding
 
 Field = Annotated[str | None, typer.Option(metavar="PATH", help="Only this part of the truth, as in `text.line`.")]
 Depth = Annotated[int | None, typer.Option("--depth", "--max-depth", min=0, help="Follow no more hops than this.")]
@@ -47,6 +48,7 @@ def what_if(
     select: Annotated[str | None, typer.Option(metavar="JSONPATH", help="Where the items are.")] = None,
     snapshot: Annotated[bool, typer.Option("--snapshot", help="These are all the items.")] = False,
     format: Annotated[str | None, typer.Option(help="json, csv, yaml or text, where the name doesn't tell.")] = None,
+    encoding: Encoding = None,
     depth: Depth = None,
 ) -> None:
     """Show what a change would render, and what that would cost. Nothing is changed."""
@@ -71,7 +73,8 @@ def what_if(
     if data and (data.startswith("@") or data == "-" or os.path.isfile(data)):  # noqa: PTH113 (JSON may be too long a name)
         file = data.removeprefix("@")
     sent = load(file) if file is not None else None if data is None else (os.fsencode(data), "--data")
-    evidence = (lambda gateway: read_evidence(*sent, Guide(gateway), select=select, format=format)) if sent else None
+    how = {"select": select, "format": format, "encoding": encoding}
+    evidence = (lambda gateway: read_evidence(*sent, Guide(gateway), partial=True, **how)) if sent else None
     contracts = {str(path.absolute()): read_contract(path) for path in contract or ()}
     trial = Trial(node, key, field, evidence, snapshot, contracts, depth)
     (emit if shared.json else print_what_if)(asyncio.run(Questions(shared.project()).what_if(trial)))

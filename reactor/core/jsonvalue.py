@@ -44,6 +44,13 @@ def same(left: Json, right: Json) -> bool:
     return bool(left == right) and encode(left) == encode(right)
 
 
+def member_at(value: Json, path: tuple[str, ...]) -> Json:
+    """None where there is none."""
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
 def copy(value: Json) -> Json:
     """A deep copy with its keys sorted, so that it iterates alike on every run."""
     return decode(encode(value))

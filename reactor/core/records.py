@@ -10,6 +10,8 @@ from reactor.core.plan import Plan
 _T = TypeVar("_T")
 
 EXTRACTION = "@memory"  # what the tokens of `memory extract` are counted under, in place of a node
+DELETED = "_deleted"  # marks an item of evidence that removes the one with its key
+COPY = "@copy"  # numbers the equal rows of a delivery, from the second on
 UNMETERED = 2000  # tokens charged for a call whose provider reported no usage
 
 Status: TypeAlias = Literal["rendered", "skipped", "failed", "suspended"]
@@ -66,16 +68,29 @@ class Wake(Struct, frozen=True):
 
 
 class Patch(Struct, frozen=True, omit_defaults=True):
-    """A truth as a change: its plain facets whole, and what differs in each of its collections."""
+    """A truth as a change: its plain facets whole, and what differs in each of its collections.
+
+    `deleted` has the version at which each item was deleted, where versions have an order.
+    """
 
     fields: Object = {}
     put: dict[str, Object] = {}
     drop: dict[str, list[str]] = {}
+    deleted: dict[str, Object] = {}
 
 
-class Delivery(Struct, frozen=True):
+class Delivery(Struct, frozen=True, omit_defaults=True):
+    """`withdrawn` has the items that its source once delivered and no longer holds.
+
+    `order` is the field that orders versions where the contract names none. A delivery is `checked` if every rule of
+    its gateway had passed it before it was stored.
+    """
+
     items: list[Json]
     snapshot: bool
+    withdrawn: list[Json] = []
+    order: tuple[str, ...] = ()
+    checked: bool = False
 
 
 class Ask(Struct, frozen=True, omit_defaults=True):
@@ -189,6 +204,19 @@ class Stepped(Entry, tag="step"):
         return self.memo
 
 
+class Question(Entry, tag="question"):
+    """Asks a person about a gateway's source, which is its `key`, with an `Ask` as data.
+
+    It voids the question before it. One with no `approval` does only that.
+    """
+
+    approval: str = ""
+
+    @property
+    def address(self) -> str:
+        return self.approval
+
+
 class Verdict(Entry, tag="verdict"):
     """A person's answer to an `Ask`."""
 
@@ -269,7 +297,7 @@ class Base(Struct, frozen=True, omit_defaults=True):
 
 
 AnyEntry: TypeAlias = (
-    Signer | Compiled | Evidence | Tick | Receipt | Stepped | Verdict | File | Fired | Remembered | Pruned
+    Signer | Compiled | Evidence | Tick | Receipt | Stepped | Question | Verdict | File | Fired | Remembered | Pruned
 )
 
 

@@ -1,27 +1,34 @@
 """A stored truth, with its collections held apart so that one edit touches one item."""
 
+import re
+
 from reactor.core.jsonvalue import Json, Object, same
-from reactor.core.records import Delivery, Patch
+from reactor.core.records import COPY, Delivery, Patch
 
 
 class Truth:
-    __slots__ = ("collections", "fields")
+    """`deleted` is no part of its value: it is what a gateway remembers of deleted items, to pass over older ones."""
+
+    __slots__ = ("collections", "deleted", "fields")
 
     def __init__(self, fields: Object | None = None, collections: dict[str, Object] | None = None) -> None:
         self.fields = fields or {}
         self.collections = collections or {}
+        self.deleted: dict[str, Object] = {}
 
     @classmethod
     def of(cls, whole: Patch) -> "Truth":
-        return cls(whole.fields, {facet: dict(items) for facet, items in whole.put.items()})
+        truth = cls()
+        truth.apply(whole)
+        return truth
 
     def as_delivery(self) -> Delivery:
         """Evidence that a gateway would fold into this truth."""
         if self.fields or len(self.collections) != 1:
-            listed = {facet: [items[key] for key in sorted(items)] for facet, items in self.collections.items()}
+            listed = {facet: _as_evidence(items) for facet, items in self.collections.items()}
             return Delivery([listed or self.fields], snapshot=True)
         (items,) = self.collections.values()
-        return Delivery([items[key] for key in sorted(items)], snapshot=True)
+        return Delivery(_as_evidence(items), snapshot=True)
 
     def apply(self, patch: Patch) -> None:
         self.fields = patch.fields
@@ -30,11 +37,14 @@ class Truth:
             items.update(patch.put[facet])
             for key in patch.drop.get(facet, ()):
                 items.pop(key, None)
+        for facet, versions in patch.deleted.items():
+            self.deleted.setdefault(facet, {}).update(versions)
 
     def changed_by(self, patch: Patch) -> bool:
         return (
             any(patch.put.values())
             or any(patch.drop.values())
+            or bool(patch.deleted)
             or patch.put.keys() != self.collections.keys()
             or not same(patch.fields, self.fields)
         )
@@ -51,10 +61,21 @@ class Truth:
         drop = {facet: keys for facet, keys in drop.items() if keys}
         return Patch({name: member for name, member in value.items() if name not in put}, put, drop)
 
+    def newly_deleted(self, deleted: dict[str, Object]) -> dict[str, Object]:
+        known = self.deleted
+        news = {f: {k: v for k, v in found.items() if known.get(f, {}).get(k) != v} for f, found in deleted.items()}
+        return {facet: versions for facet, versions in news.items() if versions}
+
     def whole(self) -> Patch:
         """The patch that makes this truth from nothing."""
-        return Patch(self.fields, self.collections)
+        return Patch(self.fields, self.collections, {}, self.deleted)
 
     def value(self) -> Json:
         """The whole truth. Later patches leave it as it is."""
         return self.fields | {facet: dict(items) for facet, items in self.collections.items()}
+
+
+def _as_evidence(items: Object) -> list[Json]:
+    """An item that is keyed by its content has its number in its key, if it is one of several equal rows."""
+    numbers = {key: re.fullmatch(r"#[0-9a-f]{24}-(\d+)", key) for key in sorted(items)}
+    return [items[key] | {COPY: int(number[1])} if number else items[key] for key, number in numbers.items()]

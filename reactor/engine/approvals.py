@@ -26,9 +26,7 @@ def answered_by(verdict: Verdict, world: World, ledger: Reader) -> Unit:
     """The unit that waits for `verdict`. Raises `ReactorError` if none does."""
     approval = verdict.approval
     waiting = {h.unfinished.approval: unit for unit, h in world.heads.items() if h.unfinished and h.unfinished.approval}
-    if earlier := ledger.filed("verdict", approval):
-        said = "approved" if earlier.entry.approved else "rejected"
-        raise ConflictError(f"`{approval}` was already {said} by {earlier.entry.by} at {earlier.entry.as_of}.")
+    require_unanswered(approval, ledger)
     if not (asked := ledger.filed("receipt", approval)) or asked.entry.approval != approval:
         hint = suggest(approval, waiting) if waiting else "Nothing is waiting."
         raise NotFoundError(f"There is no approval `{approval}`. {hint}")
@@ -39,11 +37,17 @@ def answered_by(verdict: Verdict, world: World, ledger: Reader) -> Unit:
             f"`{approval}` is void: the contract or inputs of `{asked.entry.unit}` have moved since it was asked. "
             "`reactor approvals` shows what is asked now."
         )
-    _check_choice(verdict, decode_ask(asked.data).options)
+    check_choice(verdict, decode_ask(asked.data).options)
     return step.unit
 
 
-def _check_choice(verdict: Verdict, options: tuple[str, ...]) -> None:
+def require_unanswered(approval: str, ledger: Reader) -> None:
+    if earlier := ledger.filed("verdict", approval):
+        said = "approved" if earlier.entry.approved else "rejected"
+        raise ConflictError(f"`{approval}` was already {said} by {earlier.entry.by} at {earlier.entry.as_of}.")
+
+
+def check_choice(verdict: Verdict, options: tuple[str, ...]) -> None:
     if verdict.approved and len(options) == 1 and not verdict.choice:
         verdict.choice = options[0]
     if verdict.choice not in (options if verdict.approved and options else ("",)):

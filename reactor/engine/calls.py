@@ -35,6 +35,11 @@ class Report:
         return self._named("skipped")
 
     @property
+    def removed(self) -> list[str]:
+        """A gateway's items that were removed, as `gateway[key]`, and the instances that were retired."""
+        return self._named("removed")
+
+    @property
     def failed(self) -> list[str]:
         return self._named("failed")
 
@@ -106,9 +111,12 @@ class Call:
         self._stored.set(error)
         self._settled.set(error)
 
-    def note(self, receipt: Receipt) -> None:
+    def note(self, receipt: Receipt, removed: Iterable[str] = ()) -> None:
+        """`removed` has the keys of the items that a gateway lost by it."""
         self.report._receipts[receipt.seq] = receipt.cost
-        self.report._note(receipt.unit, receipt.status, receipt.reason)
+        self.report._note(receipt.unit, "removed" if receipt.retired else receipt.status, receipt.reason)
+        for key in removed:
+            self.report._note(Unit(receipt.node, key), "removed", "")
 
     def note_idle(self, unit: Unit, reason: str, status: str = "skipped") -> None:
         """Tells the caller of a unit that had nothing to do, and so has no receipt."""

@@ -1,6 +1,7 @@
 """Turning a finished step into a receipt, a truth and wakes, all in one transaction."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from reactor.core.errors import Rejected
@@ -85,8 +86,9 @@ class Committer:
         world.follow(receipt, receipt_hash)
         for observe in self._observers:
             observe(Commit(world, step, receipt, receipt_hash, patch, rendered, retrying))
+        dropped = patch.drop.values() if patch and world.nodes[unit.node].gateway else ()
         for call in job.calls:
-            call.note(receipt)
+            call.note(receipt, chain.from_iterable(dropped))
         for subscriber in woken:
             self._agenda.wake(subscriber, "input", [receipt_hash], job.calls)
         self._unsynced.append(receipt)

@@ -13,10 +13,8 @@ from datetime import timedelta
 from functools import partial
 
 from reactor.core.clock import Clock
-from reactor.core.errors import ConflictError, ReactorError, StateError
-from reactor.core.jsonvalue import fingerprint
-from reactor.core.plan import Node
-from reactor.core.records import Delivery, Receipt, Unit, Verdict
+from reactor.core.errors import ReactorError, StateError
+from reactor.core.records import Receipt, Unit
 from reactor.engine.alarms import Alarms
 from reactor.engine.calls import Call, Callers
 from reactor.engine.program import Program
@@ -66,35 +64,12 @@ class Engine:
     def resume(self, call: Call) -> None:
         self._post(lambda: self._reconciler.resume([call]), call)
 
-    def deliver(self, call: Call, gateway: Node, delivery: Delivery, source: str, once: str = "") -> None:
-        """Stores evidence that the gateway has accepted. Under one `once` key it does so only once."""
-
-        def store() -> None:
-            # By its identity, since the plan may have changed while the evidence was being read.
-            nodes = self.world.nodes
-            renamed = (n.name for n in nodes.values() if n.identity == gateway.identity)
-            node = gateway.name if nodes.get(gateway.name) is gateway else next(renamed, gateway.name)
-            call.gateways.add(node)
-            if once:
-                keys, mark = f"@once/{gateway.identity}", fingerprint(delivery)
-                if earlier := self._ledger.read.seen(keys, once):
-                    call.repeats = True
-                    call.note_idle(Unit(node), "already received")
-                    if not earlier.endswith(mark):
-                        call.refuse(
-                            ConflictError(f"The key `{once}` was already used for other evidence. Use a new one.")
-                        )
-                    return
-                self._ledger.move_cursor(keys, {once: f"{self._ledger.seq:016} {mark}"})
-            self._reconciler.store(call, node, delivery, source)
-
-        self._post(store, call)
+    def act(self, call: Call, action: Callable[[Reconciler], object]) -> None:
+        """Has the loop do something for a caller. `action` may refuse with a `ReactorError` before it has written."""
+        self._post(partial(self._unless_refused, call, lambda: action(self._reconciler)), call)
 
     def trigger(self, call: Call, unit: Unit, force: bool) -> None:
         self._post(lambda: self._reconciler.trigger(call, unit, force), call)
-
-    def decide(self, call: Call, verdict: Verdict) -> None:
-        self._post(partial(self._unless_refused, call, lambda: self._reconciler.decide(call, verdict)), call)
 
     async def write(self, change: Callable[[Writer], object]) -> None:
         """Has the loop make a change to the ledger, and returns once it is durable.
@@ -104,12 +79,6 @@ class Engine:
         call = Call()
         self._post(partial(self._unless_refused, call, partial(change, self._ledger)), call)
         await call.stored()
-
-    def cursor(self, source: str) -> dict[str, str]:
-        return self._ledger.read.cursor(source)
-
-    def move_cursor(self, call: Call, source: str, seen: dict[str, str | None]) -> None:
-        self._post(partial(self._ledger.move_cursor, source, seen), call)
 
     def adopt(self, call: Call, program: Program) -> None:
         """Changes to another plan once the renders under way have committed. `call` is stored when it has."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from reactor.core.clock import Clock
 from reactor.core.errors import Rejected
-from reactor.core.records import Delivery, Evidence, Source, Tick, Unit, Verdict
+from reactor.core.records import Delivery, Evidence, Patch, Source, Tick, Unit, Verdict
 from reactor.engine.agenda import Agenda
 from reactor.engine.alarms import Alarms
 from reactor.engine.approvals import answered_by
@@ -23,7 +23,7 @@ from reactor.rules.world import Arrival, Step
 
 class Reconciler:
     def __init__(self, program: Program, ledger: Writer, clock: Clock, alarms: Alarms, post: Post) -> None:
-        self.program, self._ledger, self._alarms = program, ledger, alarms
+        self.program, self.ledger, self._alarms = program, ledger, alarms
         self._plan_entry = program.record()
         self.world = restore(ledger.read, program.plan)
         self._agenda = Agenda(program.plan, clock, alarms if program.debounce else None)
@@ -58,13 +58,12 @@ class Reconciler:
 
     def store(self, call: Call, node: str, delivery: Delivery, source: str) -> None:
         entry = Evidence(source, node=node)
-        entry_hash = self._ledger.append(entry, delivery)
+        entry_hash = self.ledger.append(entry, delivery)
         self.world.inbox[node].append(Arrival(entry.seq, entry_hash, delivery))
-        if node in self.world.nodes and self.world.nodes[node].gateway:
-            self._arrived.append((Unit(node), call))
-            call.open += 1
-            if self.world.nodes[node].folds:
-                self._senders[entry.seq] = call
+        self._arrived.append((Unit(node), call))
+        call.open += 1
+        if self.world.nodes[node].folds:
+            self._senders[entry.seq] = call
 
     def trigger(self, call: Call, unit: Unit, force: bool) -> None:
         """Forcing is a tick, so that the memo key moves and replay agrees."""
@@ -75,8 +74,8 @@ class Reconciler:
 
     def decide(self, call: Call, verdict: Verdict) -> None:
         """Raises `ReactorError` unless a render is waiting for just this."""
-        verdict.node, verdict.key = unit = answered_by(verdict, self.world, self._ledger.read)
-        self._look_again(unit, "external", [self._ledger.append(verdict)], [call])
+        verdict.node, verdict.key = unit = answered_by(verdict, self.world, self.ledger.read)
+        self._look_again(unit, "external", [self.ledger.append(verdict)], [call])
 
     def run_pass(self) -> Iterator[None]:
         """Goes once down the graph, yielding after each unit."""
@@ -99,7 +98,7 @@ class Reconciler:
 
     def _tick(self, unit: Unit, cause: str) -> str:
         tick = Tick(cause, node=unit.node, key=unit.key)
-        tick_hash = self._ledger.append(tick)
+        tick_hash = self.ledger.append(tick)
         self.world.tick(tick)
         return tick_hash
 
@@ -154,12 +153,23 @@ class Reconciler:
             except Rejected as error:
                 commit("failed", reason=str(error))
             else:
-                receipt = commit("skipped", reason="nothing new") if patch is None else commit("rendered", patch)
+                said = self._account(step, patch)
+                receipt = commit("rendered", patch, reason=said) if patch else commit("skipped", reason=said)
                 if sender and not receipt.moved:
                     sender.repeats = True
             if not step.arrivals or not self.world.inbox[step.unit.node]:
                 return
             step = self.world.step(step.unit)
+
+    def _account(self, step: Step, patch: Patch | None) -> str:
+        """What a gateway's receipt says of its delivery, beside what moved."""
+        said = []
+        if patch and self.world.nodes[step.unit.node].folds and (gone := sum(map(len, patch.drop.values()))):
+            said.append(f"removed {gone:,} item{'s' * (gone > 1)}")
+        if older := self.world.passed_over(step):
+            keys = ", ".join(f"`{key}`" for key in older[:5] if key) + ", …" * bool(older[5:])
+            said.append(f"passed over an older version{f' of {keys}' if keys else ''}")
+        return "; ".join(said) or ("" if patch else "nothing new")
 
     def _done(self, unit: Unit, job: Job) -> None:
         self._watch(unit)

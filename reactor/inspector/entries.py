@@ -3,7 +3,19 @@
 import msgspec
 
 from reactor.core.jsonvalue import Object, decode
-from reactor.core.records import Compiled, Entry, Evidence, Fired, Receipt, Remembered, Signer, Stepped, Tick, Verdict
+from reactor.core.records import (
+    Compiled,
+    Entry,
+    Evidence,
+    Fired,
+    Question,
+    Receipt,
+    Remembered,
+    Signer,
+    Stepped,
+    Tick,
+    Verdict,
+)
 from reactor.inspector.clip import clip
 from reactor.inspector.moment import Moment
 
@@ -54,6 +66,8 @@ def _note(entry: Entry) -> str:
     match entry:
         case Evidence():
             return f"from {entry.source}"
+        case Question():
+            return f"asked about `{entry.key}`" if entry.approval else f"the question about `{entry.key}` is void"
         case Compiled():
             return "the contracts were compiled"
         case Tick():

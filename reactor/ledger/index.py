@@ -7,7 +7,9 @@ from reactor.core.jsonvalue import encode
 from reactor.core.records import EXTRACTION, Compiled, Cost, Entry, Patch, Receipt, Remembered, Unit
 
 # heads: each unit's last entry of each kind, and as kind `truth` the receipt of its standing truth.
-# truths: an outline under an empty facet and item, then a row for each item of a collection.
+# truths: an outline under an empty facet and item, then a row for each item of a collection, and for each
+# deleted item whose version is remembered.
+DELETED_FROM = "@deleted/"
 INDEX_TABLES = """
 CREATE TABLE heads (
     kind TEXT NOT NULL, node TEXT NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, status TEXT NOT NULL,
@@ -65,6 +67,8 @@ class Index:
         self._truths[node, key, "", ""] = encode(Patch(patch.fields, {facet: {} for facet in patch.put}))
         for facet, items in patch.put.items():
             self._truths.update(((node, key, facet, item), encode(value)) for item, value in items.items())
+        for facet, versions in patch.deleted.items():
+            self._truths.update(((node, key, DELETED_FROM + facet, k), encode(v)) for k, v in versions.items())
         for facet, gone in patch.drop.items():
             self._truths.update(((node, key, facet, item), None) for item in gone)
 

@@ -21,6 +21,7 @@ from reactor.ledger.format import (
     decode_patch,
     decode_plan,
 )
+from reactor.ledger.index import DELETED_FROM
 
 END = 2**63 - 1
 
@@ -151,6 +152,8 @@ class Reader:
                 truths[Unit(name, instance)] = Truth(outline.fields, outline.put)
             elif (holder := truths.get(Unit(name, instance))) and facet in holder.collections:
                 holder.collections[facet][item] = decode(value)
+            elif holder and facet.startswith(DELETED_FROM):
+                holder.deleted.setdefault(facet.removeprefix(DELETED_FROM), {})[item] = decode(value)
         return truths
 
     def last_change(self, node: str, key: str | None) -> int | None:
@@ -178,6 +181,14 @@ class Reader:
     def seen(self, source: str, item: str) -> str | None:
         query = "SELECT seen FROM cursors WHERE source = ? AND item = ?"
         return next((seen for (seen,) in self.rows(query, [source, item])), None)
+
+    def marks(self, source: str) -> dict[str, str]:
+        """The part of a source's cursor that is not its holdings."""
+        return dict(self.rows("SELECT item, seen FROM cursors WHERE source = ? AND item GLOB '@*'", [source]))
+
+    def sources_with(self, mark: str) -> list[tuple[str, str]]:
+        query = "SELECT source, seen FROM cursors WHERE item = ? AND source NOT GLOB '@once/*'"
+        return list(self.rows(query, [mark]))
 
     def cursor(self, source: str) -> dict[str, str]:
         return dict(self.rows("SELECT item, seen FROM cursors WHERE source = ?", [source]))

@@ -1,6 +1,7 @@
 """Appending to the ledger. Entries gather in one transaction, which `commit` makes durable."""
 
 import sqlite3
+from collections.abc import Mapping
 from pathlib import Path
 
 import msgspec
@@ -65,7 +66,7 @@ class Writer:
         self.seq, self._head = entry.seq, entry_hash
         return entry_hash
 
-    def move_cursor(self, source: str, seen: dict[str, str | None]) -> None:
+    def move_cursor(self, source: str, seen: Mapping[str, str | None]) -> None:
         """Notes what a source has delivered, in the transaction of that evidence. None forgets an item."""
         if not seen:
             return

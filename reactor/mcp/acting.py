@@ -36,7 +36,7 @@ class Acting:
         """Gives a gateway evidence, and returns once all that it woke has rendered. This may spend tokens: `what_if`
         estimates how many."""
         return await self._do(
-            lambda runtime, call: runtime.ingest(call, node, evidence, _AGENT, snapshot=snapshot),
+            lambda runtime, call: runtime.ingest(call, node, evidence, _AGENT, snapshot),
             f"/trigger/{quote(node, safe='')}",
             encode(evidence),
             {"snapshot": str(snapshot), "format": "json"},
@@ -71,7 +71,7 @@ class Acting:
 
     async def _decide(self, verdict: Verdict) -> Object:
         return await self._do(
-            lambda runtime, call: runtime.engine.decide(call, verdict),
+            lambda runtime, call: runtime.decide(call, verdict),
             f"/approvals/{quote(verdict.approval, safe='')}/{'approve' if verdict.approved else 'reject'}",
             encode({"by": verdict.by, "note": verdict.note, "choice": verdict.choice}),
             {},

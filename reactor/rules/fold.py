@@ -1,143 +1,124 @@
 """How a gateway takes evidence without a model."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, takewhile
 
-from reactor.core.errors import EvidenceError, Rejected
-from reactor.core.jsonvalue import Json, Object, brief, normal, same
+from msgspec.structs import replace
+
+from reactor.core.jsonvalue import Json, Object, member_at, same
+from reactor.core.plan import Node, Path
 from reactor.core.records import Delivery, Patch
 from reactor.core.render import Context
 from reactor.core.truth import Truth
 from reactor.rules.gate import Gate
+from reactor.rules.routing import Routed, as_truth, copy_key, is_envelope, route
+from reactor.rules.versions import is_older, rank
 
-DELETED = "_deleted"
-_SHOWN_FAULTS = 10
+
+def order_of(node: Node, facet: str, delivery: Delivery) -> Path:
+    """The field that orders versions, or none if arrival does."""
+    return node.latest_by.get(facet, delivery.order)
 
 
-def accept(gate: Gate, evidence: object, snapshot: bool, places: Sequence[str] | None = None) -> Delivery:
-    """One item or a list of them as a delivery. Raises `EvidenceError`, naming each bad item by its place."""
-    items, faults = [], []
-    for number, raw in enumerate(evidence if isinstance(evidence, list | tuple) else [evidence], 1):
-        try:
-            items.append(normal(raw))
-            _validate(gate, items[-1])
-        except Rejected as error:
-            faults.append(f"{places[number - 1] if places else f'item {number}'}: {error}")
-            if len(faults) == _SHOWN_FAULTS:
-                break
-    if gate.node.body.kind == "latest" and not items and not faults:
-        faults.append("it is empty, and `fold: latest` needs an item")
-    if faults:
-        listed = "".join(f"\n  {fault}" for fault in faults)
-        raise EvidenceError(
-            f"The evidence does not fit `{gate.node.name}`:{listed}\n"
-            "Nothing was stored. Correct the evidence or the contract, and send it again."
-        )
-    return Delivery(items, snapshot)
+def version_of(value: Object, order: Path) -> Json:
+    """A truth that is one facet's content has its version inside that facet."""
+    found = member_at(value, order) if order else None
+    return member_at(next(iter(value.values())), order) if order and found is None and len(value) == 1 else found
+
+
+def stands(gate: Gate, truth: Truth, routed: Routed) -> bool:
+    """Whether `truth` has this very version of the item, apart from the fields that are computed."""
+    held = truth.collections.get(routed.facet, {}).get(routed.key)
+    computed = {field.path[1] for field in gate.node.computed if field.path[0] == routed.facet and field.path[1:]}
+    sides = [
+        {name: value for name, value in item.items() if name not in computed} for item in (held or {}, routed.item)
+    ]
+    return held is not None and same(*sides)
+
+
+class Changes:
+    """What one delivery does to a truth, before any field is computed or any postcondition is checked.
+
+    `items` is facet → key → the item, or None where it goes. `older` has the keys of the versions passed over.
+    """
+
+    def __init__(self, gate: Gate, truth: Truth, delivery: Delivery) -> None:
+        self._gate, self._truth, self._delivery = gate, truth, delivery
+        self.items: dict[str, Object] = {facet: {} for facet in gate.node.collections}
+        self.deleted: dict[str, Object] = {}
+        self.older: list[str] = []
+        self.latest: Object | None = None
+        if gate.node.body.kind == "latest":
+            self._take_latest()
+        else:
+            self._upsert()
+
+    def value(self) -> Object:
+        """The whole truth that they leave."""
+        if self._gate.node.body.kind == "latest":
+            return self._truth.value() if self.latest is None else self.latest
+        merged = {facet: self._truth.collections.get(facet, {}) | changed for facet, changed in self.items.items()}
+        return {facet: {k: item for k, item in items.items() if item is not None} for facet, items in merged.items()}
+
+    def _take_latest(self) -> None:
+        order, newest = order_of(self._gate.node, "", self._delivery), self._truth.fields
+        for value in (as_truth(self._gate, item) for item in self._delivery.items):
+            if is_older(version_of(value, order), version_of(newest, order)):
+                self.older.append("")
+            else:
+                self.latest = newest = value
+
+    def _upsert(self) -> None:
+        gate, delivery, named = self._gate, self._delivery, set[tuple[str, str]]()
+        for routed in (routed for item in delivery.items for routed in route(gate, item)):
+            named.add((routed.facet, routed.key))
+            self._take(routed)
+        gone = [
+            (routed.facet, routed.key)
+            for item in delivery.withdrawn
+            for routed in route(gate, item)
+            if stands(gate, self._truth, routed)
+        ]
+        if delivery.snapshot:
+            enveloped = delivery.items and all(is_envelope(gate, item) for item in delivery.items)
+            facets = {facet for item in delivery.items for facet in item} if enveloped else self.items
+            gone += [(facet, key) for facet in facets for key in self._truth.collections.get(facet, ())]
+        for facet, key in gone:
+            if (facet, key) not in named:
+                self.items[facet][key] = None
+
+    def _take(self, routed: Routed) -> None:
+        facet, key, item = routed[:3]
+        changed, held = self.items[facet], self._truth.collections.get(facet, {})
+        if order := order_of(self._gate.node, facet, self._delivery):
+            version, known = member_at(item, order), self._version(facet, key, order)
+            if is_older(version, known):
+                self.older.append(key)
+                return
+            # So that an update which arrives late does not bring the item back.
+            if routed.deletes and rank(version := known if version is None else version) is not None:
+                self.deleted.setdefault(facet, {})[key] = version
+        changed[key] = None if routed.deletes else item
+        if routed.deletes and not routed.keyed:
+            copies = (copy_key(key, number) for number in count(2))
+            changed.update(dict.fromkeys(takewhile(lambda copy: copy in held or copy in changed, copies)))
+
+    def _version(self, facet: str, key: str, order: Path) -> Json:
+        item = self.items[facet].get(key, self._truth.collections.get(facet, {}).get(key))
+        if item is not None:
+            return member_at(item, order)
+        return self.deleted.get(facet, {}).get(key, self._truth.deleted.get(facet, {}).get(key))
 
 
 def fold(gate: Gate, truth: Truth, delivery: Delivery) -> Patch:
-    """What one accepted delivery does to `truth`. Raises `Rejected` if a rule refuses the result."""
-    node = gate.node
-    if node.body.kind == "latest":
-        value = _as_truth(gate, delivery.items[-1]) if delivery.items else truth.value()
+    """What one delivery does to `truth`. Raises `Rejected` if a rule refuses the result."""
+    changes = Changes(gate, truth, delivery)
+    if gate.node.body.kind == "upsert" and gate.item_by_item:
+        patch = _item_patch(gate, truth, changes.items)
     else:
-        changes = _changes(gate, truth, delivery)
-        if gate.item_by_item:
-            return _item_patch(gate, truth, changes)
-        value = {}
-        for facet, changed in changes.items():
-            merged = truth.collections.get(facet, {}) | changed
-            value[facet] = {key: item for key, item in merged.items() if item is not None}
-    prior = truth.value() if truth.fields or truth.collections else None
-    return truth.patch_to(gate.admit(value, Context({}, prior=prior), validate=False), list(node.collections))
-
-
-def refold(gate: Gate, truth: Truth, history: Iterable[Delivery]) -> Patch:
-    """Folds all of a gateway's evidence again, as a changed contract requires."""
-    rebuilt, prior, refusal, folded = Truth(), None, Rejected("it has no evidence"), False
-    for delivery in history:
-        try:
-            patch = fold(gate, rebuilt, delivery)
-        except Rejected as error:
-            refusal = error
-        else:
-            prior = rebuilt.value() if folded and gate.reads_prior else None
-            rebuilt.apply(patch)
-            folded = True
-    if not folded:
-        raise refusal
-    # Evidence that has since been replaced need not fit the new contract. What remains must.
-    return truth.patch_to(gate.admit(rebuilt.value(), Context({}, prior=prior)), list(gate.node.collections))
-
-
-def _validate(gate: Gate, item: Json) -> None:
-    if not isinstance(item, dict):
-        raise Rejected(f"it must be an object, not {brief(item)}")
-    if gate.node.body.kind == "latest":
-        gate.validate(_as_truth(gate, item))
-    elif gate.node.body.kind == "upsert":
-        for facet, member in _route(gate, item):
-            if not isinstance(member, dict):
-                raise Rejected(f"`{facet}` must hold objects, not {brief(member)}")
-            if gate.key_of(facet, member) is None or member.get(DELETED) is not True:
-                if member.keys() == {DELETED}:
-                    raise Rejected(f"a deletion needs the key `{'.'.join(gate.node.collections[facet])}`")
-                gate.validate_item(facet, _without_mark(member))
-
-
-def _as_truth(gate: Gate, item: Object) -> Object:
-    """The latest item is the truth, or the content of the one facet that is declared."""
-    declared = gate.node.schema.get("properties", {})
-    if len(declared) == 1 and not declared.keys() & item.keys():
-        ((facet, schema),) = declared.items()
-        if schema.get("type", "object") == "object" and facet not in gate.node.collections:
-            return {facet: item}
-    return item
-
-
-def _is_envelope(gate: Gate, item: Object) -> bool:
-    """Whether `item` names its facets, as in `{"tickets": [...], "users": [...]}`."""
-    return bool(item) and all(name in gate.node.collections and isinstance(item[name], list) for name in item)
-
-
-def _route(gate: Gate, item: Object) -> Iterator[tuple[str, Json]]:
-    facets = sorted(gate.node.collections)
-    if _is_envelope(gate, item):
-        yield from ((facet, member) for facet in sorted(item) for member in item[facet])
-    elif len(facets) == 1:
-        yield facets[0], item
-    else:
-        keyed = [facet for facet in facets if gate.key_of(facet, item) is not None] or facets
-        fitting = [facet for facet in keyed if item.get(DELETED) is True or _fits(gate, facet, item)]
-        yield from ((facet, item) for facet in fitting or keyed)
-
-
-def _fits(gate: Gate, facet: str, item: Object) -> bool:
-    try:
-        gate.validate_item(facet, item)
-    except Rejected:
-        return False
-    return True
-
-
-def _without_mark(item: Object) -> Object:
-    return {name: value for name, value in item.items() if name != DELETED} if DELETED in item else item
-
-
-def _changes(gate: Gate, truth: Truth, delivery: Delivery) -> dict[str, Object]:
-    """Facet → key → the item, or None where it goes."""
-    changes: dict[str, Object] = {facet: {} for facet in gate.node.collections}
-    if delivery.snapshot:
-        named = delivery.items and all(_is_envelope(gate, item) for item in delivery.items)
-        for facet in {facet for item in delivery.items for facet in item} if named else changes:
-            changes[facet] = dict.fromkeys(truth.collections.get(facet, ()))
-    for item in delivery.items:
-        for facet, member in _route(gate, item):
-            if not isinstance(member, dict):
-                raise Rejected(f"`{facet}` must hold objects, not {brief(member)}")
-            content = _without_mark(member)
-            changes[facet][gate.key_for(facet, content)] = None if member.get(DELETED) is True else content
-    return changes
+        prior = truth.value() if truth.fields or truth.collections else None
+        value = gate.admit(changes.value(), Context({}, prior=prior), validate=False)
+        patch = truth.patch_to(value, list(gate.node.collections))
+    return replace(patch, deleted=truth.newly_deleted(changes.deleted)) if changes.deleted else patch
 
 
 def _item_patch(gate: Gate, truth: Truth, changes: dict[str, Object]) -> Patch:

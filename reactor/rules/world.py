@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,10 +12,12 @@ from reactor.core.plan import Node, Plan
 from reactor.core.records import Delivery, Patch, Receipt, Tick, Unit, renamed
 from reactor.core.render import Context
 from reactor.core.truth import Truth
-from reactor.rules.fold import fold, refold
+from reactor.rules.fold import Changes, fold
 from reactor.rules.gate import Gate
 from reactor.rules.inputs import Inputs
+from reactor.rules.intake import fault_in_whole, refusal
 from reactor.rules.reflex.reflexes import Past, Reflexes
+from reactor.rules.refold import Rebuilt, refold
 from reactor.rules.skip import Action, MemoKey, decide
 
 ARRIVALS = "evidence"
@@ -91,6 +94,7 @@ class World:
         self.nodes: dict[str, Node] = {node.name: node for node in plan.nodes}
         self.gates = {node.name: Gate(node) for node in plan.nodes}
         self.inputs = Inputs(plan)
+        self._ahead: dict[str, tuple[int, Truth]] = {}
         for unit, head in self.heads.items():
             node = self.nodes.get(unit.node)
             if node and head.truth and bool(unit.key) == node.keyed:
@@ -162,6 +166,37 @@ class World:
             return refold(gate, truth, self._history(step.unit.node, self.cursor(step, "rendered")))
         patch = fold(gate, truth, step.arrivals[0].delivery)
         return patch if head.truth is None or truth.changed_by(patch) else None
+
+    def ahead(self, gateway: str) -> Truth:
+        """The truth that new evidence will meet, once the gateway has folded all that is stored. Don't change it."""
+        unit, gate = Unit(gateway), self.gates[gateway]
+        head, waiting = self.head(unit), self.inbox.get(gateway)
+        truth = head.truth or Truth()
+        if head.receipt and head.memo != self._decide(unit)[1]:
+            return Rebuilt(gate, truth, self._history(gateway, waiting[-1].seq if waiting else head.cursor)).truth
+        if not waiting:
+            return truth
+        # A burst of deliveries is folded ahead once, and not once for each that follows.
+        folded, earlier = self._ahead.get(gateway, (0, truth))
+        truth = earlier if folded >= waiting[0].seq else Truth.of(truth.whole())
+        for arrival in waiting:
+            with suppress(Rejected):
+                if arrival.seq > folded:
+                    truth.apply(fold(gate, truth, arrival.delivery))
+        self._ahead[gateway] = waiting[-1].seq, truth
+        return truth
+
+    def require_fit(self, gateway: str, delivery: Delivery) -> None:
+        """Raises `EvidenceError` if the gateway would refuse to fold a delivery whose items it has accepted."""
+        if fault := fault_in_whole(self.gates[gateway], lambda: self.ahead(gateway), delivery):
+            raise refusal(self.gates[gateway], [fault])
+
+    def passed_over(self, step: Step) -> list[str]:
+        """The keys of which a gateway's next delivery has a version older than the one that it knows."""
+        node = self.nodes[step.unit.node]
+        if not (node.folds and step.arrivals and (node.latest_by or step.arrivals[0].delivery.order)):
+            return []
+        return Changes(self.gates[node.name], self.head(step.unit).truth or Truth(), step.arrivals[0].delivery).older
 
     def refolds(self, step: Step) -> bool:
         """Whether a gateway must start again from its first evidence, since its contract or epoch moved."""

@@ -1,70 +1,142 @@
 """The `file` and `folder` connectors."""
 
-import os
+import fcntl
+import re
+import signal
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, read_bytes
+from reactor.core.plan import Node
+from reactor.rules.intake import Offered
 from reactor.sources.connectors import Connector, Poll
 from reactor.sources.evidence import FORMATS, SIZE_LIMIT, Items, read_evidence
 from reactor.sources.guide import Guide
+from reactor.sources.offers import names_items, offers
 
-_SETTLED_NS = 2_000_000_000
+_PATIENCE = 5.0  # seconds that a poll waits for files to be still
+_STALLED = 30.0  # after which a file that stays open for writing, such as a log, is read as it is
+_TICK = 2.0  # a second write within the file system's tick would leave the same times
+_LITTER = re.compile(r"(?i)(\.|~\$).*|thumbs\.db|desktop\.ini|.*(~|\.tmp|\.part|\.crdownload)")
+
+
+class _Version(NamedTuple):
+    inode: int
+    size: int
+    modified: float
+    changed: float
+
+    @classmethod
+    def of(cls, path: Path) -> "_Version":
+        stat = path.stat()
+        return cls(stat.st_ino, stat.st_size, stat.st_mtime, stat.st_ctime)
 
 
 class Folder:
-    """`file` reads the JSON at the top of the folder. `folder` reads every format, at any depth."""
+    """`file` reads the JSON at the top of the folder. `folder` reads every format, at any depth.
 
-    def __init__(self, connector: Connector, path: Path, guide: Guide) -> None:
-        self._connector, self.path, self._guide = connector, path, guide
-        self._read: dict[Path, tuple[object, Items]] = {}
+    A file is read once it has been still for `quiet` seconds.
+    """
+
+    def __init__(self, connector: Connector, path: Path, gateway: Node, quiet: float) -> None:
+        self._connector, self.path, self._quiet = connector, path, quiet
+        self._gateway, self._guide = gateway, Guide(gateway)
+        self._read: dict[Path, tuple[_Version, Items]] = {}
+        self._seen: dict[Path, tuple[_Version, float]] = {}
 
     def poll(self) -> Poll:
-        try:
-            paths = sorted(self._files())
-        except OSError as error:
-            return Poll(
-                faults=[f"Cannot read the folder {error.filename}: {error.strerror}. Check `dir` in reactor.yml."]
-            )
-        self._read = {path: self._read[path] for path in paths if path in self._read}
-        batches, faults = [], []
-        for path in paths:
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                entries = dict(self._walk(self.path, ()))
+            except OSError as error:
+                return Poll(fault=f"Cannot read the folder {self.path}: {error.strerror}. Check `dir` in reactor.yml.")
+            watched = {p: v for p, v in entries.items() if isinstance(v, _Version) and (self._reads(p) or p.is_dir())}
+            # A folder counts too: some programs save a file by removing it first.
+            moving = self._moving(watched)
+            if not moving or time.monotonic() > deadline:
+                return self._poll(entries, moving)
+            time.sleep(self._quiet / 8)
+
+    def _poll(self, entries: dict[Path, _Version | str], moving: set[Path]) -> Poll:
+        self._read = {path: self._read[path] for path in entries if path in self._read}
+        offered: list[Offered] = []
+        poll = Poll(offered)
+        for path, version in sorted(entries.items()):
             name = path.relative_to(self.path).as_posix().encode(errors="replace").decode()
             try:
-                batches.append(self._items(path, name))
+                if isinstance(version, str):
+                    raise TextError(version)
+                if path.is_dir():
+                    poll.passed_over += [name] if path != self.path and self._connector.type == "file" else []
+                elif not self._reads(path):
+                    poll.passed_over.append(name)
+                elif path not in moving and (found := self._items(path, name, version)):
+                    offered += offers(found, name, name)
+                else:
+                    poll.unsettled = True
+                    raise TextError("it is still being written. It is read once it is still.")
             except (TextError, OSError) as error:
-                faults.append(f"{name}: {error}")
+                offered.append(Offered(name, None, name, str(error), unread=True))
             except EvidenceError as error:
-                faults.append(str(error))
-        return Poll(batches, faults)
+                offered.append(Offered("", None, name, str(error).replace(" Nothing was stored.", ""), unread=True))
+        return poll
 
-    def _files(self) -> list[Path]:
-        def fail(error: OSError) -> None:
-            raise error
+    def _walk(self, folder: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, _Version | str]]:
+        """Each file and folder with its version, or with why it cannot be read. Links are followed."""
+        yield folder, _Version.of(folder)
+        above = (*above, folder.resolve())
+        for path in (path for path in folder.iterdir() if not _LITTER.fullmatch(path.name)):
+            try:
+                if not path.is_dir() or self._connector.type == "file":
+                    yield path, _Version.of(path)
+                elif path.resolve() in above:
+                    yield path, "it is a link to a folder that it is in. Remove the link."
+                else:
+                    yield from self._walk(path, above)
+            except OSError as error:
+                yield path, f"cannot read it: {error.strerror}. Check its permissions, or where it links to."
 
-        deep, found = self._connector.type == "folder", []
-        for folder, folders, files in os.walk(self.path, onerror=fail):
-            folders[:] = [name for name in folders if deep and not name.startswith(".")]
-            for path in (Path(folder, name) for name in files if not name.startswith((".", "~$"))):
-                kind = FORMATS.get(path.suffix[1:].lower())
-                found += [path] if kind == "json" or (deep and kind) else []
-        return found
+    def _reads(self, path: Path) -> bool:
+        kind = FORMATS.get(path.suffix[1:].lower())
+        return (kind == "json" or bool(kind and self._connector.type == "folder")) and path.is_file()
 
-    def _items(self, path: Path, name: str) -> Items:
-        stat = path.stat()
-        version = stat.st_ino, stat.st_ctime_ns, stat.st_size
+    def _moving(self, versions: dict[Path, _Version]) -> set[Path]:
+        """How long a file has been still is told by its time, or by watching it where that time is ahead of ours."""
+        now, seen = time.time(), self._seen
+        self._seen = {p: seen[p] if seen.get(p, (None,))[0] == v else (v, now) for p, v in versions.items()}
+        still = {path: now - min(version.modified, since) for path, (version, since) in self._seen.items()}
+        return {p for p, age in still.items() if age < self._quiet or (age < _STALLED and _has_writer(p))}
+
+    def _items(self, path: Path, name: str, version: _Version) -> Items | None:
+        """None if it changed while it was read."""
         if path in self._read and self._read[path][0] == version:
             return self._read[path][1]
-        connector, key = self._connector, self._guide.key
-        found = read_evidence(
-            read_bytes(path, SIZE_LIMIT), name, self._guide, select=connector.select, format=connector.format
-        )
-        items = found.items
-        if found.single and "." not in key and items[0].get(key) in (None, ""):
-            items = [items[0] | {key: Path(name).with_suffix("").as_posix()}]
-        found = Items(items, found.places or [f"{name}, item {n + 1}" for n in range(len(items))])
-        # A second write within the file system's tick would leave the same times.
-        if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS:
+        connector, key, data = self._connector, self._guide.key, read_bytes(path, SIZE_LIMIT)
+        if _Version.of(path) != version:
+            return None
+        how = {"select": connector.select, "format": connector.format, "encoding": connector.encoding}
+        found = read_evidence(data, name, self._guide, partial=True, **how)
+        if found.single and found.items and "." not in key and not names_items(found.items[0], self._gateway):
+            found = replace(found, items=[found.items[0] | {key: Path(name).with_suffix("").as_posix()}])
+        if time.time() - version.changed > _TICK:
             self._read[path] = version, found
         return found
+
+
+def _has_writer(path: Path) -> bool:
+    """Linux grants no read lease on a file that is open for writing. Where there are no leases, only times tell."""
+    if hasattr(fcntl, "F_SETLEASE"):
+        with suppress(OSError), path.open("rb") as file:
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # the default for a broken lease would end this process
+            try:
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            except BlockingIOError:
+                return True
+    return False

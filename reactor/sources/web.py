@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from urllib.parse import quote
 
 import httpx2
@@ -12,11 +13,15 @@ from reactor.core.clock import retry_after
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, decode_text
 from reactor.core.hosts import is_loopback
-from reactor.core.jsonvalue import Json, decode, fingerprint, text
+from reactor.core.jsonvalue import decode, fingerprint
+from reactor.core.plan import EDITION, Node
+from reactor.rules.intake import Offered
+from reactor.rules.versions import is_older, rank
 from reactor.sources.connectors import CURSOR, Connector, Poll
 from reactor.sources.evidence import SIZE_LIMIT, Items, format_of_media, read_evidence, select_in
 from reactor.sources.guide import Guide
 from reactor.sources.markup import feed_items, page_items
+from reactor.sources.offers import offers, require_list
 
 _PAGE_LIMIT, _REDIRECT_LIMIT = 1000, 5
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -31,12 +36,13 @@ class _Fault(EvidenceError):
 
 
 class Web:
-    def __init__(self, connector: Connector, guide: Guide, environment: Mapping[str, str]) -> None:
-        self._connector, self._guide, self._environment = connector, guide, environment
-        # Messages name the address as it is written, without its secrets.
-        self._name = re.sub(r"//[^/]*@", "//", (connector.url or "").partition("?")[0])
+    def __init__(self, connector: Connector, gateway: Node, environment: Mapping[str, str]) -> None:
+        self._connector, self._gateway, self._environment = connector, gateway, environment
+        self._guide = guide = Guide(gateway)
+        # Any part of an address but its host may hold a secret.
+        self._name = re.sub(r"^(\w+://)(?:[^/?#]*@)?([^/?#]*).*", r"\1\2", connector.url or "")
         # An unchanged body gives other items once the contract's fields have changed.
-        self._identity = fingerprint([connector, guide.fields, sorted(guide.required), guide.key])
+        self._identity = fingerprint([connector, guide.fields, sorted(guide.required), guide.key, EDITION])
 
     async def poll(self, marks: dict[str, str], now: str) -> Poll:
         try:
@@ -44,9 +50,7 @@ class Web:
         except (EvidenceError, httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, UnicodeError) as error:
             cause = "it did not answer in time" if isinstance(error, httpx2.TimeoutException | TimeoutError) else error
             message = str(error) if isinstance(error, EvidenceError) else f"Cannot fetch {self._name}: {cause}."
-            for name in _VARIABLE.findall(text(self._connector)):
-                message = message.replace(self._environment.get(name) or f"${{{name}}}", f"${{{name}}}")
-            return Poll(faults=[message], retry_after=error.wait if isinstance(error, _Fault) else 0)
+            return Poll(fault=message, retry_after=error.wait if isinstance(error, _Fault) else 0)
 
     async def _poll(self, marks: dict[str, str], now: str) -> Poll:
         connector, cursor = self._connector, marks.get(CURSOR, "" if self._connector.cursor else _EPOCH)
@@ -60,7 +64,7 @@ class Web:
             for got, sent in _VALIDATORS.items()
             if f"@{got}" in marks and marks.get("@asked") == asked
         }
-        items: list[Json] = []
+        offered: list[Offered] = []
         pages: set[httpx2.URL] = set()
         size, cursor = 0, cursor if connector.cursor else now
         async with httpx2.AsyncClient(trust_env=not is_loopback(url.host), timeout=connector.timeout) as client:
@@ -69,18 +73,21 @@ class Web:
                     raise _Fault(f"The pages of {self._name} do not end. Check `next`.")
                 async with asyncio.timeout(connector.timeout * 4):
                     response, body = await self._get(client, url, home, {} if pages else known, SIZE_LIMIT - size)
-                if response.status_code == 304 and known and not pages:
-                    return Poll()
+                if response.status_code in (204, 304):
+                    if not pages:
+                        return Poll()
+                    break
                 pages.add(url)
                 size += len(body)
-                items += await asyncio.to_thread(self._read, response, body)
-                cursor = self._pick(connector.cursor, body) or cursor
+                name = f"{self._name}, page {len(pages)}" if len(pages) > 1 else self._name
+                offered += offers(await asyncio.to_thread(self._read, response, body, name), name)
+                cursor = self._advanced(cursor, self._pick(connector.cursor, response, body))
                 url = self._following(response, body, home)
+        single = len(pages) == 1 and response.status_code != 204
         # That a first page is unchanged says nothing of the others.
-        kept = {f"@{name}": response.headers.get(name) if len(pages) == 1 else None for name in _VALIDATORS}
+        kept = {f"@{name}": response.headers.get(name) if single else None for name in _VALIDATORS}
         moved = {CURSOR: cursor} if "{cursor}" in (connector.url or "") else {}
-        batches = [Items([item], [f"{self._name}, item {number}"]) for number, item in enumerate(items, 1)]
-        return Poll(batches, marks=kept | moved | {"@asked": asked})
+        return Poll(offered, marks=kept | moved | {"@asked": asked})
 
     async def _get(
         self, client: httpx2.AsyncClient, url: httpx2.URL, home: httpx2.URL, known: dict[str, str], limit: int
@@ -91,7 +98,7 @@ class Web:
                 if response.has_redirect_location:
                     url = self._within(home, url.join(response.headers["location"]), "redirects")
                     continue
-                if response.status_code not in (200, 203) and not (response.status_code == 304 and known):
+                if response.status_code not in (200, 203, 204) and not (response.status_code == 304 and known):
                     wait = retry_after(response.headers.get("retry-after", ""))
                     raise _Fault(f"{self._name} answered {response.status_code} {response.reason_phrase}.", wait)
                 body = bytearray()
@@ -102,23 +109,33 @@ class Web:
                 return response, bytes(body)
         raise _Fault(f"{self._name} redirects more than {_REDIRECT_LIMIT} times.")
 
-    def _read(self, response: httpx2.Response, body: bytes) -> list[Json]:
-        connector = self._connector
+    def _read(self, response: httpx2.Response, body: bytes, name: str) -> Items:
+        connector, media = self._connector, response.headers.get("content-type", "")
+        encoding, url = connector.encoding or response.charset_encoding, str(response.url)
         if connector.type == "page":
-            return page_items(body, response.charset_encoding, connector.selector or "", self._name)
+            return Items(page_items(body, encoding, connector.selector or "", name, url))
         if connector.type != "http":
-            return feed_items(body, response.headers.get("content-type", ""), self._name)
-        stated = connector.format or format_of_media(response.headers.get("content-type", ""))
-        by_ending = self._name.endswith((".csv", ".tsv", ".yaml", ".yml"))
+            return Items(feed_items(body, media, name, url, encoding))
+        ending = re.search(r"\.(csv|tsv|yaml|yml)$", httpx2.URL(self._expand(connector.url or "")).path)
+        stated = connector.format or format_of_media(media) or (ending[1] if ending else "json")
         found = read_evidence(
-            body, self._name, self._guide, select=connector.select, format=stated or (None if by_ending else "json")
+            body, name, self._guide, select=connector.select, format=stated, encoding=encoding, partial=True
         )
-        if found.single and connector.is_snapshot and self._guide.key not in found.items[0] and self._guide.collects:
-            raise _Fault(f"{self._name} gave one object and not a list. Say where the items are with `select`.")
-        return found.items
+        if connector.is_snapshot:
+            require_list(found, self._gateway, name)
+        return found
+
+    def _advanced(self, cursor: str, found: list[str]) -> str:
+        """Rows come in any order, so of times, and of numbers in a list, it is the greatest. Of tokens, the last."""
+        in_list = len(found) > 1 or "*" in (self._connector.cursor or "")
+        for value in found:
+            ordered = in_list or isinstance(rank(value), datetime)
+            cursor = cursor if ordered and is_older(value, cursor) else value
+        return cursor
 
     def _following(self, response: httpx2.Response, body: bytes, home: httpx2.URL) -> httpx2.URL | None:
-        link = self._pick(self._connector.next, body) or response.links.get("next", {}).get("url")
+        links = self._pick(self._connector.next, response, body)
+        link = links[-1] if links else response.links.get("next", {}).get("url")
         return (
             self._within(home, response.url.join(link), "has its next page")
             if link and self._connector.type == "http"
@@ -133,12 +150,13 @@ class Web:
             )
         return url
 
-    def _pick(self, path: str | None, body: bytes) -> str | None:
+    def _pick(self, path: str | None, response: httpx2.Response, body: bytes) -> list[str]:
+        encoding = self._connector.encoding or response.charset_encoding
         try:
-            found = select_in(decode(decode_text(body)), path, self._name) if path else []
+            found = select_in(decode(decode_text(body, encoding)), path, self._name) if path else []
         except (msgspec.DecodeError, TextError):
             raise _Fault(f"{self._name} is not one JSON document, so `{path}` cannot be read from it.") from None
-        return str(found[-1]) if found and found[-1] not in (None, "", False) else None
+        return [str(value) for value in found if value not in (None, "", False)]
 
     def _expand(self, template: str) -> str:
         if unset := [name for name in _VARIABLE.findall(template) if name not in self._environment]:

@@ -110,6 +110,7 @@ def _endpoints(prefix: str, runtime: Runtime, reads: Reads, writes: Writes) -> l
         "key": _TEXT,
         "select": _TEXT,
         "format": _TEXT,
+        "encoding": _TEXT,
         "name": _TEXT,
     }
     approvals, outbox = Approvals(runtime), OutboxRoutes(runtime)

@@ -43,7 +43,7 @@ class Approvals:
             raise HTTPException(400, f"The body must be JSON with `by`, `note` or `choice`: {error}.") from None
         note = answer.note or answer.reason
         verdict = verdict_of(request.path_params["id"], approved, answer.by or "http", note, answer.choice or "")
-        self._runtime.engine.decide(call, verdict)
+        self._runtime.decide(call, verdict)
         if wait:
             return named(self._runtime, decided(verdict, await call.settled()))
         await call.stored()

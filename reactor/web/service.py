@@ -50,7 +50,7 @@ async def _run(runtimes: list[Runtime], listener: socket.socket, token: str, ser
     closing = asyncio.Event()
     server = server_for(application(prefixed, token, closing), int(_DRAIN) + 2)
     # What is on disk is stored before any request, so that it cannot overwrite newer evidence.
-    first = [await r.poll([source for source in r.sources if source.is_local], resume=True) for r in runtimes]
+    first = [await r.poll([source for source in r.sources if source.connector.is_local], resume=True) for r in runtimes]
     for prefix, runtime in prefixed.items():
         runtime.lock.announce(url + prefix)
     service.ready(url, {url + prefix: runtime for prefix, runtime in prefixed.items()})

@@ -1,7 +1,10 @@
 """The routes that take evidence."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
+from email.message import Message
+from typing import TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -9,16 +12,17 @@ from starlette.responses import Response
 
 from reactor.app.reports.outcome import outcome
 from reactor.app.reports.truths import locate
-from reactor.app.runtime import Runtime, delivery_for
+from reactor.app.runtime import Runtime
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node
 from reactor.engine.calls import Call
 from reactor.sources.evidence import Items, format_of_media, read_evidence
 from reactor.sources.guide import Guide
 from reactor.web.messages import flag, named, read_body
-from reactor.web.webhooks import open_webhook, webhook_of
+from reactor.web.webhooks import WEBHOOK_ORDER, delivery_id, open_webhook, webhook_of
 
-_KEY_LIMIT = 255
+_T = TypeVar("_T")
+_KEY_LIMIT, _SMALL_BODY = 255, 2048
 _WEBHOOK_WAIT = 5.0  # GitHub gives up after 10 s, and does not try again
 
 
@@ -35,9 +39,12 @@ class Writes:
         node, key = locate(runtime.plan, name, query.get("key"))
         call, delivered = Call(), dict[str, object]()
         if body.strip() or snapshot:
-            found = _read(request, body, node, query.get("select"))
-            once = _once(request.headers.get("idempotency-key", ""))
-            runtime.ingest(call, node.name, found.items, "http", snapshot=snapshot, places=found.places, once=once)
+            found = await _aside(body, _read, request, body, node, query.get("select"))
+            # A sender may be given this address as its webhook, and then the contract lists it.
+            order = WEBHOOK_ORDER if f"/trigger/{name}" in node.routes else ()
+            once = _once(delivery_id(request.headers))
+            sent = await _aside(body, runtime.checked, node.name, found, snapshot, order, once)
+            runtime.send(call, [sent], "http")
             delivered = {"data": found.as_sent, "dataDelivered": True}
         if force or not delivered:
             runtime.trigger(call, node.name, key, force)
@@ -60,12 +67,9 @@ class Writes:
             payload, once = open_webhook(runtime.project, webhook, request.headers, body)
             if payload is None:
                 return named(runtime, {"ok": True})
-            found = _read(request, payload, node, webhook.select)
-            delivery_for(runtime.engine.world.gates[node.name], found.items, False, found.places)
-            accepted.append((node.name, found.items, _once(once)))
-        for name, items, once in accepted:
-            runtime.ingest(call, name, items, "webhook", once=once)
-        await call.stored()
+            found = await _aside(body, _read, request, payload, node, webhook.select)
+            accepted.append(await _aside(body, runtime.checked, node.name, found, False, WEBHOOK_ORDER, _once(once)))
+        await runtime.send(call, accepted, "webhook").stored()
         with suppress(TimeoutError):
             return await asyncio.wait_for(self._settled(call, {"stored": True}), _WEBHOOK_WAIT)
         return named(runtime, {"stored": True}, 202)
@@ -84,10 +88,18 @@ def receivers(runtime: Runtime, route: str) -> list[Node]:
     return [node for node in runtime.plan.nodes if route in node.routes]
 
 
+async def _aside(body: bytes, work: Callable[..., _T], *arguments: object) -> _T:
+    """A large body is read on a thread, so that other requests are answered meanwhile."""
+    return work(*arguments) if len(body) < _SMALL_BODY else await asyncio.to_thread(work, *arguments)
+
+
 def _read(request: Request, body: bytes, node: Node, select: str | None) -> Items:
-    stated = request.query_params.get("format") or format_of_media(request.headers.get("content-type", ""))
-    name = request.query_params.get("name", "the request's body")
-    return read_evidence(body, name, Guide(node), select=select, format=stated)
+    query, media = request.query_params, Message()
+    media["content-type"] = content_type = request.headers.get("content-type", "")
+    stated = query.get("format") or format_of_media(content_type)
+    encoding = query.get("encoding") or media.get_content_charset()
+    name = query.get("name", "the request's body")
+    return read_evidence(body, name, Guide(node), select=select, format=stated, encoding=encoding, partial=True)
 
 
 def _once(key: str) -> str:

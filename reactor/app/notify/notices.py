@@ -9,7 +9,7 @@ from reactor.app.notify.slack import slack_message
 from reactor.core.addresses import as_stored
 from reactor.core.jsonvalue import Json, Object, encode, fingerprint
 from reactor.core.plan import ATOMIC
-from reactor.core.records import Receipt
+from reactor.core.records import Ask, Entry, Question, Receipt
 from reactor.core.truth import Truth
 from reactor.engine.commit import Commit
 from reactor.ledger.format import decode_ask
@@ -41,21 +41,34 @@ class Notices:
                 if receipt.status == "rendered" or receipt.retired:
                     self._ledger.outbox.enqueue(_write(rule, receipt.key))
             elif (event := _event(commit, rule.facet)) in rule.events:
-                self._ledger.outbox.enqueue(self._message(rule, event, commit))
+                self._ledger.outbox.enqueue(self._about(rule, event, commit))
 
-    def _message(self, rule: Rule, event: str, commit: Commit) -> Message:
-        receipt, written = commit.receipt, rule.written
-        target = written.url or written.slack
-        identity = fingerprint([target, bool(written.slack), event, self._occasion(event, commit, rule.facet)])[:32]
-        data: Object = {"reactor": self._reactor, "node": receipt.node, "key": receipt.key or None}
-        data["receipt"] = {"seq": receipt.seq, "hash": commit.hash}
+    def announce(self, question: Question, entry_hash: str, ask: Ask) -> None:
+        """Tells of an approval that no render asked for."""
+        for rule in (*self._rules.get(question.node, ()), *self._rules.get("", ())):
+            if "approval" in rule.events:
+                data = {"key": None, "approval": _asked(ask)}
+                self._ledger.outbox.enqueue(self._message(rule, "approval", ask.id, question, entry_hash, data))
+
+    def _about(self, rule: Rule, event: str, commit: Commit) -> Message:
+        receipt = commit.receipt
+        data: Object = {"key": receipt.key or None}
         if event == "moves":
             data |= _moved(receipt, commit.world.head(receipt.unit).truth or Truth(), rule.facet)
         elif event == "approval":
-            data["approval"] = self._asked(receipt)
+            asked = self._ledger.read.filed("receipt", receipt.approval)
+            assert asked and asked.data
+            data["approval"] = _asked(decode_ask(asked.data))
         else:
             data["reason"] = receipt.reason
-        body = {"id": identity, "type": _TYPES[event], "timestamp": receipt.as_of, "data": data}
+        return self._message(rule, event, self._occasion(event, commit, rule.facet), receipt, commit.hash, data)
+
+    def _message(self, rule: Rule, event: str, occasion: Json, entry: Entry, entry_hash: str, data: Object) -> Message:
+        written = rule.written
+        target = written.url or written.slack
+        identity = fingerprint([target, bool(written.slack), event, occasion])[:32]
+        data = {"reactor": self._reactor, "node": entry.node, "receipt": {"seq": entry.seq, "hash": entry_hash}} | data
+        body = {"id": identity, "type": _TYPES[event], "timestamp": entry.as_of, "data": data}
         return Message(
             identity, rule.origin, as_stored(target), slack_message(body) if written.slack else body, written.secret_env
         )
@@ -75,12 +88,10 @@ class Notices:
             AND NOT instr(body, '"status":"failed"') ORDER BY seq DESC LIMIT 1"""
         return [ledger, receipt.unit, next(self._ledger.read.rows(query, receipt.unit), None)]
 
-    def _asked(self, receipt: Receipt) -> Object:
-        asked = self._ledger.read.filed("receipt", receipt.approval)
-        assert asked and asked.data
-        ask = decode_ask(asked.data)
-        details = ask.details if len(encode(ask.details)) <= _MOST_BYTES else None
-        return {"id": ask.id, "question": ask.question, "details": details, "options": list(ask.options)}
+
+def _asked(ask: Ask) -> Object:
+    details = ask.details if len(encode(ask.details)) <= _MOST_BYTES else None
+    return {"id": ask.id, "question": ask.question, "details": details, "options": list(ask.options)}
 
 
 def write_all(rules: Sequence[Rule], ledger: Writer) -> None:

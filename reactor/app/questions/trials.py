@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from reactor.contract.parse import parse
 from reactor.core.errors import ContractError, ReactorError
 from reactor.core.files import TextError, decode_text, read_text
 from reactor.core.plan import Body, Node, Plan
+from reactor.sources import offers
 from reactor.sources.evidence import Items
 from reactor.workflows.program import drafter_of
 
@@ -40,8 +42,7 @@ class Trial:
 
 def given(evidence: object) -> Callable[[Node], Items] | None:
     """One item or a list, as a trial's evidence."""
-    items = list(evidence) if isinstance(evidence, list | tuple) else [evidence]
-    return None if evidence is None else lambda gateway: Items(items)
+    return None if evidence is None else partial(offers.given, evidence)
 
 
 def read_contract(path: Path) -> str:

@@ -1,15 +1,18 @@
 """`what-if`, in the shape that `--json`, HTTP, Python and MCP give: FlowScript's, with the renders and their cost."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
 from reactor.app.memory import tensions
+from reactor.app.polled import Polled
+from reactor.app.polling import Source, configured_sources
 from reactor.app.project import Project
 from reactor.app.questions.trials import Trial, edited_plan
 from reactor.app.reports.truths import locate, recorded_plan
-from reactor.app.runtime import Runtime, delivery_for
+from reactor.app.runtime import Runtime
 from reactor.app.startup import cadences_of
 from reactor.compiler.difference import difference
 from reactor.core.clock import Clock, stamp
@@ -28,6 +31,8 @@ from reactor.ledger.history import History
 from reactor.ledger.lock import holder_of
 from reactor.ledger.reader import Reader
 from reactor.rules.world import World
+from reactor.sources.connectors import Poll
+from reactor.sources.offers import delivery_for
 
 
 async def what_if(project: Project, trial: Trial, runtime: Runtime | None = None) -> Object:
@@ -41,22 +46,34 @@ async def what_if(project: Project, trial: Trial, runtime: Runtime | None = None
     plan, unsure = None, dict[str, bool]()
     if trial.contracts or trial.node is None or not (trial.supposes or runtime or holder_of(project.state)):
         plan, unsure = await edited_plan(project, trial.contracts)
+    clock = runtime.options.clock if runtime else Clock()
+    # A run would poll. What lies on this machine can be looked at, and no other source is called.
+    sources = configured_sources(project, plan, None) if plan and trial.node is None else []
+    with project.reading() as ledger:
+        polls = {source: await source.poll(ledger, clock.now()) for source in sources if source.connector.is_local}
 
     def answer() -> Object:
         with project.reading() as ledger:
-            return _answer(project, ledger, trial, plan, unsure, runtime.options.clock if runtime else Clock())
+            found = _answer(project, ledger, trial, plan, unsure, polls, clock)
+        return found | {"not_polled": [s.name for s in sources if s not in polls or polls[s].fault]}
 
     # Restoring a large world takes a while, and a service must go on meanwhile.
     return await asyncio.to_thread(answer)
 
 
 def _answer(
-    project: Project, ledger: Reader, trial: Trial, plan: Plan | None, unsure: dict[str, bool], clock: Clock
+    project: Project,
+    ledger: Reader,
+    trial: Trial,
+    plan: Plan | None,
+    unsure: dict[str, bool],
+    polls: dict[Source, Poll],
+    clock: Clock,
 ) -> Object:
     recorded = compiled[1] if (compiled := ledger.compiled()) else Plan(())
     plan = plan or recorded_plan(ledger)
     was = {new: old for old, new in plan.renames(recorded).items()}
-    tried: dict[str, Delivery] = {}
+    tried: dict[str, list[Delivery]] = defaultdict(list)
     world, alarms = _world(ledger, plan, was, tried), Alarms(clock, lambda: None)
     lapsed: dict[Unit, str] = {}
     lapses = Lapses(world, cadences_of(project, plan), alarms, lapsed.__setitem__)
@@ -70,6 +87,10 @@ def _answer(
         edits = dict.fromkeys(changes["rerender"] if changes else (), "its contract is edited")
         edits |= {name: "compile may decide otherwise" for name, edited in unsure.items() if not edited}
         forecast.resume(lapsed, edits | dict.fromkeys(changes["added"] if changes else (), "its contract is new"))
+    for polled, poll in polls.items():
+        if (news := Polled(polled, poll, list(polls), world, ledger).news) and news.delivery:
+            tried[polled.node.name].append(news.delivery)
+            forecast.deliver(polled.node.name, news.delivery)
     source = {"id": plan.hash, "content": "the contracts are taken up as edited" if changes else "it runs now"}
     if trial.node is not None:
         name, facet = split_field(world.nodes, trial.node, trial.facet)
@@ -80,13 +101,13 @@ def _answer(
     return _shaped(ledger, world, outputs, effects) | {"source": source, "changes": changes, "open": list(unsure)}
 
 
-def _world(ledger: Reader, plan: Plan, was: dict[str, str], tried: dict[str, Delivery]) -> World:
+def _world(ledger: Reader, plan: Plan, was: dict[str, str], tried: dict[str, list[Delivery]]) -> World:
     """As a start under `plan` would restore it. A gateway that folds its evidence again takes the `tried` too."""
     history, stored = History(ledger), restore(ledger, Plan(()))
 
     def evidence(node: str, until: int) -> Iterator[Delivery]:
         yield from history.evidence(was.get(node, node), until)
-        yield from [tried[node]] if node in tried and until > _last_entry(ledger) else ()
+        yield from tried[node] if until > _last_entry(ledger) else ()
 
     world = World(evidence, lambda node, until: history.receipts(was.get(node, node)))
     world.reflexes.shelves.load(stored.reflexes.shelves.dump())
@@ -101,12 +122,13 @@ def _last_entry(ledger: Reader) -> int:
 
 
 def _put(
-    world: World, forecast: Forecast, trial: Trial, node: Node, key: str | None, tried: dict[str, Delivery]
+    world: World, forecast: Forecast, trial: Trial, node: Node, key: str | None, tried: dict[str, list[Delivery]]
 ) -> Object:
     """Puts the trial to its node, and says what it is."""
     if trial.evidence:
-        items = trial.evidence(node)
-        delivery = tried[node.name] = delivery_for(world.gates[node.name], items.items, trial.snapshot, items.places)
+        delivery = delivery_for(world.gates[node.name], trial.evidence(node), trial.snapshot)
+        world.require_fit(node.name, delivery)
+        tried[node.name].append(delivery)
         forecast.deliver(node.name, delivery)
         count = f"{len(delivery.items):,} item{'s' * (len(delivery.items) != 1)}"
         return {"id": node.name, "content": f"{node.name} is given {'a snapshot of ' * trial.snapshot}{count}"}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from reactor.app.reports.outcome import outcome
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
-from reactor.core.records import Ask, Verdict
+from reactor.core.records import Ask, Entry, Unit, Verdict
 from reactor.engine.calls import Report
 from reactor.ledger.format import decode_ask
 from reactor.ledger.reader import Reader
@@ -18,16 +18,28 @@ def pending(ledger: Reader) -> list[Object]:
     """Oldest first. One asked under another contract is void, and is left out."""
     compiled = ledger.compiled()
     contracts = {node.name: node.fingerprint for node in compiled[1].nodes} if compiled else {}
-    found = []
+    found = held_removals(ledger)
     for receipt, _ in ledger.heads("receipt", "suspended"):
         asked = ledger.filed("receipt", receipt.approval) if receipt.approval else None
         if asked and contracts.get(receipt.node) == receipt.contract and not ledger.filed("verdict", receipt.approval):
             ask = decode_ask(asked.data) if asked.data else Ask(receipt.approval, receipt.reason)
-            found.append(
-                {"id": ask.id, "node": str(receipt.unit), "key": receipt.key or None, "question": ask.question}
-                | {"details": ask.details, "options": list(ask.options), "seq": receipt.seq, "as_of": receipt.as_of}
-            )
+            found.append(_described(ask, receipt.unit, receipt))
     return sorted(found, key=lambda approval: approval["seq"])
+
+
+def held_removals(ledger: Reader) -> list[Object]:
+    """The questions about snapshots that no person has answered, and no later poll has voided."""
+    found = []
+    for question, _ in ledger.heads("question"):
+        asked = ledger.filed("question", question.approval)
+        if asked and asked.data and not ledger.filed("verdict", question.approval):
+            found.append(_described(decode_ask(asked.data), Unit(question.node), question))
+    return found
+
+
+def _described(ask: Ask, unit: Unit, entry: Entry) -> Object:
+    asked = {"id": ask.id, "node": str(unit), "key": unit.key or None, "question": ask.question}
+    return asked | {"details": ask.details, "options": list(ask.options), "seq": entry.seq, "as_of": entry.as_of}
 
 
 def verdict_of(approval: str, approved: bool, by: str | None, note: str = "", choice: str = "") -> Verdict:

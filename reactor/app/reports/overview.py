@@ -7,16 +7,17 @@ from collections.abc import Iterator
 import msgspec
 
 from reactor.app.project import Project
+from reactor.app.reports.approvals import held_removals
 from reactor.app.reports.outbox import undelivered
 from reactor.app.reports.receipts import describe, rollup, tokens
-from reactor.core.jsonvalue import Object
+from reactor.core.jsonvalue import Object, decode
 from reactor.core.plan import Need, Node, Plan
 from reactor.core.records import Unit
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
-from reactor.sources.connectors import FAULT, cursor_name
+from reactor.sources.connectors import FAULT, PASSED_OVER, REFUSED, cursor_name
 
-_SHOWN_FAILURES = 20
+_SHOWN_FAILURES, _LISTED = 20, 1000
 
 
 def wake_source(node: Node) -> str:
@@ -88,6 +89,10 @@ def status(ledger: Reader, project: Project) -> Object:
         for receipt, _ in ledger.heads("receipt", ended, _SHOWN_FAILURES)
         if any(node.name == receipt.node for node in plan.nodes)
     ]
+    for asked in held_removals(ledger):
+        standing[asked["node"]]["suspended"] += 1
+        reason = f"{asked['question']} Answer with `reactor approve {asked['id']}` or `reactor reject {asked['id']}`."
+        failures.append({"node": asked["node"], "status": "suspended", "seq": asked["seq"], "reason": reason})
     return found | {
         "compile": {
             "plan": entry.data,
@@ -109,8 +114,18 @@ def source_states(ledger: Reader, project: Project, plan: Plan) -> Iterator[Obje
     for gateway in project.config.gateways:
         for node in plan.nodes if gateway.connector else ():
             if gateway.node in (node.name, node.id):
-                error = ledger.seen(cursor_name(node, gateway.source_id), FAULT)
-                yield {"source": gateway.source_id or node.name, "node": node.name, "ok": not error, "error": error}
+                marks = ledger.marks(cursor_name(node, gateway.source_id))
+                refused, passed_over = (decode(marks.get(mark, "[]")) for mark in (REFUSED, PASSED_OVER))
+                yield {
+                    "source": gateway.source_id or node.name,
+                    "node": node.name,
+                    "ok": FAULT not in marks,
+                    "error": marks.get(FAULT),
+                    "refused": [{"place": found["place"], "cause": found["cause"]} for found in refused[:_LISTED]],
+                    "refusedCount": len(refused),
+                    "passedOver": passed_over[:_LISTED],
+                    "passedOverCount": len(passed_over),
+                }
 
 
 def inspection(ledger: Reader, node: Node, key: str | None) -> Object:
@@ -145,4 +160,5 @@ def state_of(node: Node, ended: Counter[str]) -> Object:
         else "waiting"
     )
     counts = {"instances": alive, "failed": ended["failed"], "suspended": ended["suspended"]} if node.keyed else {}
-    return {"node": node.name, "body": node.body.kind, "state": state} | counts
+    unwired = {"state": "waiting", "unwired": list(node.unwired)} if node.unwired else {}
+    return {"node": node.name, "body": node.body.kind, "state": state} | counts | unwired

@@ -1,0 +1,182 @@
+"""What a source has delivered and still holds, and so what in its next poll is news.
+
+Each item is kept whole under its mark, which is the fingerprint of its content. Keys are worked out at each poll,
+since a contract may change them.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+
+from reactor.core.errors import Rejected
+from reactor.core.jsonvalue import decode, fingerprint, member_at, text
+from reactor.core.records import Delivery
+from reactor.core.truth import Truth
+from reactor.rules.fold import stands
+from reactor.rules.gate import Gate
+from reactor.rules.intake import Address, Offered, clash, fault_in_whole, sift
+from reactor.rules.routing import route
+from reactor.rules.versions import is_older
+
+MANY = 10  # more removals than this wait for a person, if they are also more than half
+
+
+@dataclass(frozen=True, slots=True)
+class News:
+    """`change` is that of the holdings, with None for a mark that goes. The removal of the `missing` must wait."""
+
+    delivery: Delivery | None
+    change: dict[str, str | None]
+    refused: list[Offered]
+    missing: dict[str, Offered]
+
+
+def marked(offered: Iterable[Offered]) -> dict[str, Offered]:
+    """In a log, a row that repeats an earlier one undoes those between them, so it has a mark of its own."""
+    found, repeats = {}, Counter[str]()
+    for one in offered:
+        mark = fingerprint(one.item)
+        found[f"{mark}#{repeats[mark]}" if repeats[mark] else mark] = one
+        repeats[mark] += 1
+    return found
+
+
+def holding(one: Offered) -> str:
+    return text([one.origin, one.item])
+
+
+class Holdings:
+    """`stored` is the source's cursor in the ledger. `ahead` gives the truth that a delivery will meet."""
+
+    def __init__(self, gate: Gate, ahead: Callable[[], Truth], stored: Mapping[str, str]) -> None:
+        self._gate, self._ahead = gate, cache(ahead)
+        self._held = {mark: value for mark, value in stored.items() if not mark.startswith("@")}
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def item(self, mark: str) -> Offered:
+        """Format 2 kept the mark alone."""
+        value = self._held[mark]
+        origin, item = decode(value) if value.startswith("[") else ("", None)
+        one = Offered(origin, item, origin)
+        with suppress(Rejected):
+            one.routed = list(route(self._gate, item)) if item and self._gate.node.body.kind == "upsert" else []
+        return one
+
+    def news(
+        self, examined: list[Offered], snapshot: bool, waiting: set[str], others: Mapping[str, "Holdings"]
+    ) -> News:
+        """`waiting` has the marks whose removal already waits, and `others` the gateway's other snapshots by name."""
+        shown = marked(one for one in examined if not one.cause)
+        absent = {mark: self.item(mark) for mark in self._held if mark not in shown}
+        fresh = {mark: one for mark, one in shown.items() if mark not in self._held}
+        self._refuse_rivals(fresh, others)
+        good = {address: one for one in shown.values() if not one.cause for address in self._identity(one)}
+        gone = self._surely_gone(absent, good, [one for one in examined if one.cause])
+        replaced = {mark: one for mark, one in gone.items() if good.keys() & self._identity(one)}
+        # An item that another source holds too is that one's to remove.
+        shared = {mark for other in others.values() for mark in gone if mark in other._held}
+        removed = {m: one for m, one in gone.items() if snapshot and m not in replaced and m not in shared}
+        missing = {mark: removed.pop(mark) for mark in self._too_many(removed, waiting)}
+        if snapshot and self._gate.node.body.kind != "upsert":  # which reads a snapshot whole
+            kept = [one for mark, one in absent.items() if mark not in gone and one.item]
+            puts, removed = [*kept, *shown.values()] if fresh or gone else [], {}
+        else:  # where a version goes, one that stays beside it counts again
+            again = {address for one in replaced.values() if snapshot for address in one.addresses}
+            puts = [one for mark, one in shown.items() if mark in fresh or again.intersection(one.addresses)]
+        delivery = self._delivery(puts, list(removed.values()), list(replaced.values()) if snapshot else [], snapshot)
+        failed = {address for one in puts if one.cause for address in self._identity(one)}
+        change: dict[str, str | None] = {
+            mark: None
+            for mark, one in gone.items()
+            if mark not in missing and not one.cause and not failed.intersection(self._identity(one))
+        }
+        for mark, one in shown.items():
+            if not one.cause and not self._held.get(mark, "").startswith(text([one.origin])[:-1] + ","):
+                change[mark] = holding(one)
+        refused = [one for one in (*examined, *removed.values()) if one.cause]
+        return News(delivery, change, refused, missing)
+
+    def moves(self, examined: list[Offered]) -> tuple[bool, bool]:
+        """Whether the source has lost a key since its last poll, and whether it has gained one."""
+        was, now = ({a for one in side for a in self._identity(one)} for side in (map(self.item, self._held), examined))
+        return bool(was - now), any(set(self._identity(one)) - was for one in examined if not one.cause)
+
+    def _identity(self, one: Offered) -> list[Address]:
+        """What the versions of one item have in common."""
+        if self._gate.node.body.kind == "upsert":
+            return one.addresses
+        key = "" if self._gate.node.body.kind == "latest" else member_at(one.item, ("id",))
+        return [] if key is None else [("", text(key))]
+
+    def _refuse_rivals(self, fresh: dict[str, Offered], others: Mapping[str, "Holdings"]) -> None:
+        """Two snapshots that each have a key of their own would take it from each other at every edit."""
+        for name, other in others.items() if fresh else ():
+            theirs = {a: held for held in map(other.item, other._held) for a in held.stated}
+            for one in (one for mark, one in fresh.items() if mark not in other._held):
+                for routed in one.routed:
+                    rival = theirs.get(routed[:2])
+                    if rival and routed.facet not in self._gate.node.latest_by and not self._has_too(rival):
+                        one.cause = clash(self._gate, routed, f"{rival.origin} in `{name}`".removeprefix(" in "))
+
+    def _has_too(self, one: Offered) -> bool:
+        return fingerprint(one.item) in self._held
+
+    def _surely_gone(
+        self, absent: dict[str, Offered], good: dict[Address, Offered], refused: list[Offered]
+    ) -> dict[str, Offered]:
+        """What cannot be read is never taken for a removal, and a version stays until a newer one takes its place."""
+        doubted = {address for one in refused for address in one.stated}
+        blind = {one.origin for one in refused if not one.stated}
+
+        def stays(one: Offered) -> bool:
+            if successors := [good[address] for address in self._identity(one) if address in good]:
+                return any(self._outranks(one, successor) for successor in successors)
+            folders = [one.origin[:end] for end, sign in enumerate(one.origin) if sign == "/"]
+            unread = blind.intersection(["", one.origin, *folders]) or (blind and not one.origin)
+            return bool(unread or doubted.intersection(one.addresses))
+
+        return {mark: one for mark, one in absent.items() if not stays(one)}
+
+    def _outranks(self, one: Offered, other: Offered) -> bool:
+        orders = self._gate.node.latest_by
+        return any(
+            is_older(member_at(new.item, orders[old.facet]), member_at(old.item, orders[old.facet]))
+            for old, new in zip(one.routed, other.routed, strict=False)
+            if orders.get(old.facet)
+        )
+
+    def _too_many(self, removed: dict[str, Offered], waiting: set[str]) -> list[str]:
+        """Those that wait go on waiting while most of them are missing, however many new items come."""
+        if len(removed) <= MANY:
+            return []
+        standing = [m for m, one in removed.items() if any(stands(self._gate, self._ahead(), r) for r in one.routed)]
+        for marks, among in ((standing, self._held), ([mark for mark in standing if mark in waiting], waiting)):
+            if len(marks) > max(MANY, len(among) / 2):
+                return marks
+        return []
+
+    def _delivery(
+        self, puts: list[Offered], removed: list[Offered], replaced: list[Offered], snapshot: bool
+    ) -> Delivery | None:
+        """Leaves out, and gives a cause to, each part that a rule over the whole truth refuses."""
+        removals = set(removed)
+
+        def of(parts: list[Offered]) -> Delivery:
+            items = [one for one in parts if one not in removals]
+            named = {address for one in items for address in one.addresses}
+            # The versions that are replaced are named too, for a contract that may one day key them otherwise.
+            going = [one for one in parts if one in removals] + [r for r in replaced if named.intersection(r.addresses)]
+            return Delivery([one.item for one in items], False, [one.item for one in going if one.routed], checked=True)
+
+        parts = [one for one in (*puts, *removed) if not one.cause]
+        for one, cause in sift(parts, lambda some: fault_in_whole(self._gate, self._ahead, of(some))):
+            one.cause = cause
+            one.place = f"the removal of `{one.routed[0].key}`" if one in removals else one.place
+        delivery = of([one for one in parts if not one.cause])
+        # A first snapshot with nothing in it still says that there is nothing.
+        is_first = snapshot and self._gate.node.body.kind == "upsert" and not (parts or self._ahead().collections)
+        return delivery if delivery.items or delivery.withdrawn or is_first else None
