@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 
 from reactor.app.config import Gateway
 from reactor.app.project import Project
+from reactor.bodies.calling import call, describe_error
 from reactor.bodies.code import code_fingerprint
-from reactor.bodies.python import Modules, call, describe_error
+from reactor.bodies.modules import Modules
 from reactor.contract.forms import seconds
 from reactor.core.clock import stamp
 from reactor.core.errors import ReactorError, suggest
@@ -36,17 +37,18 @@ class PluginPoll:
 class Source:
     """`faults` has what was wrong with its last poll, and the items that it has refused."""
 
-    def __init__(self, project: Project, gateway: Gateway, node: Node, modules: Modules | None, stays: bool) -> None:
+    def __init__(self, project: Project, gateway: Gateway, plan: Plan, modules: Modules | None, stays: bool) -> None:
         assert gateway.connector
+        node = plan.node(gateway.node)
         self.name, self.node, self.connector = gateway.source_id or node.name, node, gateway.connector
         self.cursor = cursor_name(node, gateway.source_id)
         self.faults: list[str] = []
-        self._environment, self._guide = project.environment, Guide(node)
+        self._environment, self._guide = project.environment, Guide(node, plan)
         poll = f"{gateway.poll}ms" if isinstance(gateway.poll, int) else gateway.poll
         self._every = seconds(poll) if poll else None
         self._failures, self._last = 0, Poll()
         folder, function = self.connector.dir, self.connector.function
-        self.folder = Folder(self.connector, project.base / folder, node, _QUIET[stays]) if folder else None
+        self.folder = Folder(self.connector, project.base / folder, self._guide, _QUIET[stays]) if folder else None
         self._function = modules.function(function) if function and modules else None
         self.code = code_fingerprint(self._function) if self._function else ""
 
@@ -83,14 +85,14 @@ class Source:
                 return await self._call_plugin(PluginPoll(self.name, marks.get(CURSOR), stamp(now)))
             from reactor.sources.web import Web
 
-            return await Web(self.connector, self.node, self._environment).poll(marks, stamp(now))
+            return await Web(self.connector, self._guide, self._environment).poll(marks, stamp(now))
         except Exception as error:
             # Whatever a source does to a parser, the others must go on. The error's words might hold a secret.
             return Poll(fault=f"What `{self.name}` gave cannot be read ({type(error).__name__}).")
 
     async def _call_plugin(self, asked: PluginPoll) -> Poll:
         try:
-            given = await asyncio.wait_for(call(self._function, asked), self.connector.timeout)  # type: ignore[arg-type]
+            given = await call(self._function, asked, self.connector.timeout)  # type: ignore[arg-type]
         except (Exception, SystemExit) as error:
             return Poll(fault=f"`{self.connector.function}` failed: {describe_error(error)}")
         items, cursor = (given.get("items"), given.get("cursor")) if isinstance(given, dict) else (given, None)
@@ -109,7 +111,7 @@ def configured_sources(project: Project, plan: Plan, modules: Modules | None, st
         try:
             node = _check(gateway, plan)
             if gateway.connector:
-                source = Source(project, gateway, node, modules, stays)
+                source = Source(project, gateway, plan, modules, stays)
                 if sources.setdefault(source.cursor, source) is not source:
                     raise ReactorError(f"`{node.name}` has two sources of one name. Give each its own `source_id`.")
         except ReactorError as error:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from reactor.app import removals
+from reactor.app.budgets import budget_of
 from reactor.app.notify.courier import Courier
 from reactor.app.notify.notices import Notices, write_all
 from reactor.app.notify.rules import rules_of
@@ -15,7 +16,7 @@ from reactor.app.polled import Polled
 from reactor.app.polling import Source, configured_sources
 from reactor.app.project import Project
 from reactor.app.remote import dispatcher, reach
-from reactor.app.startup import Options, budget_of, log, open_ledger, program_for, take_lock
+from reactor.app.startup import Options, log, open_ledger, program_for, take_lock
 from reactor.core.errors import Diagnostic, NotFoundError, ReactorError, suggest
 from reactor.core.plan import Node, Path, Plan
 from reactor.core.records import Unit, Verdict
@@ -28,6 +29,7 @@ from reactor.ledger.lock import WriterLock
 from reactor.ledger.writer import Writer
 from reactor.models.client import Models
 from reactor.sources.evidence import Items
+from reactor.sources.guide import Guide
 from reactor.sources.offers import delivery_for, given
 
 if TYPE_CHECKING:
@@ -48,10 +50,10 @@ class _Build:
 
     async def draft(self) -> None:
         await self.planner.draft()
-        self._check(final=not (self.planner.unanswered and self.models.may_answer))
+        self._check(final=not self.planner.has_questions_for(self.models))
 
     async def finish(self) -> None:
-        if self.planner.unanswered and self.models.may_answer:
+        if self.planner.has_questions_for(self.models):
             await self.planner.finish(self.models, self._options.progress)
             self._check(final=True)
         try:
@@ -139,7 +141,7 @@ class Runtime:
 
     def ingest(self, call: Call, name: str, evidence: object, source: str, snapshot: bool) -> Call:
         """One item or a list, as a program passes them."""
-        return self.send(call, [self.checked(name, given(evidence, self.node(name)), snapshot)], source)
+        return self.send(call, [self.checked(name, given(evidence, Guide(self.node(name))), snapshot)], source)
 
     def decide(self, call: Call, verdict: Verdict) -> Call:
         answer = removals.answer if removals.is_question(self.ledger.read, verdict.approval) else Reconciler.decide
@@ -169,12 +171,11 @@ class Runtime:
             else models
         )
         try:
-            edited_imports = old.planner.modules.forget_edited()
             build = _Build(project, self.options, models)
             await build.draft()
             await build.finish()
             self.workflow_files = build.planner.workflows.paths
-            same_code = not edited_imports and [s.code for s in build.sources] == [s.code for s in old.sources]
+            same_code = [s.code for s in build.sources] == [s.code for s in old.sources]
             if build.plan == old.plan and same_settings and same_code:
                 return False
             change = Call()

@@ -53,7 +53,7 @@ class Request:
         if self.data is None:
             return None
         how = {"select": self.select, "format": self.format, "encoding": self.encoding}
-        found = read_evidence(self.data, self.name, Guide(node), partial=True, **how)
+        found = read_evidence(self.data, self.name, Guide(node, plan), partial=True, **how)
         delivery_for(Gate(node), found, self.snapshot)
         return found
 

@@ -62,7 +62,6 @@ def what_if(
     from reactor.cli.session import load
     from reactor.core.errors import UsageError
     from reactor.sources.evidence import read_evidence
-    from reactor.sources.guide import Guide
 
     if file is not None and data is not None:
         raise UsageError("Give the evidence as a file or with --data, not both.")
@@ -74,7 +73,7 @@ def what_if(
         file = data.removeprefix("@")
     sent = load(file) if file is not None else None if data is None else (os.fsencode(data), "--data")
     how = {"select": select, "format": format, "encoding": encoding}
-    evidence = (lambda gateway: read_evidence(*sent, Guide(gateway), partial=True, **how)) if sent else None
+    evidence = (lambda guide: read_evidence(*sent, guide, partial=True, **how)) if sent else None
     contracts = {str(path.absolute()): read_contract(path) for path in contract or ()}
     trial = Trial(node, key, field, evidence, snapshot, contracts, depth)
     (emit if shared.json else print_what_if)(asyncio.run(Questions(shared.project()).what_if(trial)))

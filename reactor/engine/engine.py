@@ -22,7 +22,7 @@ from reactor.engine.reconciler import Reconciler
 from reactor.ledger.writer import Writer
 from reactor.rules.world import World
 
-_PATIENCE = timedelta(minutes=5)  # how long a new plan waits for a Python render
+_PATIENCE = timedelta(seconds=10)  # how long a new plan waits for a Python render
 _SLICE = 0.25  # seconds of unbroken work, after which the loop lets other tasks run
 
 

@@ -13,7 +13,6 @@ from msgspec.structs import replace
 
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, read_bytes
-from reactor.core.plan import Node
 from reactor.rules.intake import Offered
 from reactor.sources.connectors import Connector, Poll
 from reactor.sources.evidence import FORMATS, SIZE_LIMIT, Items, read_evidence
@@ -44,9 +43,8 @@ class Folder:
     A file is read once it has been still for `quiet` seconds.
     """
 
-    def __init__(self, connector: Connector, path: Path, gateway: Node, quiet: float) -> None:
-        self._connector, self.path, self._quiet = connector, path, quiet
-        self._gateway, self._guide = gateway, Guide(gateway)
+    def __init__(self, connector: Connector, path: Path, guide: Guide, quiet: float) -> None:
+        self._connector, self.path, self._guide, self._quiet = connector, path, guide, quiet
         self._read: dict[Path, tuple[_Version, Items]] = {}
         self._seen: dict[Path, tuple[_Version, float]] = {}
 
@@ -123,7 +121,7 @@ class Folder:
             return None
         how = {"select": connector.select, "format": connector.format, "encoding": connector.encoding}
         found = read_evidence(data, name, self._guide, partial=True, **how)
-        if found.single and found.items and "." not in key and not names_items(found.items[0], self._gateway):
+        if found.single and found.items and "." not in key and not names_items(found.items[0], self._guide):
             found = replace(found, items=[found.items[0] | {key: Path(name).with_suffix("").as_posix()}])
         if time.time() - version.changed > _TICK:
             self._read[path] = version, found

@@ -11,7 +11,7 @@ from reactor.core.jsonvalue import Json, Object, fingerprint
 from reactor.sources.instants import instant
 
 
-def feed_items(body: bytes, content_type: str, name: str, url: str = "", encoding: str | None = None) -> list[Json]:
+def feed_items(body: bytes, name: str, url: str = "", encoding: str | None = None) -> list[Json]:
     """`url` is where the response came from, after redirects. `name` is what messages call it."""
     text = _decoded(body, encoding, name, is_html=False)
     feed = _parsed(text, base="")

@@ -2,7 +2,6 @@
 
 from reactor.core.errors import EvidenceError
 from reactor.core.jsonvalue import brief, member_at
-from reactor.core.plan import Node
 from reactor.core.records import Delivery
 from reactor.rules.gate import Gate
 from reactor.rules.intake import Offered, accept
@@ -17,10 +16,10 @@ def offers(found: Items, name: str = "", origin: str = "") -> list[Offered]:
     return offered + [Offered(bad.place, bad.item, origin, bad.cause, unread=True) for bad in found.refused]
 
 
-def given(evidence: object, gateway: Node) -> Items:
+def given(evidence: object, guide: Guide) -> Items:
     """One item or a list, as a program passes them."""
     listed = evidence if isinstance(evidence, list | tuple) else [evidence]
-    found = read_values(listed, Guide(gateway))
+    found = read_values(listed, guide)
     return Items(found.items, found.places, listed is not evidence and not found.refused, found.refused)
 
 
@@ -32,23 +31,24 @@ def delivery_for(gate: Gate, found: Items, snapshot: bool, order: tuple[str, ...
         remedy = f"It reads {producers}; send the evidence upstream." if producers else "Make it `kind: gateway`."
         raise EvidenceError(f"`{node.name}` is not a gateway, so it takes no evidence. {remedy}")
     if snapshot:
-        require_list(found, node, "The snapshot")
+        require_list(found, Guide(node), "The snapshot")
     return accept(gate, offers(found), Delivery([], snapshot, order=order))
 
 
-def require_list(found: Items, gateway: Node, name: str) -> None:
+def require_list(found: Items, guide: Guide, name: str) -> None:
     """A lone object with no key is an error message or a wrapper, which must not take the place of all the items."""
-    if found.single and found.items and gateway.collections and not names_items(found.items[0], gateway):
+    if found.single and found.items and guide.collects and not names_items(found.items[0], guide):
         raise EvidenceError(
             f"{name} is one object with no key, and not a list: {brief(found.items[0], 200)}. "
             "Nothing was stored. If the items are inside it, say where with `select`."
         )
 
 
-def names_items(item: object, gateway: Node) -> bool:
+def names_items(item: object, guide: Guide) -> bool:
     """Whether an object has a key, or is an envelope that names its facets."""
     if not isinstance(item, dict):
         return False
-    enveloped = item and all(name in gateway.collections and isinstance(item[name], list) for name in item)
-    keys = gateway.collections.values() or [("id",)]
+    collections = guide.node.collections if guide.node else {}
+    enveloped = item and all(name in collections and isinstance(item[name], list) for name in item)
+    keys = collections.values() or [("id",)]
     return bool(enveloped) or any(member_at(item, key) not in (None, "") for key in keys)

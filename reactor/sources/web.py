@@ -14,7 +14,7 @@ from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, decode_text
 from reactor.core.hosts import is_loopback
 from reactor.core.jsonvalue import decode, fingerprint
-from reactor.core.plan import EDITION, Node
+from reactor.core.plan import EDITION
 from reactor.rules.intake import Offered
 from reactor.rules.versions import is_older, rank
 from reactor.sources.connectors import CURSOR, Connector, Poll
@@ -36,13 +36,14 @@ class _Fault(EvidenceError):
 
 
 class Web:
-    def __init__(self, connector: Connector, gateway: Node, environment: Mapping[str, str]) -> None:
-        self._connector, self._gateway, self._environment = connector, gateway, environment
-        self._guide = guide = Guide(gateway)
+    def __init__(self, connector: Connector, guide: Guide, environment: Mapping[str, str]) -> None:
+        self._connector, self._guide, self._environment = connector, guide, environment
         # Any part of an address but its host may hold a secret.
         self._name = re.sub(r"^(\w+://)(?:[^/?#]*@)?([^/?#]*).*", r"\1\2", connector.url or "")
         # An unchanged body gives other items once the contract's fields have changed.
-        self._identity = fingerprint([connector, guide.fields, sorted(guide.required), guide.key, EDITION])
+        self._identity = fingerprint(
+            [connector, guide.fields, sorted(guide.required), guide.key, guide.calculated, EDITION]
+        )
 
     async def poll(self, marks: dict[str, str], now: str) -> Poll:
         try:
@@ -111,18 +112,18 @@ class Web:
 
     def _read(self, response: httpx2.Response, body: bytes, name: str) -> Items:
         connector, media = self._connector, response.headers.get("content-type", "")
-        encoding, url = connector.encoding or response.charset_encoding, str(response.url)
+        encoding, url = connector.encoding or response.charset_encoding, self._unexpanded(response.url)
         if connector.type == "page":
             return Items(page_items(body, encoding, connector.selector or "", name, url))
         if connector.type != "http":
-            return Items(feed_items(body, media, name, url, encoding))
+            return Items(feed_items(body, name, url, encoding))
         ending = re.search(r"\.(csv|tsv|yaml|yml)$", httpx2.URL(self._expand(connector.url or "")).path)
         stated = connector.format or format_of_media(media) or (ending[1] if ending else "json")
         found = read_evidence(
             body, name, self._guide, select=connector.select, format=stated, encoding=encoding, partial=True
         )
         if connector.is_snapshot:
-            require_list(found, self._gateway, name)
+            require_list(found, self._guide, name)
         return found
 
     def _advanced(self, cursor: str, found: list[str]) -> str:
@@ -157,6 +158,13 @@ class Web:
         except (msgspec.DecodeError, TextError):
             raise _Fault(f"{self._name} is not one JSON document, so `{path}` cannot be read from it.") from None
         return [str(value) for value in found if value not in (None, "", False)]
+
+    def _unexpanded(self, url: httpx2.URL) -> str:
+        """What links are resolved against. They are stored, so a secret in the path is put back as its name."""
+        path = url.path
+        for name in _VARIABLE.findall(re.sub(r"^\$\{\w+\}|^\w+://[^/]*", "", self._connector.url or "")):
+            path = path.replace(self._environment[name].strip() or "\0", f"${{{name}}}")
+        return str(url.copy_with(path=path))
 
     def _expand(self, template: str) -> str:
         if unset := [name for name in _VARIABLE.findall(template) if name not in self._environment]:

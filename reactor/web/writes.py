@@ -39,7 +39,7 @@ class Writes:
         node, key = locate(runtime.plan, name, query.get("key"))
         call, delivered = Call(), dict[str, object]()
         if body.strip() or snapshot:
-            found = await _aside(body, _read, request, body, node, query.get("select"))
+            found = await _aside(body, _read, request, body, Guide(node, runtime.plan), query.get("select"))
             # A sender may be given this address as its webhook, and then the contract lists it.
             order = WEBHOOK_ORDER if f"/trigger/{name}" in node.routes else ()
             once = _once(delivery_id(request.headers))
@@ -67,7 +67,7 @@ class Writes:
             payload, once = open_webhook(runtime.project, webhook, request.headers, body)
             if payload is None:
                 return named(runtime, {"ok": True})
-            found = await _aside(body, _read, request, payload, node, webhook.select)
+            found = await _aside(body, _read, request, payload, Guide(node, runtime.plan), webhook.select)
             accepted.append(await _aside(body, runtime.checked, node.name, found, False, WEBHOOK_ORDER, _once(once)))
         await runtime.send(call, accepted, "webhook").stored()
         with suppress(TimeoutError):
@@ -93,13 +93,13 @@ async def _aside(body: bytes, work: Callable[..., _T], *arguments: object) -> _T
     return work(*arguments) if len(body) < _SMALL_BODY else await asyncio.to_thread(work, *arguments)
 
 
-def _read(request: Request, body: bytes, node: Node, select: str | None) -> Items:
+def _read(request: Request, body: bytes, guide: Guide, select: str | None) -> Items:
     query, media = request.query_params, Message()
     media["content-type"] = content_type = request.headers.get("content-type", "")
     stated = query.get("format") or format_of_media(content_type)
     encoding = query.get("encoding") or media.get_content_charset()
     name = query.get("name", "the request's body")
-    return read_evidence(body, name, Guide(node), select=select, format=stated, encoding=encoding, partial=True)
+    return read_evidence(body, name, guide, select=select, format=stated, encoding=encoding, partial=True)
 
 
 def _once(key: str) -> str:

@@ -14,9 +14,10 @@ from reactor.contract.discover import contract_files
 from reactor.contract.parse import parse
 from reactor.core.errors import ContractError, ReactorError
 from reactor.core.files import TextError, decode_text, read_text
-from reactor.core.plan import Body, Node, Plan
+from reactor.core.plan import Body, Plan
 from reactor.sources import offers
 from reactor.sources.evidence import Items
+from reactor.sources.guide import Guide
 from reactor.workflows.program import drafter_of
 
 _CONTRACT_LIMIT = 1 << 20
@@ -24,12 +25,12 @@ _CONTRACT_LIMIT = 1 << 20
 
 @dataclass(frozen=True, slots=True)
 class Trial:
-    """`evidence` reads the items, given their gateway. `contracts` has the text of edited files, by file name."""
+    """`evidence` reads the items by their gateway's guide. `contracts` has the text of edited files, by file name."""
 
     node: str | None = None
     key: str | None = None
     facet: str | None = None
-    evidence: Callable[[Node], Items] | None = None
+    evidence: Callable[[Guide], Items] | None = None
     snapshot: bool = False
     contracts: Mapping[str, str] = field(default_factory=dict)
     depth: int | None = None
@@ -40,7 +41,7 @@ class Trial:
         return self.node is not None and self.evidence is None and not self.contracts
 
 
-def given(evidence: object) -> Callable[[Node], Items] | None:
+def given(evidence: object) -> Callable[[Guide], Items] | None:
     """One item or a list, as a trial's evidence."""
     return None if evidence is None else partial(offers.given, evidence)
 

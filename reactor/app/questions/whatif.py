@@ -32,6 +32,7 @@ from reactor.ledger.lock import holder_of
 from reactor.ledger.reader import Reader
 from reactor.rules.world import World
 from reactor.sources.connectors import Poll
+from reactor.sources.guide import Guide
 from reactor.sources.offers import delivery_for
 
 
@@ -126,7 +127,7 @@ def _put(
 ) -> Object:
     """Puts the trial to its node, and says what it is."""
     if trial.evidence:
-        delivery = delivery_for(world.gates[node.name], trial.evidence(node), trial.snapshot)
+        delivery = delivery_for(world.gates[node.name], trial.evidence(Guide(node, world.plan)), trial.snapshot)
         world.require_fit(node.name, delivery)
         tried[node.name].append(delivery)
         forecast.deliver(node.name, delivery)

@@ -14,6 +14,7 @@ from reactor.core.jsonvalue import Object, decode
 from reactor.core.plan import Need, Node, Plan
 from reactor.core.records import Unit
 from reactor.ledger.history import History
+from reactor.ledger.lock import holder_of
 from reactor.ledger.reader import Reader
 from reactor.sources.connectors import FAULT, PASSED_OVER, REFUSED, cursor_name
 
@@ -77,6 +78,8 @@ def status(ledger: Reader, project: Project) -> Object:
     signer = ledger.head("signer", Unit(""))
     found: Object = {"stateDir": str(ledger.state), "compiled": bool(compiled), "run": rollup(ledger)}
     found["outbox"] = undelivered(ledger)
+    running = [Unit(*unit) for unit in holder.running] if (holder := holder_of(ledger.state)) else []
+    found["running"] = list(map(str, running))
     if compiled is None:
         return found | {"compile": None, "nodes": [], "failures": [], "sources": [], "signer": None}
     entry, plan = compiled
@@ -89,6 +92,7 @@ def status(ledger: Reader, project: Project) -> Object:
         for receipt, _ in ledger.heads("receipt", ended, _SHOWN_FAILURES)
         if any(node.name == receipt.node for node in plan.nodes)
     ]
+    busy = {unit.node for unit in running}
     for asked in held_removals(ledger):
         standing[asked["node"]]["suspended"] += 1
         reason = f"{asked['question']} Answer with `reactor approve {asked['id']}` or `reactor reject {asked['id']}`."
@@ -102,7 +106,7 @@ def status(ledger: Reader, project: Project) -> Object:
             "cost": tokens(entry.cost),
             "model": entry.cost.model or "none",
         },
-        "nodes": [state_of(node, standing[node.name]) for node in plan.nodes],
+        "nodes": [state_of(node, standing[node.name], node.name in busy) for node in plan.nodes],
         "failures": failures,
         "sources": list(source_states(ledger, project, plan)),
         "signer": signer[0].public_key if signer else None,
@@ -146,13 +150,15 @@ def inspection(ledger: Reader, node: Node, key: str | None) -> Object:
     }
 
 
-def state_of(node: Node, ended: Counter[str]) -> Object:
+def state_of(node: Node, ended: Counter[str], running: bool = False) -> Object:
     alive = ended.total() - ended["retired"]
     state = (
         "failed"
         if ended["failed"]
         else "suspended"
         if ended["suspended"]
+        else "running"
+        if running
         else "ok"
         if alive
         else "empty"
