@@ -114,14 +114,15 @@ def inspect(
     return bool(found["chain"]["ok"]) or not strict
 
 
-def _print_pins(edits: list[dict[str, str]], were_open: int) -> None:
+def _print_pins(edits: list[dict[str, str]], were_open: list[dict[str, Any]]) -> None:
     from reactor.cli.output import count, say
 
+    _print_decisions(were_open)
     for line in (line for edit in edits for line in edit["diff"].split("\n")):
         say((line, {"+": "green", "-": "red"}.get(line[:1], "dim")))
     say(f"Pinned {count(len(edits), 'file')}." if edits else "There is nothing to pin.")
-    if edits and were_open:
-        say(f"{count(were_open, 'decision')} had no answer from a model. Read the pins, and correct any that is wrong.")
+    if were_open:
+        say(f"That settles the {count(len(were_open), 'open decision')} above as shown. Edit any pin that is wrong.")
 
 
 def _print_decisions(decisions: list[dict[str, Any]], named: bool = True) -> None:

@@ -36,7 +36,7 @@ async def compile_project(
     if not check:
         planner.sample_arrivals()
     await planner.draft()
-    edits = []
+    edits, left_open = [], []
     if not check:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(models.close)
@@ -52,7 +52,7 @@ async def compile_project(
                 serving = busy.holder.url
             await planner.finish(models, progress)
             rules_of(project, planner.plan)
-            left_open = sum(decision.open for node in planner.plan.nodes for decision in node.decisions)
+            left_open = [made for node in planner.plan.nodes for made in overview.decisions(node) if made["open"]]
             edits = await planner.pin() if pin else []
             planner.write_lock()
             if ledger:
