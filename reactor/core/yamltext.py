@@ -89,6 +89,8 @@ def _documents(source: str) -> list[tuple[Json, Callable[[Place], int]]]:
         return documents
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
+        if "nesting depth" in str(error.problem):  # libyaml's own limit, met as it looks ahead
+            raise TextError(_TOO_DEEP, mark.line + 1 if mark else 1) from None
         cause = ", ".join(filter(None, [error.context, error.problem]))
         remedy = "Indent with spaces and check that they line up, and quote text that holds `:` or `#`."
         raise TextError(f"invalid YAML: {cause}. {remedy}", mark.line + 1 if mark else 1) from None

@@ -18,6 +18,8 @@ _BLANK = {"", "n/a", "#n/a", "na", "n.a.", "nan", "null", "none", "-", "–", "�
 CURRENCY = "$£¥\\u20a0-\\u20bf"
 # The typographic minus, and the full-width forms that East Asian keyboards type.
 _PLAIN = {0x2212: "-"} | {wide: chr(wide - 0xFEE0) for wide in range(0xFF01, 0xFF5F)}
+_ADORNED = re.compile(r"[^-+.,\w]|[^\0-\x7f]|-$")
+_SIMPLE = re.compile(r"-?\d+(?:\.\d\d?)?")
 _FIGURE = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?%?|\d+([-/])\d+\1\d+(?:[T ]\d.*)?")
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2(\d{4})\b")
 _DAY_AND_TIME = re.compile(r"(.{6,20}?),? (\d\d?:\d\d(?::\d\d)?) ?([AP]M)?", re.IGNORECASE)
@@ -38,7 +40,7 @@ def is_blank(cell: str) -> bool:
 
 def is_figure(cell: str) -> bool:
     """Whether it is written as a number or a date is."""
-    return bool(_FIGURE.fullmatch(_bare(cell)))
+    return not cell[:1].isalpha() and bool(_FIGURE.fullmatch(_bare(cell)))
 
 
 def is_truth_value(cell: str) -> bool:
@@ -52,7 +54,8 @@ def amounts(cells: Sequence[str]) -> list[float | None]:
     found: list[float | None] = [None] * len(cells)
     for index, figure in enumerate(figures):
         with suppress(Rejected, OverflowError):
-            found[index] = float(_number(figure, mark, whole=False)) if figure else None
+            if figure:
+                found[index] = float(figure if _SIMPLE.fullmatch(figure) else _number(figure, mark, whole=False))
     return found
 
 
@@ -100,6 +103,8 @@ def convert(cell: str, schema: Object, mark: str | None, days_first: bool | None
 
 def _bare(cell: str) -> str:
     """Without currency signs and the spaces or apostrophes that group digits, and with a plain minus."""
+    if not _ADORNED.search(cell):
+        return cell
     bare = re.sub(rf"^([-+(]?)\s*[{CURRENCY}]\s*|\s?[{CURRENCY}]$", r"\1", cell.translate(_PLAIN)).rstrip()
     bare = re.sub(r"(?<=\d)[\s'’](?=\d{3}(?!\d))", "", bare)
     if bare.startswith("(") and bare.endswith(")"):

@@ -143,9 +143,9 @@ class _RowReader:
     def read(self, cells: list[str]) -> tuple[Object, str | None]:
         """What can be read of a row, and the first thing that is wrong with it."""
         named = [bool(column.name) or (n == 0 and self._numbered) for n, column in enumerate(self._columns)]
-        faults = []
+        faults = {}
         if cells[len(named) :] or any(cell and not name for name, cell in zip(named, cells, strict=False)):
-            faults.append("it has a cell under no header; name the column, or quote cells that hold the separator")
+            faults[""] = "it has a cell under no header; name the column, or quote cells that hold the separator"
             cells = cells[:1]  # any other may have slipped into the wrong column
         item: Object = {}
         for (name, schema, _), cell, order in zip(self._columns, cells, self._orders, strict=False):
@@ -153,8 +153,10 @@ class _RowReader:
                 if name and (value := self._value(name, schema, cell, order)) is not None:
                     _put(item, name, value, nested=name in self._guide.fields)
             except Rejected as error:
-                faults.append(f"`{name}`: {error}")
-        return item, next(iter(faults), None)
+                faults[name] = f"`{name}`: {error}"
+        # Of a removal only the key counts.
+        counted = (fault for name, fault in faults.items() if not item.get(DELETED) or name in ("", self._guide.key))
+        return item, next(counted, None)
 
     def _value(self, name: str, schema: Object, cell: str, days_first: bool | None) -> Json:
         required = name in self._guide.required
