@@ -47,6 +47,7 @@ def test_what_is_ambiguous_is_named_by_its_line(project):
     project.gateway(maintains=["#### items", "`due` (date)"])
     rows = json.dumps({"rows": [{"id": "a", "due": "2026-01-31"}, {"id": "b", "due": "01/02/2026"}]}, indent=1)
     assert 't.json:7: `due`: "01/02/2026" could have the day' in ingest(project, "t.json", rows, "--select", "$.rows")
+    assert "t.json:1: `due`: it holds a lone surrogate" in ingest(project, "t.json", r'{"id": "a", "due": "\ud800"}')
 
 
 def test_nested_fields_and_envelopes_convert(project):

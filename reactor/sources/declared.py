@@ -94,7 +94,7 @@ class _Converter:
 
         def cell(text: str, schema: Object, at: Path, required: bool) -> Json:
             try:
-                value = convert(text, schema, self._mark, self._orders.get(at), required)
+                value = convert(normal(text), schema, self._mark, self._orders.get(at), required)
             except Rejected as error:
                 faults.append(f"`{'.'.join(at)}`: {error}")
                 return text
