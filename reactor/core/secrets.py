@@ -10,6 +10,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from reactor.core.jsonvalue import Json
@@ -17,7 +18,7 @@ from reactor.core.jsonvalue import Json
 _ORDINARY = {"true", "false", "null", "none"}
 _SHORTEST, _SHORTEST_ENCODED = 4, 8
 _HIDDEN = "…"
-_NO_SECRETS = {"HOSTNAME", "USER", "LOGNAME", "LANG", "TERM", "TZ"}
+_NO_SECRETS = {"HOSTNAME", "USER", "LOGNAME", "LANG", "TERM", "TZ", "LS_COLORS"}
 
 _SECRET_WORD = r"(?:key|token|secret|pass|password|passwd|passphrase|pwd|pat|credentials?|auth|cookie|sig|signature)"
 _SECRET_NAME = re.compile(rf"(?i){_SECRET_WORD}(?:_|\d*$)")
@@ -29,6 +30,15 @@ _IN_ANY_URL = re.compile(rf"(?i)(://[^\s/:@]*:)(?!\$\{{)[^\s/]+(?=@)|([?&][\w-]*
 _known: set[tuple[str, str]] = set()  # of every project in this process, since they share its log
 
 
+class _Form(NamedTuple):
+    """One way to write a secret. Text that lacks the `clue` cannot hold it, which saves making its pattern."""
+
+    data: bytes
+    mark: bytes
+    clue: bytes
+    is_encoded: bool
+
+
 class Secrets:
     """Writes `${NAME}` for each value, also in the encodings that programs commonly print.
 
@@ -36,23 +46,22 @@ class Secrets:
     """
 
     def __init__(self, values: Mapping[str, str], named: Iterable[tuple[str, str]] = ()) -> None:
-        forms: dict[bytes, tuple[int, bytes]] = {}  # by pattern, its length and its mark
-        for name, value in sorted([*values.items(), *named]):
+        forms: set[_Form] = set()
+        for name, value in (*values.items(), *named):
             if len(value := value.strip()) < _SHORTEST or value.lower() in _ORDINARY:
                 continue
             mark = (f"${{{name}}}" if name else _HIDDEN).encode()
-            for form in map(_raw, _written(value)):
-                forms[b"".join(map(_in_url, form))] = len(form), mark
-            for form in _encoded(_raw(value)):  # encoders wrap their lines wherever they like
-                forms[b"\n?".join(re.escape(bytes([byte])) for byte in form)] = len(form), mark
-            forms[re.escape(mark)] = len(mark), mark  # so that scrubbing twice changes nothing
-        patterns = sorted(forms, key=lambda pattern: -forms[pattern][0])
-        self._marks = [forms[pattern][1] for pattern in patterns]
-        self._pattern = re.compile(b"|".join(pattern + b"()" for pattern in patterns))
-        self.longest = 3 * max((length for length, _ in forms.values()), default=0)
+            for form in (*map(_raw, _written(value)), mark):  # a mark stands for itself, so that it is scrubbed once
+                forms.add(_Form(form, mark, max(re.split(rb"[^A-Za-z0-9]", form), key=len), is_encoded=False))
+            forms.update(_Form(form, mark, form, is_encoded=True) for form in _encoded(_raw(value)))
+        self._forms = sorted(forms, key=lambda form: (-len(form.data), form))
+        self.longest = 3 * max((len(form.data) for form in forms), default=0)
 
     def data(self, data: bytes) -> bytes:
-        return self._pattern.sub(lambda match: self._marks[(match.lastindex or 0) - 1], data) if self._marks else data
+        unwrapped = data.replace(b"\n", b"")
+        if not (forms := tuple(form for form in self._forms if form.clue in unwrapped)):
+            return data
+        return _pattern(forms).sub(lambda match: forms[(match.lastindex or 0) - 1].mark, data)
 
     def text(self, text: str) -> str:
         return self.data(_raw(text)).decode(errors="replace")
@@ -131,6 +140,16 @@ def _parts(url: str) -> Iterator[str]:
 def _written(value: str) -> Iterator[str]:
     yield from (value, repr(value)[1:-1], json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
     yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * _SHORTEST_ENCODED)
+
+
+@lru_cache(maxsize=64)
+def _pattern(forms: tuple[_Form, ...]) -> re.Pattern[bytes]:
+    """Each form ends in an empty group, which tells that it matched. Encoders wrap their lines wherever they like."""
+    patterns = (
+        b"\n?".join(re.escape(bytes([byte])) for byte in data) if is_encoded else b"".join(map(_in_url, data))
+        for data, _, _, is_encoded in forms
+    )
+    return re.compile(b"|".join(pattern + b"()" for pattern in patterns))
 
 
 def _in_url(byte: int) -> bytes:
