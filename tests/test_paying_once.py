@@ -51,6 +51,20 @@ def test_an_earlier_answer_is_reused_across_edits_and_restarts_until_it_is_force
     assert project.replays()
 
 
+@pytest.mark.parametrize("body", ["script", "approval"])
+def test_a_computed_field_in_a_function_or_a_draft_costs_nothing(project, endpoint, body):
+    for more in ([], ["`n` = `1`"]):
+        if body == "script":
+            function(project, returns=[LINE, "`other` (string)", *more])
+            scripted(project, 'let got = call shout\n  text: "a"\nreturn got.line', name="out")
+        else:
+            out(project, LINE, *more, runtime=["`approval`: Send it?"])
+        report = project.cli("run", "--json") if more else project.ingest("feed", items(1))
+        assert report.named("rendered" if body == "script" else "suspended")[-1].startswith("out")
+    assert len(endpoint.requests) == 1
+    assert project.replays()
+
+
 async def test_identical_requests_under_way_at_once_are_one_call(project, endpoint):
     for name in ("one", "two", "three"):
         out(project, LINE, name=name)

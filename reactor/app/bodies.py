@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from reactor.app.gated import gated
 from reactor.app.project import Project
@@ -43,12 +44,13 @@ class Bodies:
     def at_once(self) -> int:
         return self.concurrency or self.project.config.concurrency or _AT_ONCE
 
-    def for_engine(self, node: Node) -> RenderBody:
-        """The body of one of the plan's own nodes, which is told of earlier answers."""
+    def paying_once(self, node: Node, *, pure: bool = False) -> RenderBody:
+        """A node's body, behind the journal's earlier answers. A script's functions count as `pure`."""
         body, endpoint = self.body_for(node), self.models.endpoint
         if node.body.kind != "model" or node.grant:
             return body
-        return AnsweredOnce(body, Brief(node, endpoint), fingerprint([endpoint.identity, bool(node.memory)]), node.pure)
+        answerer = fingerprint([endpoint.identity, bool(node.memory)])
+        return AnsweredOnce(body, Brief(node, endpoint), answerer, pure or node.pure)
 
     def answerer(self, node: Node, budget: Budget) -> str:
         """Moves with all, outside the contract's fingerprint, that might let a failed render succeed."""
@@ -66,7 +68,7 @@ class Bodies:
         if node.body.kind == "workflow":
             return WorkflowBody(node, self.gated)
         if node.body.kind == "script":
-            return ScriptBody(node, Leaves(self.body_for, gated, self.at_once))
+            return ScriptBody(node, Leaves(partial(self.paying_once, pure=True), gated, self.at_once))
         if node.memory and node.body.kind == "model":
             return Reasoning(node, self.body_for)
         session = SessionBody(node, self.models, toolbox(self.project, node.grant, self.tools.functions))
@@ -74,4 +76,4 @@ class Bodies:
 
     def gated(self, node: Node) -> RenderBody:
         """For a node that renders one step of another."""
-        return gated(node, None if node.derived else self.body_for(node))
+        return gated(node, None if node.derived else self.paying_once(node))

@@ -92,7 +92,7 @@ def program_for(
 
     def body_for(node: Node) -> RenderBody:
         elsewhere = partial(workers.body, node) if workers and node.fingerprint in portable else None
-        return replace(here, elsewhere=elsewhere).for_engine(node)
+        return replace(here, elsewhere=elsewhere).paying_once(node)
 
     bodies = {node.name: body_for(node) for node in plan.nodes if not node.derived}
     concurrency = (options.concurrency or project.config.concurrency or _AT_WORKERS) if workers else here.at_once

@@ -34,7 +34,8 @@ class AnsweredOnce:
             outcome = await self.body(render)
             if self.pure and isinstance(outcome, Rendered) and outcome.reusable:
                 _file(journal, address, outcome)
-            elif not self.pure and render.repair and not isinstance(outcome, Rendered):
+                return replace(outcome, stepped=True)
+            if not self.pure and render.repair and not isinstance(outcome, Rendered):
                 # The next try goes straight to the repair.
                 refused = Rendered(render.repair.output, fault=render.repair.reason)
                 _file(journal, self._address(replace(render, repair=None)), refused)

@@ -107,7 +107,8 @@ class Steps:
     async def _take(self, name: str, body: RenderBody, context: Context, own: str, shared: str) -> Object:
         render = self._render
         attempt, context = fingerprint([render.id, own]), replace(context, recall=render.context.recall)
-        step = Render(context, render.fresh, render.funds, id=attempt, scope=own, journal=render.journal)
+        reuses = render.reuses and shared != own
+        step = Render(context, render.fresh, render.funds, reuses, id=attempt, scope=own, journal=render.journal)
         outcome = await body(replace(step, in_code=render.in_code))
         self.cost += outcome.cost
         if not isinstance(outcome, Rendered):

@@ -3,7 +3,6 @@
 The ledger cannot serve: it has one writer, and it learns of a call only when its render ends.
 """
 
-import fcntl
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -63,7 +62,7 @@ class Spending:
     def holding(self, tokens: int) -> Iterator[None]:
         """The shared lock tells other processes that this one is still there."""
         with self._appending() as file:
-            fcntl.flock(file, fcntl.LOCK_SH)
+            _lock(file, alone=False)
             self.add({_HELD: tokens})
             self._held_here += tokens
             try:
@@ -76,7 +75,7 @@ class Spending:
         """Gives back what killed processes held. False if any call is under way."""
         with self._appending() as file:
             try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                _lock(file, alone=True)
             except BlockingIOError:
                 return False
             self.add({_HELD: -self.so_far()[_HELD]})
@@ -88,3 +87,9 @@ class Spending:
             return open(self._file, "ab", opener=lambda path, flags: os.open(path, flags, 0o600))
         except OSError as error:
             raise StateError(f"Cannot count the day's tokens in {self._file}: {error.strerror}.") from None
+
+
+def _lock(file: BinaryIO, alone: bool) -> None:
+    import fcntl  # Windows lacks it, and must get as far as being told that it is not supported
+
+    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB if alone else fcntl.LOCK_SH)

@@ -39,7 +39,7 @@ class _Meter:
     async def __call__(self, render: Render) -> Outcome:
         self.started = self.waiting = True
         if self.tries:  # neither a cassette nor a worker may give the failure again
-            render = replace(render, fresh=True, id=fingerprint([render.id, self.tries]))
+            render = replace(render, fresh=True, reuses=False, id=fingerprint([render.id, self.tries]))
         outcome = await self.body_for(self.node)(render)
         self.cost, self.waiting = self.cost + outcome.cost, False
         if isinstance(outcome, Rendered) and not self.node.spends:
