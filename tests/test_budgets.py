@@ -157,6 +157,17 @@ def test_a_command_beside_the_service_waits_to_see_what_its_calls_leave(project,
     assert 0 < endpoint.billed <= 3000
 
 
+def test_compiles_count(project, endpoint):
+    project.configure(endpoint, budget={"tokens_per_day": 2000})
+    endpoint.script = spends_all
+    project.gateway()
+    project.node("out", requires=["`feed`"], maintains="#### briefing\nA short note on the queue.")
+    project.cli("compile")
+    assert (project.ingest("feed", {"id": "a"}).named("suspended"), len(endpoint.requests)) == (["out"], 1)
+    assert "over budget" in project.cli("compile", "--force", code=1).err
+    assert endpoint.billed <= 2000
+
+
 def test_a_budget_that_cannot_work_is_an_error(project, endpoint, each):
     for budget, words in [
         ({"usd_per_day": 1}, "needs a `rate`"),

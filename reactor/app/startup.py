@@ -9,7 +9,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from reactor.app.bodies import Bodies
-from reactor.app.budgets import budget_of as budget_of
+from reactor.app.budgets import budget_of
 from reactor.app.notify.notices import Notices
 from reactor.app.notify.rules import rules_of
 from reactor.app.planner import Planner
