@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from reactor.bodies.calling import OutOfTime, call, describe_error
-from reactor.bodies.modules import Modules as _Modules
 from reactor.core.jsonvalue import copy
 from reactor.core.render import Context, Failed, Render, Rendered
 
@@ -40,11 +39,3 @@ class PythonBody:
             if task and task.cancelling():
                 raise
             return Failed(describe_error(error), transient=True)
-
-
-class Modules(_Modules):
-    def forget_edited(self) -> bool:
-        return False
-
-
-__all__ = ["Modules", "PythonBody", "RenderFunction", "call", "describe_error"]
