@@ -164,7 +164,7 @@ def _number(value: Any) -> Carried:
 def _whole(value: Any) -> Carried:
     if isinstance(value, datetime):
         return math.floor(value.timestamp())
-    return carried(math.trunc(exact(_number(value))))
+    return int(value) if isinstance(value, bool) else carried(math.trunc(exact(_number(value))))
 
 
 def _as_stored(value: Any) -> Carried:
