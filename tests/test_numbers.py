@@ -27,7 +27,7 @@ ITEM = {"prices": [9.99, 10, 2.5], "long": LONG, "next": LONG + 1, "mean": 10 / 
         ("[math.round(2.0), math.round(item.two), math.round(-2.5), math.round(2.675 * 100) / 100]", [2, 2, -3, 2.68]),
         ("[math.sqrt(0.01), math.isNaN(item.two), math.greatest(item.prices)]", [0.1, False, 10]),
         ("[item.prices.sort(), item.prices.sortBy(p, -p)]", [[2.5, 9.99, 10], [10, 9.99, 2.5]]),
-        ("int(item.two > 1) + 0.5", 1.5),
+        ("int(dyn(true)) + 0.5", 1.5),
         ("5000000000 * 5000000000.0", 25 * 10**18),
         ("[item.long, item.next - item.long, item.long == item.next, item.long < item.next]", [LONG, 1, False, True]),
         ("[item.prices[4 / 2], item.word.substring(math.floor(1.5)), lists.range(2.0)]", [2.5, "bc", [0, 1]]),

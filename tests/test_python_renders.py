@@ -1,7 +1,11 @@
 """A Python render follows the code that it imports, and can hold nothing up."""
 
+import runpy
+import shutil
+
 import pytest
-from support.project import Project, eventually
+from support.project import Project, eventually, until
+from support.temporal import free_address, temporal_server, worker
 
 TOTAL = "import pricing\n\n\ndef total(ctx):\n    return {'total': pricing.price()}\n"
 
@@ -79,6 +83,32 @@ async def test_projects_that_are_open_together_each_import_their_own_modules(tmp
             await one.ingest("feed", {"id": n})
             await other.ingest("feed", {"id": n})
             assert (one.truth("bill"), other.truth("bill")) == ({"total": 2}, {"total": 3})
+
+
+async def test_a_worker_refuses_a_render_until_its_imports_are_the_plans(project, tmp_path):
+    priced(project, 2)
+    with temporal_server(free_address()) as address:
+        project.configure(executor={"type": "temporal", "address": address})
+        copy = Project(shutil.copytree(project.folder, tmp_path / "copy"))
+        project.write("shop/base.py", "RATE = 3\n")
+        with worker(copy.folder):
+            async with project.open() as r:
+                assert (await r.ingest("feed", {"id": "a"})).failed == ["bill"]
+                copy.write("shop/base.py", "RATE = 3\n")
+                await until(lambda: r.truth("bill"))
+                assert r.truth("bill") == {"total": 3}
+
+
+async def test_a_tool_that_a_program_passes_follows_its_imports(project, endpoint, monkeypatch):
+    project.node("quote", maintains=["`total` (number)"])
+    project.write("quoting.py", "def rate() -> int:\n    import own_rates\n\n    return own_rates.RATE\n")
+    monkeypatch.syspath_prepend(project.folder)
+    tool, contracts = runpy.run_path(str(project.folder / "quoting.py"))["rate"], []
+    for rate in (2, 2, 3):
+        project.write("own_rates.py", f"RATE = {rate}\n")
+        async with project.open(tools={"quote": [tool]}, offline=True):
+            contracts.append(project.cli("topology", "--json").json["nodes"][0]["contract_fingerprint"])
+    assert contracts[0] == contracts[1] != contracts[2]
 
 
 HANGS = """
