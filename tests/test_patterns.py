@@ -129,8 +129,9 @@ async def test_each_of_openproses_scripts_runs_as_code_or_has_a_note(tmp_path, e
             scripted(project, 'let all = call auto-pocock\n  feature-brief: "a"\nreturn [all]', "driver")
         plan, found = await compiled(project)
         async with project.open() as r:
-            for gateway in (node.name for node in plan.nodes if node.gateway):
-                assert (await r.ingest(gateway, words("a"))).failed == []
+            for gateway in (node for node in plan.nodes if node.gateway):
+                keys = {key[0]: "0" for key in gateway.collections.values()}
+                assert (await r.ingest(gateway.name, words("a")[0] | keys)).failed == []
             scripts = {node.name for node in plan.nodes if node.body.kind == "script" and r.truth(node.name)}
         ran |= (as_code := {f"{name.replace('driver', 'auto-pocock')}.prose.md" for name in scripts})
         noted |= (notes := {d.file for d, _ in found if d.code == "not_script"} & fenced)
