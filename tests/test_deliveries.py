@@ -364,7 +364,7 @@ def test_a_file_is_read_once_it_is_still(project, stays_open):
     project.cli("run")
     writer.join()
     assert project.show("feed")["items"]["a"]["v"] == "12345"
-    assert len(project.cli("receipts", "list", "--json").json["receipts"]) == 2
+    assert project.cli("status", "--json").json["run"]["receipts"] == 2
 
 
 @pytest.mark.parametrize("maintains", [KEYED, ["#### items"]], ids=["a key is declared", "none is"])

@@ -11,8 +11,10 @@ from reactor.app.memory import Memory
 from reactor.app.project import Project
 from reactor.app.questions.asking import Questions
 from reactor.app.questions.trials import Trial, given
+from reactor.app.reports import overview
 from reactor.app.reports.approvals import pending, verdict_of
 from reactor.app.reports.files import published, read_file
+from reactor.app.reports.partial import gaps_in
 from reactor.app.reports.receipts import described
 from reactor.app.reports.truths import NoTruth, locate, truth
 from reactor.app.runtime import Runtime, running
@@ -80,6 +82,18 @@ class Reactor:
                 return truth(ledger, *locate(self._runtime.plan, node, None if key is None else str(key)))
             except NoTruth:
                 return None
+
+    def missing(self, node: str, key: str | None = None) -> list[str]:
+        """The first 20 failed or suspended nodes and instances that a truth rests on. With any, it is partial."""
+        found, key = locate(self._runtime.plan, node, None if key is None else str(key))
+        with self._runtime.project.reading() as ledger:
+            missing = gaps_in(ledger, self._runtime.plan).missing(found.name, key if found.keyed else None)
+        return [unit["node"] for unit in missing.get("missing", ())]
+
+    def status(self) -> dict[str, Any]:
+        """Where each node and source stands, as `reactor status --json` gives it."""
+        with self._runtime.project.reading() as ledger:
+            return overview.status(ledger, self._runtime.project)
 
     async def why(
         self,

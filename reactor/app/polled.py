@@ -100,7 +100,8 @@ class Polled:
         shown = examine(gate, poll.offered or [])
         again = shown if poll.again is poll.offered else examine(gate, poll.again)
         window = Window(shown, again, poll.since, self._ahead)
-        carried = window.outstanding(earlier, *self._holdings().moves(shown)) if earlier else ()
+        known = {address for refusal in earlier if not refusal.left for address in refusal.keys}
+        carried = window.outstanding(earlier, *self._holdings().moves(shown, known)) if earlier else ()
         retried = {Offered(r.place, r.item, "", r.cause * r.unread, r.unread): r for r in carried}
         mends = window.mends(earlier)
         self.news = self._news(examine(gate, [*retried, *mends, *shown]) if retried or mends else shown)

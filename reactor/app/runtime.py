@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -19,7 +20,7 @@ from reactor.app.remote import dispatcher, reach
 from reactor.app.startup import Options, log, open_ledger, program_for, take_lock
 from reactor.core.errors import Diagnostic, NotFoundError, ReactorError, suggest
 from reactor.core.plan import Node, Path, Plan
-from reactor.core.records import Unit, Verdict
+from reactor.core.records import Ask, Question, Unit, Verdict
 from reactor.engine.calls import Call
 from reactor.engine.engine import Engine
 from reactor.engine.intake import Sent, take
@@ -64,7 +65,8 @@ class _Build:
     def program(self, ledger: Writer, lock: WriterLock) -> Program:
         if self.project.config.executor.remote:
             self.workers = dispatcher(self.project, ledger.read, lock.wait_for)
-        return program_for(self.project, self.plan, self.planner, self.models, ledger, self.workers, self._options)
+        program = program_for(self.project, self.plan, self.planner, self.models, ledger, self.workers, self._options)
+        return replace(program, show_running=lock.show_running)
 
     def _check(self, final: bool) -> None:
         plan = with_renders(self.planner.plan, self._options.renders)
@@ -118,13 +120,16 @@ class Runtime:
         now, build = self.options.clock.now(), self._build
         polls = await asyncio.gather(*(source.poll(self.ledger.read, now) for source in sources))
 
+        def announce(question: Question, entry_hash: str, ask: Ask) -> None:
+            notices = Notices(rules_of(build.project, build.plan), build.plan, self.ledger, build.project.name)
+            notices.announce(question, entry_hash, ask)
+
         def deliver(reconciler: Reconciler) -> None:
             # After an edit, the sources of the new plan poll again.
             if reconciler.program.plan is build.plan:
-                notices = Notices(rules_of(build.project, build.plan), self.ledger, build.project.name)
                 for source, poll in zip(sources, polls, strict=True):
                     polled = Polled(source, poll, build.sources, reconciler.world, self.ledger.read)
-                    polled.store(reconciler, call, notices.announce)
+                    polled.store(reconciler, call, announce)
 
         call = self.resume(Call()) if resume else Call()
         self.engine.act(call, deliver)

@@ -99,7 +99,7 @@ def program_for(
     record = partial(planner.record, ledger, plan)
     budget, cadences = budget_of(project, plan), cadences_of(project, plan)
     answerers = {node.name: here.answerer(node, budget) for node in plan.nodes if node.spends}
-    observers = Notices(rules_of(project, plan, writing=True), ledger, project.name), reacting(planner, ledger)
+    observers = Notices(rules_of(project, plan, writing=True), plan, ledger, project.name), reacting(planner, ledger)
     program = Program(plan, record, bodies, concurrency, budget, cadences, options.stays, observers, answerers)
     return remembering(program, ledger, options.clock)
 

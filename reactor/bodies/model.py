@@ -12,7 +12,7 @@ from reactor.core.plan import Node
 from reactor.core.records import FREE, Cost
 from reactor.core.render import Failed, Outcome, Render, RenderBody, Rendered, Repair, Suspended
 from reactor.models.client import Models, Unrecorded
-from reactor.models.prompt import BadAnswer, Prompt, TooLong, fenced, recalled
+from reactor.models.prompt import BadAnswer, Prompt, TooLong, fenced, lacks, recalled
 from reactor.models.settings import LOCAL, Endpoint
 from reactor.models.strict import response_schema, strays, without_absent
 
@@ -58,7 +58,9 @@ class Brief:
             parts.append(fenced("key", context.key))
         if context.prior is not None and self.shows_prior:
             parts.append(_PRIOR + fenced("prior", context.prior))
-        message = "\n\n".join([*parts, *recalled(context.recall), *repair_words(render.repair)])
+        message = "\n\n".join(
+            [*parts, *lacks(context.missing), *recalled(context.recall), *repair_words(render.repair)]
+        )
         return Prompt(self.instructions, message, self.schema)
 
     def rendered(self, output: Json) -> Rendered:

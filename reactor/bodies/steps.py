@@ -76,6 +76,12 @@ class Steps:
         self._taken += 1
         if self._taken > MOST_STEPS:
             raise Stopped(Failed(f"it took more than {MOST_STEPS:,} steps, which is the limit"))
+        # Only a step that is given a partial input is told, so that the others are not paid for again.
+        whole = self._render.context
+        if missing := {
+            name: lack for name, lack in whole.missing.items() if _holds(context.inputs, whole.inputs[name])
+        }:
+            identity, context = [identity, missing], replace(context, missing=missing)
         own = fingerprint(["own", self._render.scope, place, identity])
         shared = own if place is not None else fingerprint(["shared", identity])
         async with flight(shared):
@@ -124,3 +130,8 @@ class Steps:
             cost = FREE if outcome.stepped else outcome.cost
             await render.journal.record(shared if outcome.reusable else own, name, result, cost)
         return result
+
+
+def _holds(holder: Json, value: Json, depth: int = 2) -> bool:
+    members = holder.values() if isinstance(holder, dict) and depth else ()
+    return any(member == value or _holds(member, value, depth - 1) for member in members)

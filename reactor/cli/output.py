@@ -26,7 +26,7 @@ _ADDRESS = re.compile(r"""\w+://[^\s"']+""")
 _COLOURS = {
     **dict.fromkeys(("rendered", "ok", "stated", "added"), "green"),
     **dict.fromkeys(("failed", "error", "removed"), "red"),
-    **dict.fromkeys(("warning", "waiting", "suspended", "default", "open", "changed"), "yellow"),
+    **dict.fromkeys(("warning", "waiting", "suspended", "partial", "default", "open", "changed"), "yellow"),
     **dict.fromkeys(("model", "note", "compiled", "guess", "running"), "cyan"),
 }
 

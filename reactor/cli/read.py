@@ -19,6 +19,7 @@ def show(
     at: Annotated[str | None, typer.Option(metavar="RECEIPT", help=f"As it was then. {_RECEIPT}")] = None,
 ) -> None:
     """Print a node's truth."""
+    from reactor.app.reports.partial import gaps_in, lacking
     from reactor.app.reports.truths import locate, recorded_plan, truth
     from reactor.cli.output import badge, emit, say
     from reactor.cli.tree import print_tree
@@ -26,14 +27,14 @@ def show(
     with shared.project().reading() as ledger:
         _require_truths(ledger.state)
         seq = None if at is None else ledger.find(at).seq
-        found, key = locate(recorded_plan(ledger), node, key)
+        found, key = locate(plan := recorded_plan(ledger), node, key)
         value = truth(ledger, found, key, seq)
         behind = (r for ended in ("failed", "suspended") for r, _ in ledger.heads("receipt", ended))
         failures = [r for r in behind if r.node == found.name and key in (None, r.key)]
-    if shared.json:
-        emit(value)
-        return
-    print_tree(value)
+        missing = gaps_in(ledger, plan).missing(found.name, key if found.keyed else None) if at is None else {}
+    (emit if shared.json else print_tree)(value)
+    if missing:
+        say(badge("partial"), f": `{found.name}` {lacking(missing)}. See `reactor status`.", err=True)
     for receipt in failures[:5] if at is None else ():
         say(badge("warning"), f": `{receipt.unit}` is behind ({receipt.status}): {receipt.reason}", err=True)
 
@@ -68,6 +69,7 @@ def diff(
 def status(shared: Shared, target: Target = None) -> None:
     """Show where each node stands, and what has been spent."""
     from reactor.app.reports import overview
+    from reactor.app.reports.partial import lacking
     from reactor.cli.output import badge, count, emit, say, say_sources, spent, table
     from reactor.ledger.lock import holder_of
 
@@ -98,6 +100,8 @@ def status(shared: Shared, target: Target = None) -> None:
     say()
     for failure in found["failures"]:
         say(badge(failure["status"]), f" {failure['node']}: {failure['reason']}")
+    for node in (node for node in found["nodes"] if "missing" in node):
+        say(badge("waiting" if node["state"] == "waiting" else "partial"), f" {node['node']}: {lacking(node)}")
     for node in (node for node in found["nodes"] if "unwired" in node):
         remedy = "Name a producer under Requires, or add a gateway that supplies it."
         say(badge("waiting"), f" {node['node']}: no node provides {'; '.join(node['unwired'])}. {remedy}")

@@ -13,6 +13,7 @@ from reactor.app.project import Project
 from reactor.app.reports.approvals import decided, held_removals
 from reactor.app.reports.outcome import outcome
 from reactor.app.reports.overview import source_states
+from reactor.app.reports.partial import lacking
 from reactor.app.reports.truths import locate
 from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options
@@ -119,7 +120,9 @@ class Session:
             read_evidence(request.data, request.name, Guide())  # over HTTP, no body would mean no evidence
         here, path = partial(self._send_here, request), f"/trigger/{quote(request.node, safe='')}"
         done = await here_or_served(self._project, here, path, request.data or b"", request.query)
-        return {name: done[name] for name in ("ok", "dispositions", "cost", "receipts", "data") if name in done}
+        return {
+            name: done[name] for name in ("ok", "dispositions", "partial", "cost", "receipts", "data") if name in done
+        }
 
     async def _send_here(self, request: Request) -> Object:
         read: list[Items | None] = []
@@ -158,6 +161,8 @@ class Session:
                 [badge(status), node, f"× {number:,}" if number > 1 else ""] for (status, node), number in tally.items()
             )
         table([badge(d["disposition"]), d["node"], (d.get("reason", ""), "dim")] for d in shown)
+        for found in done["partial"][:_SHOWN]:
+            say(badge("partial"), f": `{found['node']}` {lacking(found)}.")
         say_sources(done.get("sources", ()), err=True)
         for asked in done.get("held", ()):
             say(badge("suspended"), f": {asked['question']} Answer with `reactor approve {asked['id']}`, or `reject`.")

@@ -54,6 +54,7 @@ def what_if(
     """Show what a change would render, and what that would cost. Nothing is changed."""
     import asyncio
     import os
+    from functools import partial
 
     from reactor.app.questions.asking import Questions
     from reactor.app.questions.trials import Trial, read_contract
@@ -72,8 +73,8 @@ def what_if(
     if data and (data.startswith("@") or data == "-" or os.path.isfile(data)):  # noqa: PTH113 (JSON may be too long a name)
         file = data.removeprefix("@")
     sent = load(file) if file is not None else None if data is None else (os.fsencode(data), "--data")
-    how = {"select": select, "format": format, "encoding": encoding}
-    evidence = (lambda guide: read_evidence(*sent, guide, partial=True, **how)) if sent else None
+    read = partial(read_evidence, select=select, format=format, encoding=encoding, partial=True)
+    evidence = partial(read, *sent) if sent else None
     contracts = {str(path.absolute()): read_contract(path) for path in contract or ()}
     trial = Trial(node, key, field, evidence, snapshot, contracts, depth)
     (emit if shared.json else print_what_if)(asyncio.run(Questions(shared.project()).what_if(trial)))

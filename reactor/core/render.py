@@ -22,7 +22,10 @@ class Change:
 
 @dataclass(frozen=True, slots=True)
 class Context:
-    """All that a render may see: the canonical values that its memo key covers, and its prior truth."""
+    """All that a render may see: the canonical values that its memo key covers, and its prior truth.
+
+    `missing` is for a model: it has each input that is partial, with the keys that it lacks where those are known.
+    """
 
     inputs: Object
     item: Json = None
@@ -30,6 +33,7 @@ class Context:
     prior: Object | None = None
     changes: dict[str, Change] = field(default_factory=dict)
     recall: str = ""
+    missing: Object = field(default_factory=dict)
     _files: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
     _notes: list[Object] = field(default_factory=list, repr=False, compare=False)
 

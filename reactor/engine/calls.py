@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from reactor.core.jsonvalue import Object
 from reactor.core.records import FREE, Cost, Receipt, Source, Unit
 
 
@@ -17,8 +18,12 @@ class Disposition:
 
 @dataclass(slots=True)
 class Report:
-    """What one call did. An instance of a keyed node is named `node[key]`."""
+    """What one call did. An instance of a keyed node is named `node[key]`.
 
+    `missing` says what each node lacks that is partial once the call has settled.
+    """
+
+    missing: dict[str, Object] = field(default_factory=dict)
     _outcomes: dict[Unit, tuple[str, str]] = field(default_factory=dict)
     _receipts: dict[int, Cost] = field(default_factory=dict)
 
@@ -46,6 +51,10 @@ class Report:
     @property
     def suspended(self) -> list[str]:
         return self._named("suspended")
+
+    @property
+    def partial(self) -> list[str]:
+        return list(self.missing)
 
     @property
     def receipts(self) -> int:
@@ -147,7 +156,7 @@ class Callers:
             call.open = 0
         return list(self._calls)
 
-    def answer(self) -> None:
+    def answer(self, missing: Callable[[], dict[str, Object]]) -> None:
         """To be called after a sync."""
         for call in self._heard:
             call._stored.set()
@@ -158,6 +167,7 @@ class Callers:
                 busy |= call.gateways
             elif not (call.repeats and busy & call.gateways):
                 del self._calls[call]
+                call.report.missing = missing()
                 call._settled.set()
 
     def abandon(self, error: BaseException) -> None:

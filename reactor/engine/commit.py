@@ -83,7 +83,7 @@ class Committer:
             **members,
         )
         receipt_hash = self._ledger.append(receipt, data)
-        world.follow(receipt, receipt_hash)
+        woken += world.follow(receipt, receipt_hash)
         for observe in self._observers:
             observe(Commit(world, step, receipt, receipt_hash, patch, rendered, retrying))
         dropped = patch.drop.values() if patch and world.nodes[unit.node].gateway else ()

@@ -187,4 +187,4 @@ class Engine:
             for listener in self.listeners:
                 listener(receipt)
         if answer:
-            self._callers.answer()
+            self._callers.answer(self.world.gaps.partial)

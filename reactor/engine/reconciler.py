@@ -126,8 +126,10 @@ class Reconciler:
         step, node = self.world.step(unit), self.world.nodes[unit.node]
         self._alarms.cancel(("retry", unit))
         if step.action is Action.WAIT:
-            for call in job.calls if job.source == "external" else ():
-                call.note_idle(unit, "waiting for evidence" if node.gateway else "waiting for its inputs")
+            held = node.complete and self.world.gaps.lacks(*unit)
+            awaited = "evidence" if node.gateway else "its inputs to be complete" if held else "its inputs"
+            for call in job.calls if job.source == "external" or held else ():
+                call.note_idle(unit, f"waiting for {awaited}")
         elif step.action is Action.RETIRE:
             self._skip(step, job, "retired: its item is gone")
             self.renders.forget(unit)

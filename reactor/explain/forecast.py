@@ -225,4 +225,5 @@ class Forecast:
             moved=moved or {},
             retired=step.action is Action.RETIRE,
         )
-        self._world.follow(receipt, f"trial {seq}")
+        for unit in self._world.follow(receipt, f"trial {seq}"):
+            self.wake(unit, Cause(1, f"`{step.unit}` {'falls behind' if status == 'failed' else 'catches up'}"))

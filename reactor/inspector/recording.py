@@ -56,6 +56,7 @@ def recording(subject: Subject) -> Object:
                 for unit in _explained(now, 0 if shortened else _MOST_EXPLAINED)
             },
             "files": reel.files,
+            "gaps": reel.gaps,
         }
 
 
@@ -73,12 +74,16 @@ def _plan(moment: Moment) -> Object:
 
 
 class _Reel:
-    """An entry that set a truth has its `patch`, and the patch's canonical form as `counted` where that differs."""
+    """An entry that set a truth has its `patch`, and the patch's canonical form as `counted` where that differs.
+
+    `gaps` has what each partial node lacks, from each entry at which that changed.
+    """
 
     def __init__(self, now: Moment) -> None:
         self._now = now
         self.entries: dict[int, Object] = {}
         self.files: Object = {}
+        self.gaps: list[tuple[int, Object]] = []
 
     def begin(self, start: Moment) -> None:
         for node in start.plan.nodes:
@@ -92,11 +97,19 @@ class _Reel:
 
     def follow(self, start: Moment, compiles: dict[int, Moment]) -> None:
         now, rules = self._now, _canonicalizers(start.plan.nodes)
+        gaps = graph.gaps_at(start)
+        self.gaps.append((start.at, gaps.partial()))
         query = "SELECT body, data FROM entries WHERE seq BETWEEN ? AND ? ORDER BY seq"
         for body, data in now.ledger.rows(query, [start.at if start.at > 1 else 0, now.head]):
             entry = decode_entry(body)
             rules = _canonicalizers(compiles[entry.seq].plan.nodes) if entry.seq in compiles else rules
             self.entries[entry.seq] = found = self.entries.get(entry.seq, {}) | entries.in_full(now, entry)
+            if entry.seq in compiles:
+                gaps = graph.gaps_at(compiles[entry.seq])
+            elif entry.seq > start.at and isinstance(entry, Receipt):
+                gaps.note(Unit(found["node"], entry.key), entry.status)
+            if (partial := gaps.partial()) != self.gaps[-1][1]:
+                self.gaps.append((entry.seq, partial))
             if entry.seq > start.at and found.get("status") == "rendered" and data and found["node"] in rules:
                 self._add_truth(entry, decode_patch(data), rules[found["node"]])
 

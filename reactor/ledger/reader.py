@@ -167,6 +167,11 @@ class Reader:
         """How many units of each node ended in each status."""
         return self.rows("SELECT node, status, count(*) FROM heads WHERE kind = 'receipt' GROUP BY 1, 2")
 
+    def behind(self) -> Iterator[tuple[Unit, str]]:
+        """Each unit whose last receipt is failed or suspended."""
+        query = "SELECT node, key, status FROM heads WHERE kind = 'receipt' AND status IN ('failed', 'suspended')"
+        return ((Unit(node, key), status) for node, key, status in self.rows(query))
+
     def totals(self, day: str | None = None) -> list[Total]:
         """Over the whole ledger, or over one day in UTC."""
         query = """SELECT node, cause, status, sum(receipts), sum(calls), sum(fresh), sum(reused), sum(unmetered)

@@ -97,4 +97,8 @@ class Acting:
                 return shaped(await runtime.resume(call).settled())
 
         done = await here_or_served(self._project, here, path, body, query)
-        return {name: done[name] for name in ("ok", "dispositions", "cost", "receipts", "verdict") if name in done}
+        return {
+            name: done[name]
+            for name in ("ok", "dispositions", "partial", "cost", "receipts", "verdict")
+            if name in done
+        }

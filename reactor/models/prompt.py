@@ -60,6 +60,15 @@ def fenced(tag: str, value: Json) -> str:
     return f"<{tag}>\n{escaped}\n</{tag}>"
 
 
+def lacks(missing: Object) -> list[str]:
+    """The part of a message that says which inputs are partial, if any is."""
+    words = (
+        "These inputs are incomplete, because work that they rest on has failed or is suspended. The items with the "
+        "`keys` are missing or out of date. Do not present your answer as covering them.\n"
+    )
+    return [words + fenced("missing", missing)] if missing else []
+
+
 def recalled(recall: str) -> list[str]:
     """The part of a message that gives a render its recall, if it has any. It must follow another part."""
     return [_RECALL + fenced("recall", recall)] if recall else []

@@ -23,14 +23,17 @@ class Action(Enum):
     RETIRE = "retire"
 
 
-def decide(now: MemoKey, standing: MemoKey | None, *, wanted: bool, alive: bool, fed: bool, mail: bool) -> Action:
+def decide(
+    now: MemoKey, standing: MemoKey | None, *, wanted: bool, alive: bool, fed: bool, mail: bool, held: bool
+) -> Action:
     """What to do about a unit whose truth, if it has one, was rendered under `standing`.
 
     `wanted`: its item exists. `alive`: it has a receipt and is not retired.
     `fed`: something that it reads is published. `mail`: it is a gateway with evidence yet to take.
+    `held`: it must be complete, and what it reads is partial.
     """
     if not wanted:
         return Action.RETIRE if alive else Action.WAIT
-    if standing is None and not fed:
+    if held or (standing is None and not fed):
         return Action.WAIT
     return Action.SKIP if now == standing and not mail else Action.RENDER

@@ -1,7 +1,7 @@
 """The state that the ledger adds up to. The engine and replay each keep one, by the same steps."""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from reactor.rules.fold import Changes, fold
 from reactor.rules.gate import Gate
 from reactor.rules.inputs import Inputs
 from reactor.rules.intake import fault_in_whole, refusal
+from reactor.rules.partial import MISSING, Gaps
 from reactor.rules.reflex.reflexes import Past, Reflexes
 from reactor.rules.refold import Rebuilt, refold
 from reactor.rules.skip import Action, MemoKey, decide
@@ -41,6 +42,19 @@ class Head:
     checked: str = ""
     drift: int = 0
     unfinished: Receipt | None = None
+
+    @property
+    def behind(self) -> str:
+        return self.unfinished.status if self.unfinished else "failed" if self.failed else ""
+
+    @property
+    def waits_for_person(self) -> bool:
+        return bool(self.unfinished and self.unfinished.approval)
+
+    @property
+    def was_told(self) -> bool:
+        """Whether a model made its truth, or its last try, knowing that an input was partial."""
+        return any(last and MISSING in last.inputs for last in (self.memo, self.unfinished))
 
     def follow(self, receipt: Receipt, receipt_hash: str) -> None:
         self.receipt, self.cursor = receipt_hash, receipt.cursor
@@ -94,9 +108,13 @@ class World:
         self.nodes: dict[str, Node] = {node.name: node for node in plan.nodes}
         self.gates = {node.name: Gate(node) for node in plan.nodes}
         self.inputs = Inputs(plan)
+        self.gaps = Gaps(plan, ((unit, head.behind) for unit, head in self.heads.items() if head.failed))
+        self._told: dict[str, set[str]] = defaultdict(set)
         self._ahead: dict[str, tuple[int, Truth]] = {}
         for unit, head in self.heads.items():
             node = self.nodes.get(unit.node)
+            if head.was_told:
+                self._told[unit.node].add(unit.key)
             if node and head.truth and bool(unit.key) == node.keyed:
                 self.inputs.load(unit, _whole(head.truth, node))
         self.reflexes.adopt(self.nodes, self.inputs)
@@ -149,7 +167,8 @@ class World:
         if node.gateway:
             inputs[ARRIVALS] = [item for arrival in arrivals for item in arrival.delivery.items]
         item = next((inputs[need.name] for need in node.needs if need.each), None)
-        context = Context(inputs, item, unit.key or None, truth.value() if truth and not node.pure else None)
+        prior, missing = truth.value() if truth and not node.pure else None, MISSING in memo.inputs
+        context = Context(inputs, item, unit.key or None, prior, missing=self.gaps.told(unit) if missing else {})
         return Step(unit, action, memo, context, arrivals, self.inputs.fault(unit))
 
     def derive(self, step: Step) -> Patch | None:
@@ -237,12 +256,28 @@ class World:
         head.truth.apply(patch)
         return self.inputs.publish(unit, _whole(head.truth, node) if reshaped else patch, whole=reshaped)
 
-    def follow(self, receipt: Receipt, receipt_hash: str) -> None:
-        self._own(receipt.unit).follow(receipt, receipt_hash)
+    def follow(self, receipt: Receipt, receipt_hash: str) -> list[Unit]:
+        """Returns whom it wakes by falling behind or catching up."""
+        (head := self._own(receipt.unit)).follow(receipt, receipt_hash)
+        if head.was_told:
+            self._told[receipt.node].add(receipt.key)
+        elif receipt.node in self._told:
+            self._told[receipt.node].discard(receipt.key)
         waiting = self.inbox.get(receipt.node)
         while waiting and waiting[0].seq <= receipt.cursor:
             waiting.popleft()
         self.reflexes.follow(receipt, receipt_hash)
+        return list(self._concerned(receipt.unit)) if self.gaps.note(receipt.unit, receipt.status) else []
+
+    def _concerned(self, origin: Unit) -> Iterator[Unit]:
+        """Those below that wait to be complete, and those whose model was told what it lacked."""
+        for name, reach in self.gaps.below(origin.node).items():
+            waits = self.nodes[name].complete
+            if reach.every or origin.key in reach.keys:
+                units = self.inputs.units(name) if waits else [Unit(name, k) for k in sorted(self._told.get(name, ()))]
+            else:
+                units = [Unit(name, origin.key)] if waits or origin.key in self._told.get(name, ()) else []
+            yield from (unit for unit in units if self._decide(unit)[0] is Action.RENDER)
 
     def _own(self, unit: Unit) -> Head:
         return self.heads.get(unit) or self.heads.setdefault(unit, Head())
@@ -253,6 +288,10 @@ class World:
         memo = MemoKey(node.fingerprint, self.inputs.fingerprints(unit) if wanted else {}, epoch)
         if unit.node in self.reflexes:
             return Action.RENDER if wanted and self.reflexes.owes(unit.node) else Action.WAIT, memo
+        lacks = bool(self.gaps) and wanted and self.gaps.lacks(*unit)
+        # Falling behind above costs no call. A model is told when it renders anyway, and again if that changes.
+        if lacks and node.spends and node.edition >= 3 and memo != head.memo:
+            memo.inputs[MISSING] = fingerprint(self.gaps.told(unit))
         mail = node.gateway and bool(self.inbox.get(unit.node))
         if node.gateway:
             # A node that has only now become a gateway has a truth, and no evidence to fold.
@@ -262,7 +301,8 @@ class World:
             # A model that was sent only the changes to its inputs may have left a wrong truth.
             standing = None if node.unwired or (head.drift and node.edition >= 3) else head.memo
             fed = not node.unwired and (head.memo is not None or self.inputs.fed(node))
-        return decide(memo, standing, wanted=wanted, alive=head.alive, fed=fed, mail=mail), memo
+        held = lacks and node.complete
+        return decide(memo, standing, wanted=wanted, alive=head.alive, fed=fed, mail=mail, held=held), memo
 
 
 def _whole(truth: Truth, node: Node) -> Patch:

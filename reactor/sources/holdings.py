@@ -100,10 +100,10 @@ class Holdings:
         refused = [one for one in (*examined, *removed.values()) if one.cause]
         return News(delivery, change, refused, missing)
 
-    def moves(self, examined: list[Offered]) -> tuple[bool, bool]:
-        """Whether the source has lost a key since its last poll, and whether it has gained one."""
+    def moves(self, examined: list[Offered], refused: set[Address]) -> tuple[bool, bool]:
+        """Whether the source has lost a key since its last poll, and whether it has gained one beside the `refused`."""
         was, now = ({a for one in side for a in self._identity(one)} for side in (map(self.item, self._held), examined))
-        return bool(was - now), any(set(self._identity(one)) - was for one in examined if not one.cause)
+        return bool(was - now), bool(now - was - refused)
 
     def _identity(self, one: Offered) -> list[Address]:
         """What the versions of one item have in common."""

@@ -69,7 +69,7 @@ def application(runtimes: dict[str, Runtime], token: str, closing: asyncio.Event
     """`runtimes` is by prefix, which is empty where there is only one."""
 
     async def health(request: Request) -> Response:
-        each = {runtime.project.name: health_of(runtime) for runtime in runtimes.values()}
+        each = {runtime.project.name: health_of(runtime, request) for runtime in runtimes.values()}
         return json({"ok": all(state["ok"] for state in each.values()), "reactors": len(each), "each": each})
 
     def is_signed(path: str) -> bool:

@@ -12,6 +12,8 @@ from reactor.app.handover import TOKEN_VARIABLE
 from reactor.core.errors import UsageError
 from reactor.core.hosts import is_loopback
 
+TRUSTED = "reactor.trusted"  # in a request's scope: whether its sender may read more than the public paths
+
 
 def require_token(host: str, token: str, danger: str) -> None:
     if not token and not is_loopback(host):
@@ -36,10 +38,12 @@ class Guard:
             scheme, _, given = headers.get("authorization", "").partition(" ")
             # A header is read as Latin-1, and may have been sent as that or as UTF-8.
             right = any(hmac.compare_digest(given.encode(way), self._token.encode()) for way in ("utf-8", "latin-1"))
-            if (path in self._public and not posted) or (scheme.lower() == "bearer" and right):
+            scope[TRUSTED] = scheme.lower() == "bearer" and right
+            if (path in self._public and not posted) or scope[TRUSTED]:
                 return None
             error = {"error": "This service needs `Authorization: Bearer` with its REACTOR_TOKEN."}
             return JSONResponse(error, 401, {"www-authenticate": "Bearer"})
+        scope[TRUSTED] = True
         # Any web page can make a browser post here, or point its own name at 127.0.0.1.
         host = headers.get("host", "")
         if not _is_local(host) or headers.get("origin", f"http://{host}") != f"http://{host}":

@@ -7,6 +7,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from reactor.app.reports.outbox import oldest, outbox
+from reactor.app.reports.partial import gaps_in
 from reactor.app.runtime import Runtime
 from reactor.core.clock import read_instant
 
@@ -32,13 +33,19 @@ class _Metrics(Collector):
                 tokens.add_metric([node, cause, status, "reused"], cost.reused)
             for node, status, count in ledger.standing():
                 units.add_metric([node, status], count)
+            gaps = gaps_in(ledger, runtime.plan)
             held, since = outbox(ledger, limit=0), read_instant(oldest(ledger))
         messages = GaugeMetricFamily("reactor_outbox_messages", "Messages in the outbox.", labels=["state"])
         for state in ("pending", "failed", "delivered"):
             messages.add_metric([state], held[state])
         for source in runtime.sources:
             sources.add_metric([source.node.name, source.name], int(not source.faults))
-        yield from (receipts, calls, tokens, units, sources, messages)
+        partial = GaugeMetricFamily(
+            "reactor_partial", "Failed or suspended units that a node rests on.", labels=["node"]
+        )
+        for each in runtime.plan.nodes:
+            partial.add_metric([each.name], gaps.missing(each.name).get("missingCount", 0))
+        yield from (receipts, calls, tokens, units, partial, sources, messages)
         age = (runtime.options.clock.now() - since).total_seconds() if since else 0
         yield GaugeMetricFamily("reactor_outbox_oldest_seconds", "The age of the oldest undelivered message.", age)
         yield GaugeMetricFamily("reactor_queue_depth", "Units woken or rendering.", runtime.engine.backlog)

@@ -16,15 +16,21 @@ from reactor.app.runtime import Runtime
 from reactor.core.jsonvalue import Object, text
 from reactor.core.records import Receipt
 from reactor.ledger.history import History
+from reactor.web.guard import TRUSTED
 from reactor.web.messages import download, json, named, number
 
 PAGE = 1000
 
 
-def health_of(runtime: Runtime) -> Object:
-    failing = [source.name for source in runtime.sources if source.faults]
+def health_of(runtime: Runtime, request: Request) -> Object:
+    """A wait for a person is no ill health. Keys are evidence, so only a trusted caller is told what is missing."""
+    failing, world = [source.name for source in runtime.sources if source.faults], runtime.engine.world
+    stopped = {unit.node for unit, _ in world.gaps.behind() if not world.head(unit).waits_for_person}
+    partial = world.gaps.partial()
     return {
-        "ok": not failing and not runtime.reload_error,
+        "ok": not failing and not runtime.reload_error and not stopped,
+        "failingNodes": sorted(stopped),
+        "partial": [{"node": node} | (partial[node] if request.scope[TRUSTED] else {}) for node in partial],
         "failingSources": failing,
         "brokenEdit": bool(runtime.reload_error),
     }
@@ -36,8 +42,8 @@ class Reads:
         self._reading = runtime.project.reading
 
     async def health(self, request: Request) -> Response:
-        """Whether every source works, and the last edit was taken up."""
-        return named(self._runtime, health_of(self._runtime) | {"reactors": self._reactors})
+        """Whether every node and source works, and the last edit was taken up."""
+        return named(self._runtime, health_of(self._runtime, request) | {"reactors": self._reactors})
 
     async def status(self, request: Request) -> Response:
         """Where each node and source stands."""
@@ -95,10 +101,13 @@ class Reads:
         node, key = locate(self._runtime.plan, request.path_params["node"], query.get("key"))
         with self._reading() as ledger:
             if node.keyed and key is None and "at" not in query and ("limit" in query or "after" in query):
-                return json(
-                    {k: truth(ledger, node, k) for k in ledger.page(node.name, query.get("after", ""), _limit(request))}
-                )
-            return json(truth(ledger, node, key, ledger.find(query["at"]).seq if "at" in query else None))
+                keys = ledger.page(node.name, query.get("after", ""), _limit(request))
+                response = json({k: truth(ledger, node, k) for k in keys})
+            else:
+                response = json(truth(ledger, node, key, ledger.find(query["at"]).seq if "at" in query else None))
+        if "at" not in query and self._runtime.engine.world.gaps.lacks(node.name, key if node.keyed else None):
+            response.headers["reactor-state"] = "partial"
+        return response
 
     async def files(self, request: Request) -> Response:
         """The files published with a truth, as name → hash. With `name`, that file as a download."""

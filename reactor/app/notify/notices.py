@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from reactor.app.notify.mirror import KEY, Wanted
 from reactor.app.notify.rules import Rule
 from reactor.app.notify.slack import slack_message
+from reactor.app.reports.partial import gaps_in
 from reactor.core.addresses import as_stored
 from reactor.core.jsonvalue import Json, Object, encode, fingerprint
-from reactor.core.plan import ATOMIC
-from reactor.core.records import Ask, Entry, Question, Receipt
+from reactor.core.plan import ATOMIC, Plan
+from reactor.core.records import Ask, Entry, Question, Receipt, Unit
 from reactor.core.truth import Truth
 from reactor.engine.commit import Commit
 from reactor.ledger.format import decode_ask
@@ -21,6 +22,8 @@ _TYPES = {
     "fails": "node.failed",
     "over_budget": "node.over_budget",
     "approval": "approval.requested",
+    "partial": "node.partial",
+    "complete": "node.complete",
 }
 _MOST_KEYS, _MOST_BYTES = 1000, 256 << 10
 
@@ -28,11 +31,14 @@ _MOST_KEYS, _MOST_BYTES = 1000, 256 << 10
 class Notices:
     """An observer of the engine's commits."""
 
-    def __init__(self, rules: Sequence[Rule], ledger: Writer, reactor: str) -> None:
+    def __init__(self, rules: Sequence[Rule], plan: Plan, ledger: Writer, reactor: str) -> None:
         self._ledger, self._reactor = ledger, reactor
         self._rules: dict[str, list[Rule]] = defaultdict(list)
         for rule in rules:
             self._rules[rule.node.name if rule.node else ""].append(rule)
+        self._of_partial = [rule for rule in rules if "partial" in rule.events]
+        self._partial = set(gaps_in(ledger.read, plan).partial()) if self._of_partial else set()
+        self._retrying: set[Unit] = set()
 
     def __call__(self, commit: Commit) -> None:
         receipt = commit.receipt
@@ -42,6 +48,24 @@ class Notices:
                     self._ledger.outbox.enqueue(_write(rule, receipt.key))
             elif (event := _event(commit, rule.facet)) in rule.events:
                 self._ledger.outbox.enqueue(self._about(rule, event, commit))
+        if self._of_partial:
+            self._follow_gaps(commit)
+
+    def _follow_gaps(self, commit: Commit) -> None:
+        """Tells of each node that has become partial, or whole again. A failure is no news while it is retried."""
+        receipt = commit.receipt
+        (self._retrying.add if commit.retrying else self._retrying.discard)(receipt.unit)
+        if self._retrying:
+            return
+        partial = commit.world.gaps.partial()
+        for name in sorted(self._partial ^ partial.keys()):
+            event, data = (
+                "partial" if name in partial else "complete",
+                {"node": name, "key": None} | partial.get(name, {}),
+            )
+            for rule in (rule for rule in self._of_partial if not rule.node or rule.node.name == name):
+                self._ledger.outbox.enqueue(self._message(rule, event, [commit.hash, name], receipt, commit.hash, data))
+        self._partial = set(partial)
 
     def announce(self, question: Question, entry_hash: str, ask: Ask) -> None:
         """Tells of an approval that no render asked for."""
@@ -55,6 +79,7 @@ class Notices:
         data: Object = {"key": receipt.key or None}
         if event == "moves":
             data |= _moved(receipt, commit.world.head(receipt.unit).truth or Truth(), rule.facet)
+            data |= {"state": "partial"} | missing if (missing := commit.world.gaps.missing(*receipt.unit)) else {}
         elif event == "approval":
             asked = self._ledger.read.filed("receipt", receipt.approval)
             assert asked and asked.data

@@ -10,12 +10,13 @@ from reactor.core.addresses import url_fault
 from reactor.core.errors import NotFoundError, ReactorError, suggest
 from reactor.core.plan import ATOMIC, Node, Plan
 
-EVENTS = ("moves", "fails", "over_budget", "approval")
+EVENTS = ("moves", "fails", "over_budget", "approval", "partial")
 _SPELLINGS = {
     "moves": "move moved change changes changed node.moved",
     "fails": "fail failed failure node.failed",
     "over_budget": "budget over-budget node.over_budget",
     "approval": "approvals approval.requested",
+    "partial": "node.partial node.complete",
 }
 _MEANT = {word: event for event, words in _SPELLINGS.items() for word in words.split()}
 
@@ -66,7 +67,7 @@ def _rule(written: Notify, project: Project, plan: Plan) -> Rule:
     for event in events:
         if event not in EVENTS:
             raise _Wrong("on", f"`{event}` is not an event. {suggest(event, EVENTS)}")
-    rule = Rule(written, node, facet, frozenset(events or (EVENTS[:1] if node else EVENTS[1:])))
+    rule = Rule(written, node, facet, frozenset(events or (EVENTS[:1] if node else EVENTS[1:4])))
     if written.path:
         _check_path(rule, project)
     elif fault := url_fault(written.url or written.slack):

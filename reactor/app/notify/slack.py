@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from reactor.app.reports.partial import lacking
 from reactor.core.jsonvalue import Json, Object, text
 from reactor.core.records import Unit
 
@@ -27,12 +28,20 @@ def _lines(kind: str, data: Object) -> Iterator[str]:
         yield f"{unit} waits for approval {receipt}: {_shown(asked['question'])}"
         yield f"Answer with `reactor approve {asked['id']}` or `reactor reject {asked['id']}`."
         yield from _listed(asked["details"] or {})
+    elif kind in ("node.partial", "node.complete"):
+        yield (
+            f"{unit} is partial {receipt}: it {lacking(data)}."
+            if "missing" in data
+            else f"{unit} is whole again {receipt}."
+        )
     elif kind != "node.moved":
         yield f"{unit} {'failed' if kind == 'node.failed' else 'is suspended'} {receipt}: {data['reason']}"
     elif data["retired"]:
         yield f"{unit} is retired: its item is gone {receipt}."
     else:
         yield f"{unit} moved {receipt}."
+        if "missing" in data:
+            yield f"It is partial: it {lacking(data)}."
         changed: Object = {}
         for facet, keys in data["moved"].items():
             value = data["changes"].get(facet, "(too large to send)")

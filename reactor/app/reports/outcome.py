@@ -12,6 +12,7 @@ def outcome(report: Report) -> Object:
             {"node": d.node, "disposition": d.disposition} | ({"reason": d.reason} if d.reason else {})
             for d in report.dispositions
         ],
+        "partial": [{"node": node} | missing for node, missing in report.missing.items()],
         "cost": tokens(report.cost),
         "receipts": report.receipts,
     }

@@ -9,7 +9,9 @@ import msgspec
 from reactor.app.project import Project
 from reactor.app.reports.approvals import held_removals
 from reactor.app.reports.outbox import undelivered
+from reactor.app.reports.partial import gaps_in
 from reactor.app.reports.receipts import describe, rollup, tokens
+from reactor.app.reports.truths import recorded_plan
 from reactor.core.jsonvalue import Object, decode
 from reactor.core.plan import Need, Node, Plan
 from reactor.core.records import Unit
@@ -92,7 +94,7 @@ def status(ledger: Reader, project: Project) -> Object:
         for receipt, _ in ledger.heads("receipt", ended, _SHOWN_FAILURES)
         if any(node.name == receipt.node for node in plan.nodes)
     ]
-    busy = {unit.node for unit in running}
+    busy, gaps = {unit.node for unit in running}, gaps_in(ledger, plan)
     for asked in held_removals(ledger):
         standing[asked["node"]]["suspended"] += 1
         reason = f"{asked['question']} Answer with `reactor approve {asked['id']}` or `reactor reject {asked['id']}`."
@@ -106,7 +108,9 @@ def status(ledger: Reader, project: Project) -> Object:
             "cost": tokens(entry.cost),
             "model": entry.cost.model or "none",
         },
-        "nodes": [state_of(node, standing[node.name], node.name in busy) for node in plan.nodes],
+        "nodes": [
+            state_of(node, standing[node.name], gaps.missing(node.name), node.name in busy) for node in plan.nodes
+        ],
         "failures": failures,
         "sources": list(source_states(ledger, project, plan)),
         "signer": signer[0].public_key if signer else None,
@@ -136,35 +140,38 @@ def inspection(ledger: Reader, node: Node, key: str | None) -> Object:
     last = History(ledger).receipts(node.name, key, limit=1, last=True)
     spent = rollup(ledger, node.name, key)
     published = last[0][0].fingerprints if last and (key or not node.keyed) else {}
-    return outline(node) | {
-        "known": True,
-        "pure": node.pure,
-        "subscribesTo": [edge(node, need) for need in node.needs],
-        "schema": node.schema,
-        "publishedFingerprints": published,
-        "fingerprints": published,
-        "lastReceipt": describe(*last[0]) if last else None,
-        "receipts": spent["receipts"],
-        "cost": spent["total"],
-        "decisions": decisions(node),
-    }
-
-
-def state_of(node: Node, ended: Counter[str], running: bool = False) -> Object:
-    alive = ended.total() - ended["retired"]
-    state = (
-        "failed"
-        if ended["failed"]
-        else "suspended"
-        if ended["suspended"]
-        else "running"
-        if running
-        else "ok"
-        if alive
-        else "empty"
-        if node.keyed
-        else "waiting"
+    missing = gaps_in(ledger, recorded_plan(ledger)).missing(node.name, key if node.keyed else None)
+    return (
+        outline(node)
+        | missing
+        | {
+            "partial": bool(missing),
+            "known": True,
+            "pure": node.pure,
+            "subscribesTo": [edge(node, need) for need in node.needs],
+            "schema": node.schema,
+            "publishedFingerprints": published,
+            "fingerprints": published,
+            "lastReceipt": describe(*last[0]) if last else None,
+            "receipts": spent["receipts"],
+            "cost": spent["total"],
+            "decisions": decisions(node),
+        }
     )
+
+
+def state_of(node: Node, ended: Counter[str], missing: Object, running: bool = False) -> Object:
+    """`ended` counts its units by their last receipt, and `missing` is what it lacks."""
+    alive = ended.total() - ended["retired"]
+    states = {
+        "waiting": node.unwired,
+        "failed": ended["failed"],
+        "suspended": ended["suspended"],
+        "running": running,
+        "partial": missing and not node.complete and (alive or node.keyed),
+        "ok": alive and not missing,
+        "empty": node.keyed and not missing,
+    }
+    found = {"node": node.name, "body": node.body.kind, "state": next((s for s in states if states[s]), "waiting")}
     counts = {"instances": alive, "failed": ended["failed"], "suspended": ended["suspended"]} if node.keyed else {}
-    unwired = {"state": "waiting", "unwired": list(node.unwired)} if node.unwired else {}
-    return {"node": node.name, "body": node.body.kind, "state": state} | counts | unwired
+    return found | counts | missing | ({"unwired": list(node.unwired)} if node.unwired else {})

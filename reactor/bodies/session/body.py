@@ -20,7 +20,17 @@ from reactor.core.plan import Node
 from reactor.core.render import Failed, Outcome, Render, Rendered
 from reactor.core.secrets import Secrets
 from reactor.models.client import Models
-from reactor.models.prompt import BadAnswer, Denied, Prompt, Tool, fenced, read_answer, recalled, without_thoughts
+from reactor.models.prompt import (
+    BadAnswer,
+    Denied,
+    Prompt,
+    Tool,
+    fenced,
+    lacks,
+    read_answer,
+    recalled,
+    without_thoughts,
+)
 from reactor.tools.host import variable_name
 from reactor.tools.temporary import temporary_folder
 from reactor.tools.workspace import Workspace
@@ -179,7 +189,7 @@ class _Session:
             prior = fenced("prior", context.prior)
             shown = f"\n{prior}" * (body.brief.shows_prior and len(prior) <= body.page)
             parts.append(f"The truth as it stood is in prior.json. Where the inputs differ, they are right.{shown}")
-        return self._scrubbed([*parts, *recalled(context.recall)])
+        return self._scrubbed([*parts, *lacks(context.missing), *recalled(context.recall)])
 
     def _scrubbed(self, parts: list[str]) -> str:
         return self._body.secrets.text("\n\n".join(parts))

@@ -13,7 +13,7 @@ const ARROW = 7;
 const LEGIBLE = 0.56; // the scale below which a graph scrolls, until it is told to fit
 const MARGIN = 20;
 const KIND = /^(responsibility|gateway)\./; // OpenProse puts it in its names
-const STATES = { ok: "settled", waiting: "waiting", empty: "empty", failed: "failed", suspended: "held" };
+const STATES = { ok: "settled", suspended: "held" };
 
 export function graph(states, shape, selected) {
   const [size, setSize] = remembered("graph size", null);
@@ -44,7 +44,7 @@ export function stateBadge({ node, state, last }) {
   if (route.at === undefined && session.pulse.rendering?.includes(node)) return badge("rendering");
   return state === "suspended" && last?.note.startsWith("over budget")
     ? badge(state, "over budget")
-    : badge(state === "waiting" ? "note" : state, STATES[state]);
+    : badge(state === "waiting" ? "note" : state, STATES[state] ?? state);
 }
 
 function drawing({ nodes, edges }, states, selected, [wide, high], zoom) {

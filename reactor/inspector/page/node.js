@@ -6,8 +6,9 @@ import { contract } from "./contract.js";
 import { session, use } from "./data.js";
 import { h } from "./dom.js";
 import { feed } from "./feed.js";
+import { number, unitOf } from "./format.js";
 import { stateBadge } from "./graph.js";
-import { badge, shown } from "./parts.js";
+import { badge, notice, shown, unitAnchor } from "./parts.js";
 import { link, nodeLink, route } from "./state.js";
 import { instances, truth } from "./truth.js";
 import { why } from "./why.js";
@@ -45,11 +46,20 @@ export function nodePanel(name, states) {
         goal && h("p.goal", goal),
         h("nav.tabs", { "aria-label": "About this node" }, Object.entries(tabs).map(anchor)),
       ),
-      h("div.panel-body", { key: `${node.name} ${key} ${tab}` }, tabs[tab][1]()),
+      h("div.panel-body", { key: `${node.name} ${key} ${tab}` }, tab === "truth" && lack(state, key), tabs[tab][1]()),
       session.pulse.serving &&
         route.at === undefined &&
         tab !== "send" &&
         retryButtons(node, key, key ? ended : state?.state),
     ];
   });
+}
+
+/** What a partial node lacks. An instance may be whole though its node is not. */
+function lack({ state, missing, missingCount } = {}, key) {
+  if (!missing) return null;
+  const opening = state === "waiting" ? "It waits for " : key ? "Its node is partial. It lacks " : "Partial: it lacks ";
+  const named = missing.map(({ node, status }, n) => [n > 0 && ", ", unitAnchor(unitOf(node)), ` (${status})`]);
+  const more = missingCount > missing.length && ` and ${number(missingCount - missing.length)} more`;
+  return notice("partial", h("p.text", opening, named, more, "."));
 }

@@ -33,15 +33,25 @@ export class Recording {
 
   statesOf({ at }) {
     const [plan, wave] = [this.plan(at), this.wave(at)];
-    const nodes = plan.contracts.map(({ name, body, keyed }) => {
+    const [, partial] = this.gaps.findLast(([seq]) => seq <= at);
+    const nodes = plan.contracts.map(({ name, body, keyed, complete, unwired }) => {
       const units = [...this.latest(name, at).values()].sort((a, b) => a.seq - b.seq);
       const count = (status) => units.filter((unit) => unit.status === status).length;
       const [failed, suspended, instances] = [count("failed"), count("suspended"), units.length - count("retired")];
-      const state = failed ? "failed" : suspended ? "suspended" : instances ? "ok" : keyed ? "empty" : "waiting";
+      const missing = member(partial, name);
+      const states = {
+        waiting: unwired.length,
+        failed,
+        suspended,
+        partial: missing && !complete && (instances || keyed),
+        ok: instances && !missing,
+        empty: keyed && !missing,
+      };
+      const state = Object.keys(states).find((word) => states[word]) ?? "waiting";
       const woken = units.filter((unit) => unit.seq >= wave);
       const facets = new Set(woken.slice(-WAVE_SAMPLE).flatMap((unit) => unit.moved.map(([facet]) => facet)));
       const moved = [...facets].sort((a, b) => (a === ATOMIC) - (b === ATOMIC) || order(a, b));
-      const counts = keyed ? { instances, failed, suspended } : {};
+      const counts = { ...(keyed && { instances, failed, suspended }), ...missing, ...(unwired.length && { unwired }) };
       return { node: name, body, state, ...counts, last: units.at(-1) ?? null, woken: woken.length, moved };
     });
     return { at, plan: plan.seq, entry: this.bySeq.get(at) ?? null, nodes };

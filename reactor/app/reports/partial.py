@@ -1,0 +1,17 @@
+"""What a truth lacks, as read from a ledger."""
+
+from reactor.core.jsonvalue import Object
+from reactor.core.plan import Plan
+from reactor.ledger.reader import Reader
+from reactor.rules.partial import Gaps
+
+
+def gaps_in(ledger: Reader, plan: Plan) -> Gaps:
+    return Gaps(plan, ledger.behind())
+
+
+def lacking(missing: Object) -> str:
+    """What `Gaps.missing` gives, in words."""
+    named = [f"`{unit['node']}` ({unit['status']})" for unit in missing["missing"][:5]]
+    more: int = missing["missingCount"] - len(named)
+    return "lacks " + ", ".join(named) + f" and {more:,} more" * (more > 0)
