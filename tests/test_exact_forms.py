@@ -231,6 +231,7 @@ def test_a_filter_in_words_is_said_to_filter_nothing(project):
 
 
 def test_a_blank_contract_waits(project, endpoint):
-    project.node("later")
+    project.write("later.prose.md", "")
+    assert report_of(project, "--pin")["pinned"] == []
     project.cli("run")
     assert (endpoint.requests, report_of(project, "--check")["waiting"]) == ([], ["later"])

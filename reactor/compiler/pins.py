@@ -48,10 +48,10 @@ class Edit:
 
 
 def edits_for(project: Path, drafts: list[Draft]) -> list[Edit]:
-    pins: dict[str, dict[str, tuple[Contract, list[Pin]]]] = defaultdict(dict)
+    pins: dict[str, dict[int, tuple[Contract, list[Pin]]]] = defaultdict(dict)
     for draft in drafts:
         if draft.pins or draft.contract.marks or draft.pinned:
-            pins[draft.contract.file].setdefault(draft.name, (draft.contract, draft.pins))
+            pins[draft.contract.file].setdefault(draft.contract.line, (draft.contract, draft.pins))
     edits = (_edit(project, file, own) for file, own in sorted(pins.items()))
     return [edit for edit in edits if edit.after != edit.before]
 
@@ -63,7 +63,7 @@ def differences(plan: Plan, pinned: Plan) -> list[str]:
     return [f"the {' and '.join(aspects(node, after[node.name]))} of `{node.name}`" for node in moved]
 
 
-def _edit(project: Path, file: str, pins: dict[str, tuple[Contract, list[Pin]]]) -> Edit:
+def _edit(project: Path, file: str, pins: dict[int, tuple[Contract, list[Pin]]]) -> Edit:
     before = read_bytes(project / file, FILE_LIMIT)
     encoding = _ENCODINGS.get(before[:2], "utf-8")  # each of which keeps a byte-order mark as a character
     lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", before.decode(encoding))
@@ -71,8 +71,8 @@ def _edit(project: Path, file: str, pins: dict[str, tuple[Contract, list[Pin]]])
     added: dict[int, list[str]] = defaultdict(list)
     # The file is read again, since a model may have taken minutes.
     for contract in parse(decode_text(before), file)[0]:
-        if contract.name in pins:
-            compiled, own = pins[contract.name]
+        if contract.line in pins:
+            compiled, own = pins[contract.line]
             if compiled.headings != contract.headings:
                 raise ReactorError(f"{file} changed during the compile, so nothing was pinned. Run it again.")
             for line in contract.marks:

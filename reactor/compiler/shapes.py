@@ -77,13 +77,7 @@ async def shape_facets(draft: Draft, oracle: Oracle) -> None:
         blank = not (part.fields or part.schema or part.cel) and part.name not in draft.top.field_names
         if blank and (part.name or not draft.facets) and not _project(draft, part):
             await _shape(draft, part, oracle)
-            draft.pin(
-                "Maintains",
-                f"```yaml\nschema: {json.dumps(part.schema, ensure_ascii=False)}\n```" if part.schema else "",
-                part.name,
-            )
-            if part.optional:
-                draft.pin("Maintains", f"`{part.name}` (any, optional)")
+            _pin_shape(draft, part)
 
 
 async def type_fields(draft: Draft, oracle: Oracle) -> None:
@@ -97,6 +91,15 @@ async def type_fields(draft: Draft, oracle: Oracle) -> None:
             draft.decide("schema", outcome, "stated", field.words, f"`{field.name}` ({kind})")
         elif field.loose and guessing and (part.name or field.name not in draft.parts):
             await _type(draft, part, field, oracle)
+
+
+def _pin_shape(draft: Draft, part: Part) -> None:
+    if part.schema:
+        draft.pin("Maintains", f"```yaml\nschema: {json.dumps(part.schema, ensure_ascii=False)}\n```", part.name)
+    elif part.words or "Goal" in draft.words:
+        draft.pin("Maintains", "", part.name)
+    if part.optional:
+        draft.pin("Maintains", f"`{part.name}` (any, optional)")
 
 
 def _project(draft: Draft, part: Part) -> bool:
