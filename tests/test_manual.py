@@ -10,7 +10,7 @@ from support.project import ROOT
 
 from reactor.cli.main import app
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 CLI = typer.main.get_command(app)
 # A word and then a number is a text that the ledger signs, as in `reactor entry 1 HASH`.
 CALL = re.compile(r"(?:^|[&|] |bin/)reactor (?!\w+ \d )((?:(?! [&|>]).)+)")
