@@ -44,4 +44,4 @@ def aspects(old: Node, new: Node) -> list[str]:
         aspect
         for aspect, members in _ASPECTS.items()
         if any(encode(getattr(old, member)) != encode(getattr(new, member)) for member in members)
-    ]
+    ] or ["the rules of this release"]
