@@ -118,5 +118,5 @@ class Polled:
         self.refusals = [refusal(one) for one in self.news.refused]
 
 
-def _clean(message: str) -> str:
-    return scrub(message.encode(errors="replace").decode())
+def _clean(message: object) -> str:
+    return scrub(str(message).encode(errors="replace").decode())

@@ -15,6 +15,7 @@ Object: TypeAlias = dict[str, Any]
 
 MAX_DEPTH = 64
 _LARGEST = 10**309
+_NUMBER, _OBJECT = (int, float), (dict, Mapping)  # a dict is much quicker to tell than a Mapping
 
 encode = msgspec.json.Encoder(order="sorted").encode
 decode = msgspec.json.Decoder().decode
@@ -59,14 +60,14 @@ def copy(value: Json) -> Json:
 def normal(value: object, _depth: int = 0) -> Json:
     """A copy of `value` in the one form that is hashed. Raises `Rejected` if it is not JSON."""
     if isinstance(value, str):
-        return _string(value)
+        return value if type(value) is str and value.isascii() else _string(value)
     if value is None or isinstance(value, bool):
         return value
-    if isinstance(value, int | float):
+    if isinstance(value, _NUMBER):
         return _number(value)
     if _depth >= MAX_DEPTH:
         raise Rejected(f"it is nested more than {MAX_DEPTH} levels deep")
-    if isinstance(value, Mapping):
+    if isinstance(value, _OBJECT):
         return {_member_name(name): normal(member, _depth + 1) for name, member in value.items()}
     if isinstance(value, list | tuple):
         return [normal(element, _depth + 1) for element in value]
@@ -76,7 +77,7 @@ def normal(value: object, _depth: int = 0) -> Json:
 def _member_name(name: object) -> str:
     if not isinstance(name, str):
         raise Rejected(f"the object key {name!r} is not text")
-    return _string(name)
+    return name if type(name) is str and name.isascii() else _string(name)
 
 
 def _string(value: str) -> str:

@@ -21,6 +21,7 @@ _SHOWN_FAULTS = 10
 _PLAIN = Delivery([], False)
 
 Address: TypeAlias = tuple[str, str]  # a facet and a key
+Where: TypeAlias = object  # its `str` says where an item stood, which may be slow to find and is seldom asked
 
 
 @dataclass(slots=True, eq=False)
@@ -30,7 +31,7 @@ class Offered:
     One that is `unread` was refused by its reader, and `item` is as much as could be made of it.
     """
 
-    place: str
+    place: Where
     item: Json
     origin: str = ""
     cause: str = ""
@@ -117,7 +118,7 @@ def refusal(gate: Gate, faults: list[str]) -> EvidenceError:
     )
 
 
-def clash(gate: Gate, routed: Routed, other: str) -> str:
+def clash(gate: Gate, routed: Routed, other: Where) -> str:
     name = ".".join(gate.node.collections[routed.facet])
     return (
         f"its key `{name}` is {brief(routed.key)}, and so is that of a different item at {other}. Give each its own "
@@ -160,7 +161,8 @@ def _unpacked(gate: Gate, one: Offered) -> Iterator[Offered]:
     rest = one.origin, one.cause, one.unread
     for facet, members in one.item.items():
         for number, member in enumerate(members, 1):
-            yield Offered(f"{one.place}, `{facet}` item {number}", {facet: [member]}, *rest)
+            place = one.place if one.unread else f"{one.place}, `{facet}` item {number}"
+            yield Offered(place, {facet: [member]}, *rest)
         if not members:  # which still tells a snapshot that the facet is empty
             yield Offered(one.place, {facet: []}, *rest)
 
@@ -177,6 +179,8 @@ def _examine(gate: Gate, one: Offered) -> None:
         one.routed = list(route(gate, item))
         for facet, key, content, keyed, deletes in one.routed:
             name, order = ".".join(node.collections[facet]), node.latest_by.get(facet, ())
+            if not keyed:
+                gate.key_of(facet, content)  # which refuses a list or an object in its place
             if not keyed and (facet in node.declared_keys or (deletes and not content)):
                 raise Rejected(f"it lacks its key `{name}`. It has {brief(content, 200)}")
             if not (deletes and keyed):

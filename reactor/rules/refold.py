@@ -9,6 +9,7 @@ from reactor.core.jsonvalue import Object, brief
 from reactor.core.records import Delivery, Patch
 from reactor.core.render import Context
 from reactor.core.truth import Truth
+from reactor.rules.declared import redeclared
 from reactor.rules.fold import Changes, fold, stands
 from reactor.rules.gate import Gate
 from reactor.rules.intake import clashes
@@ -26,6 +27,11 @@ def refold(gate: Gate, truth: Truth, history: Iterable[Delivery]) -> Patch:
     return replace(patch, deleted=truth.newly_deleted(rebuilt.truth.deleted))
 
 
+def _redeclared(gate: Gate, delivery: Delivery) -> Delivery:
+    both, split = redeclared(gate, [*delivery.items, *delivery.withdrawn]), len(delivery.items)
+    return replace(delivery, items=both[:split], withdrawn=both[split:])
+
+
 class Rebuilt:
     """A gateway's evidence, folded from its start under the contract as it is now, whether it fits or not.
 
@@ -37,7 +43,8 @@ class Rebuilt:
         self.truth, self.faults = Truth(), dict[tuple[str, str], str]()
         self.prior: Object | None = None
         folded, refusal = False, "it has no evidence"
-        for delivery in history:
+        for stored in history:
+            delivery = _redeclared(gate, stored) if gate.node.edition >= 3 else stored
             try:
                 patch = fold(gate, self.truth, delivery)
             except Rejected as error:
@@ -62,7 +69,9 @@ class Rebuilt:
         if not delivery.checked:  # it may have been refused at the time, for the sake of one item
             for facet, changed in changes.items.items():
                 changes.items[facet] = {k: item for k, item in changed.items() if self._was_good(facet, k, item)}
-        patch = self.truth.patch_to(changes.value(), list(gate.node.collections))
+        value = changes.value()
+        # Under `fold: latest` a collection may have been sent as a list.
+        patch = self.truth.patch_to(value, [f for f in gate.node.collections if isinstance(value.get(f), dict)])
         return replace(patch, deleted=changes.deleted)
 
     def _was_good(self, facet: str, key: str, item: Object | None) -> bool:

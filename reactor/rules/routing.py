@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reactor.core.errors import Rejected
-from reactor.core.jsonvalue import Json, Object, brief
+from reactor.core.jsonvalue import Json, Object, brief, fingerprint, member_at
 from reactor.core.records import COPY, DELETED
 from reactor.rules.gate import Gate
 
@@ -25,9 +25,9 @@ def route(gate: Gate, item: Object) -> Iterator[Routed]:
         if not isinstance(member, dict):
             raise Rejected(f"`{facet}` must hold objects, not {brief(member)}")
         content = _without(member, DELETED)
-        if (stated := gate.key_of(facet, content)) is None:
+        if (stated := _stated_key(gate, facet, content)) is None:
             content = _without(content, COPY)
-        key = stated or copy_key(gate.key_for(facet, content), member.get(COPY, 1))
+        key = stated or copy_key(_content_key(gate, facet, content), member.get(COPY, 1))
         yield Routed(facet, key, content, stated is not None, member.get(DELETED) is True)
 
 
@@ -59,9 +59,19 @@ def _members(gate: Gate, item: Object) -> Iterator[tuple[str, Json]]:
     elif len(facets) == 1:
         yield facets[0], item
     else:
-        keyed = [facet for facet in facets if gate.key_of(facet, item) is not None] or facets
+        keyed = [facet for facet in facets if _stated_key(gate, facet, item) is not None] or facets
         fitting = [facet for facet in keyed if item.get(DELETED) is True or _fits(gate, facet, _without(item, COPY))]
         yield from ((facet, item) for facet in fitting or keyed)
+
+
+def _stated_key(gate: Gate, facet: str, item: Object) -> str | None:
+    """A list or an object is no key. Evidence stored under another key may have one there, and must still be placed."""
+    is_unusable = gate.node.edition >= 3 and isinstance(member_at(item, gate.node.collections[facet]), dict | list)
+    return None if is_unusable else gate.key_of(facet, item)
+
+
+def _content_key(gate: Gate, facet: str, item: Object) -> str:
+    return "#" + fingerprint(gate.canonical.item(facet, item))[:24]
 
 
 def _fits(gate: Gate, facet: str, item: Object) -> bool:

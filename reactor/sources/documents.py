@@ -4,6 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from reactor.core.errors import EvidenceError
@@ -28,6 +29,16 @@ class _Document(NamedTuple):
     line_of: Callable[[Place], int]
 
 
+class _Place(NamedTuple):
+    """Finding lines takes longer than reading the items does, so it waits until one is asked for."""
+
+    places: Callable[[], list[str]]
+    number: int
+
+    def __str__(self) -> str:
+        return self.places()[self.number]
+
+
 def json_items(source: str, name: str, guide: Guide, select: str | None) -> Items:
     unread: list[Unread] = []
     try:
@@ -41,10 +52,7 @@ def json_items(source: str, name: str, guide: Guide, select: str | None) -> Item
             documents = _json(strict)
         except TextError as fault:
             documents, unread = _json_lines(source, name, fault)
-    try:
-        return _items(documents, unread, name, guide, select)
-    except RecursionError:  # finding an item's line takes a little more stack than reading it did
-        raise TextError(_TOO_DEEP) from None
+    return _items(documents, unread, name, guide, select)
 
 
 def yaml_items(source: str, name: str, guide: Guide, select: str | None) -> Items:
@@ -59,7 +67,7 @@ def _items(documents: list[_Document], unread: list[Unread], name: str, guide: G
     if not documents:
         raise TextError("it holds nothing. Write `[]` to say that there are no items.")
     values: list[Json] = []
-    lines: list[int] = []
+    paths: list[tuple[_Document, Place]] = []
     for document in documents:
         try:
             selected = _selected(document.value, select, name) if select else [((), document.value)]
@@ -71,12 +79,20 @@ def _items(documents: list[_Document], unread: list[Unread], name: str, guide: G
         for at, value in selected:
             many = isinstance(value, list)
             values += value if many else [value]
-            lines += [document.line_of((*at, n)) for n in range(len(value))] if many else [document.line_of(at)]
-    sharing = Counter(lines)
-    places = [f"{name}:{line}" + (f", item {n}" if sharing[line] > 1 else "") for n, line in enumerate(lines, 1)]
-    found = as_declared(values, places, guide)
+            paths += [(document, (*at, n)) for n in range(len(value))] if many else [(document, at)]
+    places = cache(partial(_places, name, paths))
+    found = as_declared(values, [_Place(places, number) for number in range(len(values))], guide.gate)
     single = not (select or unread) and len(documents) == len(found.items) == 1 and isinstance(documents[0].value, dict)
     return Items(found.items, found.places, single, unread + found.refused)
+
+
+def _places(name: str, paths: list[tuple[_Document, Place]]) -> list[str]:
+    try:
+        lines = [document.line_of(at) for document, at in paths]
+    except RecursionError:  # finding an item's line takes a little more stack than reading it did
+        lines = [document.line_of(()) for document, _ in paths]
+    sharing = Counter(lines)
+    return [f"{name}:{line}" + (f", item {n}" if sharing[line] > 1 else "") for n, line in enumerate(lines, 1)]
 
 
 def _json(source: str, first_line: int = 1) -> list[_Document]:

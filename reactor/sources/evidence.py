@@ -109,7 +109,8 @@ def read_evidence(
 
 def read_values(values: Sequence[object], guide: Guide, name: str = "") -> Items:
     """Items that came as values and not as bytes, with the types that the contract declares."""
-    return as_declared(values, [f"{name}, item {n}".removeprefix(", ") for n in range(1, len(values) + 1)], guide)
+    places = [f"{name}, item {n}".removeprefix(", ") for n in range(1, len(values) + 1)]
+    return as_declared(values, places, guide.gate)
 
 
 def _kind_of(file: _File) -> str:

@@ -6,10 +6,9 @@ from functools import cached_property
 
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.plan import Node, Path, Plan
+from reactor.rules.cells import kind_of
+from reactor.rules.gate import Gate
 from reactor.sources.calculations import calculated_in, expressions_over, named_in, traced
-from reactor.sources.cells import kind_of
-
-DELETED = "_deleted"
 
 
 class Guide:
@@ -34,6 +33,11 @@ class Guide:
         for rule in node.canonicalizer:
             self.fields.setdefault(".".join(rule.path), {"type": "number"} if rule.kind == "nearest" else {})
         self._by_likeness = {likeness(name): name for name in self.fields}
+
+    @cached_property
+    def gate(self) -> Gate | None:
+        """Of a gateway whose schema is that of its evidence, as it is not where a model or a function folds."""
+        return Gate(self.node) if self.node and self.node.folds else None
 
     def field_for(self, header: str) -> str | None:
         """`Unit Price` is the column of `unit_price`."""

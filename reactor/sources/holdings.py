@@ -14,6 +14,7 @@ from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import decode, fingerprint, member_at, text
 from reactor.core.records import Delivery
 from reactor.core.truth import Truth
+from reactor.rules.declared import redeclared
 from reactor.rules.fold import stands
 from reactor.rules.gate import Gate
 from reactor.rules.intake import Address, Offered, clash, fault_in_whole, sift
@@ -62,8 +63,10 @@ class Holdings:
         value = self._held[mark]
         origin, item = decode(value) if value.startswith("[") else ("", None)
         one = Offered(origin, item, origin)
-        with suppress(Rejected):
-            one.routed = list(route(self._gate, item)) if item and self._gate.node.body.kind == "upsert" else []
+        if item and self._gate.node.body.kind == "upsert":
+            (one.item,) = redeclared(self._gate, [item])  # as the truth has it, if a type has been declared since
+            with suppress(Rejected):
+                one.routed = list(route(self._gate, one.item))
         return one
 
     def news(

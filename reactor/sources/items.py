@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from reactor.core.errors import EvidenceError
 from reactor.core.jsonvalue import Json, Object
+from reactor.rules.intake import Where
 
 _SHOWN_FAULTS = 10
 
@@ -23,7 +24,7 @@ class Items(Struct, frozen=True):
     """`places` says where each item stood, as in `orders.csv:7`. `single`: it was one bare item."""
 
     items: list[Json]
-    places: list[str] = []
+    places: list[Where] = []
     single: bool = False
     refused: list[Unread] = []
 

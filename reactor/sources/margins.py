@@ -4,7 +4,7 @@ import math
 import re
 from itertools import zip_longest
 
-from reactor.sources.cells import CURRENCY, amounts, is_blank, is_figure
+from reactor.rules.cells import CURRENCY, amounts, is_blank, is_figure
 
 _TOTAL = (
     r"(?:grand |sub-?|sous-)?tota(?:l|ls|al|le|lt|les|ux)|sum|summ[ae]|suma|som[am]?|(?:gesamt|zwischen)summe|"

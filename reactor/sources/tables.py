@@ -6,8 +6,9 @@ from typing import NamedTuple
 from reactor.core.errors import Rejected
 from reactor.core.files import TextError
 from reactor.core.jsonvalue import Json, Object, brief
-from reactor.sources.cells import convert, day_first, decimal_mark, is_blank, is_figure, is_truth_value, kind_of
-from reactor.sources.guide import DELETED, Guide, likeness
+from reactor.core.records import DELETED
+from reactor.rules.cells import convert, day_first, decimal_mark, is_blank, is_figure, is_truth_value, kind_of
+from reactor.sources.guide import Guide, likeness
 from reactor.sources.items import Items, Unread
 from reactor.sources.margins import margins
 
