@@ -108,6 +108,13 @@ async def test_an_answer_that_outgrows_its_cap_gets_a_larger_one(project, endpoi
     assert [seen.usage["completion_tokens"] for seen in endpoint.requests if seen.usage] == [8192, 20_000, 20_000]
 
 
+async def test_an_answer_may_take_all_of_a_renders_limit(project, endpoint, each):
+    project.configure(endpoint, budget={"tokens_per_render": 20_000})
+    endpoint.script = lambda seen: metered(seen, example_of(seen.schema), writes=15_000)
+    async with project.open() as r:
+        assert ((await r.ingest("feed", {"id": "a"})).failed, len(endpoint.requests)) == ([], 1)
+
+
 async def test_a_call_with_no_usage_counts_by_its_size(project, endpoint, each):
     project.configure(endpoint, budget={"tokens_per_day": 50_000})
     endpoint.answers(completion({"line": "ok"}, usage=False))

@@ -23,6 +23,8 @@ ITEM = {"prices": [9.99, 10, 2.5], "long": LONG, "next": LONG + 1, "mean": 10 / 
         ("[0.1 + 0.2, 1.1 * 3, 100 / 3 * 3, sum(item.prices)]", [0.3, 3.3, 100, 22.49]),
         ("sum(item.prices.map(p, p / 3)) * 3", 22.49),
         ("[item.mean == 10 / 3, item.mean <= 10 / 3]", [True, True]),
+        ("[1 / 3 in [1 / 3], item.mean + 0 in [item.mean], 1 / 3 != null, item.word + '' == 'abc']", [True] * 4),
+        ("[[1, 2].map(n, n / 3)].map(all, all.filter(part, part == math.greatest(all)))", [[2 / 3]]),
         ("[div(7, 2), div(-7, 2), div(7.5, 2), -7 % 2, 7.5 % 2]", [3, -3, 3, -1, 1.5]),
         ("[math.round(2.0), math.round(item.two), math.round(-2.5), math.round(2.675 * 100) / 100]", [2, 2, -3, 2.68]),
         ("[math.sqrt(0.01), math.isNaN(item.two), math.greatest(item.prices)]", [0.1, False, 10]),

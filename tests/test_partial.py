@@ -114,6 +114,26 @@ async def test_a_node_that_must_be_complete_waits(project):
     assert project.replays()
 
 
+def test_an_instance_that_has_never_rendered_is_missing_while_it_runs_and_after_a_kill(project):
+    totals(project)
+    slow = "import time\n\ndef amount(c):\n    time.sleep(600 * (c.item['v'] > 100))\n    return {'v': c.item['v']}\n"
+    project.write("slow.py", slow)
+    project.node(
+        "amount", requires=["each `items` from `feed`"], maintains=["`v` (number)"], runtime=["`python`: `slow:amount`"]
+    )
+    project.ingest("feed", {"id": "a", "v": 11})
+    with project.serving() as service:
+        service.request("POST", "/trigger/feed?wait=false", {"id": "b", "v": 5000})
+        eventually(lambda: {"node": "total"} in [{"node": p["node"]} for p in service.get("/health")["partial"]])
+        assert (service.get("/health")["ok"], states(project)["amount"]) == (True, "running")
+        service.process.kill()
+    assert [states(project)[node] for node in ("amount", "total", "report")] == ["waiting", "partial", "partial"]
+    assert "lacks `amount[b]` (unfinished)" in project.cli("show", "total").err
+    project.write("slow.py", slow.replace("600", "0"))
+    project.cli("run")
+    assert (set(states(project).values()), project.show("total")) == ({"ok"}, {"sum": 5011})
+
+
 @pytest.mark.parametrize("seed", range(4))
 async def test_a_truth_is_what_a_rebuild_gives_or_says_that_it_is_partial(project, seed):
     rng, held = random.Random(seed), {}

@@ -74,6 +74,29 @@ async def test_identical_requests_under_way_at_once_are_one_call(project, endpoi
     assert project.replays()
 
 
+@pytest.mark.parametrize("requires", [EACH, ALL])
+def test_a_new_postcondition_is_paid_for_only_where_it_fails(project, endpoint, requires):
+    endpoint.answers({"line": "rather long"}, {"line": "short"})
+    for checks, calls in [([], 1), (["postcondition: `size(truth.line) < 50`"], 1), ([SHORT], 2)]:
+        out(project, LINE, *checks, requires=requires)
+        project.ingest("feed", items(1))
+        assert len(endpoint.requests) == calls
+    assert project.replays()
+
+
+async def test_an_edit_under_a_cadence_costs_nothing_and_does_not_put_off_the_tick(project, endpoint):
+    clock = SimulatedClock()
+    out(project, LINE, continuity=["every `1h`"])
+    async with project.open(clock=clock) as r:
+        await r.ingest("feed", {"id": "a"})
+    out(project, LINE, "`length` = `size(truth.line)`", continuity=["every `1h`"])
+    for minutes, calls in [(50, 1), (20, 2)]:
+        await clock.advance(minutes=minutes)
+        async with project.open(clock=clock) as r:
+            assert (r.truth("out[a]")["length"], len(endpoint.requests)) == (8, calls)
+    assert project.replays()
+
+
 async def test_a_node_with_a_cadence_takes_no_old_answer(project, endpoint):
     out(project, LINE, continuity=["every `1h`"])
     async with project.open(clock=SimulatedClock()) as r:

@@ -155,3 +155,30 @@ def test_renders_that_hang_are_shown_as_running_and_other_nodes_go_on(project):
         assert len(service.get("/status")["rendering"]) == 8
         service.process.kill()
     assert "running" not in states(project.cli("status", "--json").json["nodes"]).values()
+
+
+def test_an_async_function_that_blocks_holds_up_no_other(project):
+    project.gateway()
+    project.write(
+        "both.py",
+        """
+        import threading
+
+        blocked, freed = threading.Event(), threading.Event()
+
+        async def block(c):
+            blocked.set()
+            return {"n": int(freed.wait(60))}
+
+        def after(c):
+            return {"n": int(blocked.wait(60))}
+
+        async def free(c):
+            freed.set()
+            return {"n": 1}
+        """,
+    )
+    for name, needs in [("block", "`items` from `feed`"), ("after", "`items` from `feed`"), ("free", "`after`")]:
+        project.node(name, requires=[needs], maintains=["`n` (integer)"], runtime=[f"`python`: `both:{name}`"])
+    project.ingest("feed", {"id": "a"})
+    assert project.show("block") == {"n": 1}

@@ -14,6 +14,8 @@ from typing import Any
 
 from reactor.core.secrets import scrub
 
+_BLOCKED = 3.0  # seconds in which a loop has not begun a function
+
 
 class OutOfTime(Exception):
     pass
@@ -42,7 +44,7 @@ async def call(
                 return result
             if here:
                 return await result
-            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_contained(result), _loop_apart()))
+            return await _apart(result)
     except TimeoutError:
         if not limit.expired():
             raise
@@ -75,9 +77,24 @@ def _started(function: Callable[[Any], Any], argument: object) -> tuple[threadin
     return thread, future
 
 
-async def _contained(result: Awaitable[Any]) -> Any:
+async def _apart(result: Awaitable[Any]) -> Any:
+    """A loop that another function has blocked is left to that function."""
+    while True:
+        loop, turn = _loop_apart(), Future[None]()
+        ended = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(_contained(result, turn), loop))
+        try:
+            await asyncio.wait([ended], timeout=_BLOCKED)
+            if not turn.cancel():
+                return await ended
+        finally:
+            ended.cancel()
+        if _loop_apart() is loop:
+            _loop_apart.cache_clear()
+
+
+async def _contained(result: Awaitable[Any], turn: Future[None]) -> Any:
     try:
-        return await result
+        return await result if turn.set_running_or_notify_cancel() else None
     except (SystemExit, KeyboardInterrupt) as error:  # which would stop the loop
         raise RuntimeError(describe_error(error)) from None
 

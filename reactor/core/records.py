@@ -159,7 +159,8 @@ class Receipt(Entry, tag="receipt", kw_only=True):
 
     `memo` is set where a later render may reuse this one, and `reuses` where this one did. Receipts with one `scope`
     are tries at one render. `verdicts` has the approvals that it rests on, and `files` the hash of each file that it
-    published. A failure `stands` for as long as the model and its limits have that fingerprint.
+    published. A failure `stands` for as long as the model and its limits have that fingerprint. One that took
+    its answer from the standing truth says when that was last `checked`.
 
     Only ledgers of format 2 or older have `drift`, on a render that saw just the changes to its inputs.
     """
@@ -178,6 +179,7 @@ class Receipt(Entry, tag="receipt", kw_only=True):
     retired: bool = False
     memo: str = ""
     reuses: str = ""
+    checked: str = ""
     drift: int = 0
     reason: str = ""
     cost: Cost = FREE

@@ -1,5 +1,7 @@
 """After an edit that a model would not see, such as to a computed field, its answer is still in the truth."""
 
+import re
+
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, copy
 from reactor.core.plan import Node, Path
@@ -36,13 +38,16 @@ class Edits:
 
 
 def _as_told(node: Node) -> object:
-    """All of a contract that reaches its model."""
+    """All of a contract that reaches its model, but for the postconditions that the gate can check by itself."""
     computed = {field.path[0] for field in node.computed if len(field.path) == 1}
     asked = {name: schema for name, schema in node.schema.get("properties", {}).items() if name not in computed}
     collections = {name: key for name, key in node.collections.items() if name in asked}
     attested = [check.words for check in node.checks if not check.cel]
     schema = node.schema | {"properties": asked}
-    return node.body.kind, node.words, schema, collections, attested, node.gateway, node.pure, node.grant, node.memory
+    stated = "|".join(re.escape(f"`{check.cel}`") for check in node.checks if check.cel) or "(?!)"
+    lines = ((section, line) for section, words in sorted(node.words.items()) for line in words.splitlines())
+    told = [(section, line) for section, line in lines if not re.fullmatch(rf"\W*(\w+:)?\W*({stated})\W*", line)]
+    return node.body.kind, told, schema, collections, attested, node.gateway, node.pure, node.grant, node.memory
 
 
 def _answer_in(truth: Object, node: Node) -> Object:

@@ -9,7 +9,7 @@ from reactor.core.jsonvalue import Json
 from reactor.core.plan import Cadence
 from reactor.core.records import Unit
 from reactor.engine.alarms import Alarms
-from reactor.rules.freshness import expiries, next_by_cadence
+from reactor.rules.freshness import expiries, has_expired, next_by_cadence
 from reactor.rules.world import World
 
 _SOONEST = timedelta(seconds=1)
@@ -46,4 +46,4 @@ class Lapses:
 
     def may_reuse(self, unit: Unit, earlier: Json, now: datetime) -> bool:
         """An earlier result may be older than its cadence or `valid_until` allows."""
-        return not self._cadences.get(unit.node) and all(end > now for end in expiries(earlier))
+        return not self._cadences.get(unit.node) and not has_expired(earlier, now)

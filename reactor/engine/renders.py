@@ -29,7 +29,9 @@ from reactor.engine.program import Program
 from reactor.engine.retry import Retries
 from reactor.ledger.files import store_files
 from reactor.ledger.history import History
+from reactor.ledger.unfinished import note_begun, note_ended, unfinished
 from reactor.ledger.writer import Writer
+from reactor.rules.freshness import has_expired
 from reactor.rules.world import Step, World
 
 
@@ -58,6 +60,7 @@ class Renders:
         self.running: dict[Unit, asyncio.Task[None]] = {}
         self.retries = Retries()
         self.paused = False
+        note_ended(self._ledger, unfinished(self._ledger.read))  # those that are still due begin again
 
     def has_room(self, node: Node) -> bool:
         if node.name not in self._program.bodies:
@@ -120,13 +123,16 @@ class Renders:
 
     def _carry_over(self, step: Step, job: Job) -> bool:
         unit, truth = step.unit, self._edits.carried_over(step)
-        if truth is None or not self._lapses.may_reuse(unit, truth, self._clock.now()):
+        if truth is None or has_expired(truth, self._clock.now()):
             return False
         standing = self._ledger.read.head("truth", unit)
         memo = step.memo.address(unit.key) if self._world.nodes[unit.node].pure else ""
         patch, reason = self._world.patch(step, truth), "the edit leaves the model's answer as it was"
         files, cost = standing[0].files if standing else {}, self.bill(unit)
-        self._committer.commit(step, job, "rendered", patch, reason=reason, memo=memo, files=files, cost=cost)
+        checked = self._world.head(unit).checked  # so that the edit does not put off a cadence
+        self._committer.commit(
+            step, job, "rendered", patch, reason=reason, memo=memo, files=files, cost=cost, checked=checked
+        )
         return True
 
     def _tried_for(self, step: Step) -> int:
@@ -144,17 +150,21 @@ class Renders:
         fresh = head.alive and step.memo.epoch > head.pinned
         journal = LedgerJournal(self._ledger, self._post, unit, step.memo.epoch, self._clock, self._noted)
         earlier, spends = self.bill(unit), self._world.nodes[unit.node].spends
-        tab = self._purse.tab(unit.node, earlier.charge + self._tried_for(step)) if spends else None
+        in_turn = self._world.nodes[unit.node].body.kind == "model"
+        tab = self._purse.tab(unit.node, earlier.charge + self._tried_for(step), in_turn) if spends else None
         # An earlier answer may be older than a cadence allows, or the very one that someone wants asked again.
         reuses = not self._program.cadences.get(unit.node) and not (head.failed and unit in self.retries.bidden)
         attempt_id, scope, tomorrow = self._world.attempt(step), self._world.scope(step), self._purse.tomorrow
         render = Render(step.context, fresh, tab, reuses, id=attempt_id, scope=scope, journal=journal)
         render = self._changes.added_to(render, step)
+        if first := not head.alive:
+            note_begun(self._ledger, unit)
 
         def finish(result: Admitted | Refused) -> None:
             if not self.running.pop(unit, None):  # abandoned
                 return
             del self._in_code[unit]
+            note_ended(self._ledger, [unit] if first else [])
             self._agenda.overtook(unit, started)
             if tab and tab.ran_out and isinstance(result, Refused) and result.suspended and not result.ask:
                 self._wake_at(tomorrow, unit, job)

@@ -25,6 +25,10 @@ def expiries(value: Json) -> Iterator[datetime]:
             yield from expiries(member)
 
 
+def has_expired(value: Json, now: datetime) -> bool:
+    return any(end <= now for end in expiries(value))
+
+
 def _next(cadence: Cadence, since: datetime) -> datetime | None:
     if not cadence.cron:
         return since + timedelta(seconds=min(cadence.every, 100 * 365 * 86400))

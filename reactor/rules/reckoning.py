@@ -38,6 +38,11 @@ _OF_ONE: dict[str, Callable[[Any], Any]] = {
 }
 _OF_TWO = {"_*_": operator.mul, "_/_": numbers.divided, "_%_": numbers.remainder, "div": numbers.quotient}
 _ORDERINGS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
+_EQUALITIES: dict[str, Callable[[Any, Any], bool]] = {
+    "_==_": lambda left, right: _is_same(left, right),
+    "_!=_": lambda left, right: not _is_same(left, right),
+    "@in": lambda value, values: isinstance(values, list | dict) and any(_is_same(value, each) for each in values),
+}
 _EXTREMES = {"math.@min": min, "math.@max": max}
 _FINITE = {"math.isFinite": True, "math.isInf": False, "math.isNaN": False}
 _CALENDAR: dict[str, Callable[[datetime], int]] = {
@@ -70,10 +75,14 @@ def use_exact_numbers(tree: Tree) -> None:
     # The outer ones first, while the names of the inner ones still tell what they give.
     for call in reversed(list(tree.walk("call"))):
         name, arguments = call.function, call.arguments
-        if name in ("_==_", "_!=_", "@in", "type"):
-            for argument in arguments:
-                if argument.function in _ARITHMETIC and argument.sort == "any":
+        if name in (*_EQUALITIES, "type"):
+            reckoned = [each for each in arguments if each.function in _ARITHMETIC and each.sort == "any"]
+            # `+` may make a key, and the library looks that up without a copy of the whole map.
+            if name == "type" or (name == "@in" and all(each.function == "_+_" for each in reckoned)):
+                for argument in reckoned:
                     argument.wrap("@stored")
+            elif reckoned:
+                call.call(f"@{name}", arguments)
         elif name == "sort" and has_times:  # Python can hand back no list of them
             ranks = Tree("expr", bytes(arguments[0]))
             use_exact_numbers(ranks)
@@ -111,6 +120,8 @@ def functions() -> Iterator[tuple[str, list[Form]]]:
     yield "@sort", [(_T.LIST, [_T.LIST], lambda values: sorted(values, key=_order_of(values)))]
     yield "@ranks", [(_T.LIST, [_T.LIST], _ranks)]
     # A result is compared as it would be stored, so that `truth.mean == total / count` can be true.
+    for name, holds in _EQUALITIES.items():
+        yield f"@{name}", [(_T.BOOL, two, holds)]
     same: list[Form] = [(kind, [kind], lambda value: value) for kind in (_T.STRING, _T.LIST, time, span)]
     yield "@stored", [*same, *((_T.DYN, [kind], _as_stored) for kind in _NUMBERS)]
     yield "timestamp", [(time, [kind], _instant) for kind in (_T.DOUBLE, _T.BYTES)]
@@ -140,6 +151,14 @@ def _compare(compare: Callable[[Any, Any], bool], left: Any, right: Any) -> bool
         return compare(left, right)
     order = _order_of([left, right])
     return compare(order(left), order(right))
+
+
+def _is_same(left: Any, right: Any) -> bool:
+    if is_number(left) or is_number(right):
+        return is_number(left) and is_number(right) and stored(left) == stored(right)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_is_same, left, right))
+    return bool(left == right)
 
 
 def _ranks(keys: list[Any]) -> list[int]:

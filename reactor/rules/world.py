@@ -61,7 +61,7 @@ class Head:
         self.alive, self.failed = not receipt.retired, receipt.status in ("failed", "suspended")
         self.unfinished = receipt if self.failed else None
         if receipt.status == "rendered" or not self.checked:
-            self.checked = receipt.as_of
+            self.checked = receipt.checked or receipt.as_of
         if receipt.status == "rendered":
             self.memo, self.pinned = MemoKey(receipt.contract, receipt.inputs, receipt.epoch), receipt.pinned
             self.drift = receipt.drift

@@ -10,6 +10,7 @@ from starlette.responses import Response
 from reactor.app.reports import overview
 from reactor.app.reports.files import named_file, published
 from reactor.app.reports.firings import firings
+from reactor.app.reports.partial import gaps_in
 from reactor.app.reports.receipts import described, rollup
 from reactor.app.reports.truths import locate, truth
 from reactor.app.runtime import Runtime
@@ -26,7 +27,8 @@ def health_of(runtime: Runtime, request: Request) -> Object:
     """A wait for a person is no ill health. Keys are evidence, so only a trusted caller is told what is missing."""
     failing, world = [source.name for source in runtime.sources if source.faults], runtime.engine.world
     stopped = {unit.node for unit, _ in world.gaps.behind() if not world.head(unit).waits_for_person}
-    partial = world.gaps.partial()
+    with runtime.project.reading() as ledger:
+        partial = gaps_in(ledger, runtime.plan).partial()
     return {
         "ok": not failing and not runtime.reload_error and not stopped,
         "failingNodes": sorted(stopped),
@@ -105,8 +107,8 @@ class Reads:
                 response = json({k: truth(ledger, node, k) for k in keys})
             else:
                 response = json(truth(ledger, node, key, ledger.find(query["at"]).seq if "at" in query else None))
-        if "at" not in query and self._runtime.engine.world.gaps.lacks(node.name, key if node.keyed else None):
-            response.headers["reactor-state"] = "partial"
+            if "at" not in query and gaps_in(ledger, self._runtime.plan).lacks(node.name, key if node.keyed else None):
+                response.headers["reactor-state"] = "partial"
         return response
 
     async def files(self, request: Request) -> Response:

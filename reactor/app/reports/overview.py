@@ -18,6 +18,7 @@ from reactor.core.records import Unit
 from reactor.ledger.history import History
 from reactor.ledger.lock import holder_of
 from reactor.ledger.reader import Reader
+from reactor.rules.partial import UNFINISHED
 from reactor.sources.connectors import FAULT, PASSED_OVER, REFUSED, cursor_name
 
 _SHOWN_FAILURES, _LISTED = 20, 1000
@@ -95,6 +96,11 @@ def status(ledger: Reader, project: Project) -> Object:
         if any(node.name == receipt.node for node in plan.nodes)
     ]
     busy, gaps = {unit.node for unit in running}, gaps_in(ledger, plan)
+    for unit, ended in gaps.behind():
+        if ended == UNFINISHED and holder:
+            busy.add(unit.node)
+        elif ended == UNFINISHED:
+            standing[unit.node][ended] += 1
     for asked in held_removals(ledger):
         standing[asked["node"]]["suspended"] += 1
         reason = f"{asked['question']} Answer with `reactor approve {asked['id']}` or `reactor reject {asked['id']}`."
@@ -162,15 +168,15 @@ def inspection(ledger: Reader, node: Node, key: str | None) -> Object:
 
 def state_of(node: Node, ended: Counter[str], missing: Object, running: bool = False) -> Object:
     """`ended` counts its units by their last receipt, and `missing` is what it lacks."""
-    alive = ended.total() - ended["retired"]
+    alive = ended.total() - ended["retired"] - ended[UNFINISHED]
     states = {
         "waiting": node.unwired,
         "failed": ended["failed"],
         "suspended": ended["suspended"],
         "running": running,
         "partial": missing and not node.complete and (alive or node.keyed),
-        "ok": alive and not missing,
-        "empty": node.keyed and not missing,
+        "ok": alive and not (missing or ended[UNFINISHED]),
+        "empty": node.keyed and not (missing or ended[UNFINISHED]),
     }
     found = {"node": node.name, "body": node.body.kind, "state": next((s for s in states if states[s]), "waiting")}
     counts = {"instances": alive, "failed": ended["failed"], "suspended": ended["suspended"]} if node.keyed else {}

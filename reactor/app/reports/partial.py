@@ -3,11 +3,12 @@
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Plan
 from reactor.ledger.reader import Reader
-from reactor.rules.partial import Gaps
+from reactor.ledger.unfinished import unfinished
+from reactor.rules.partial import UNFINISHED, Gaps
 
 
 def gaps_in(ledger: Reader, plan: Plan) -> Gaps:
-    return Gaps(plan, ledger.behind())
+    return Gaps(plan, [*((unit, UNFINISHED) for unit in unfinished(ledger)), *ledger.behind()])
 
 
 def lacking(missing: Object) -> str:
