@@ -134,6 +134,14 @@ def test_an_instance_that_has_never_rendered_is_missing_while_it_runs_and_after_
     assert (set(states(project).values()), project.show("total")) == ({"ok"}, {"sum": 5011})
 
 
+def test_a_node_that_nothing_provides_for_is_missing(project):
+    project.gateway()
+    project.node("sky", requires=["the weather on Mars"], maintains=["`n` = `1`"])
+    project.node("both", requires=["`items` from `feed`", "`sky`"], maintains=["`n` = `size(inputs)`"])
+    project.ingest("feed", {"id": "a"}, "--offline")
+    assert states(project) == {"feed": "ok", "sky": "waiting", "both": "partial"}
+
+
 @pytest.mark.parametrize("seed", range(4))
 async def test_a_truth_is_what_a_rebuild_gives_or_says_that_it_is_partial(project, seed):
     rng, held = random.Random(seed), {}

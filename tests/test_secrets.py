@@ -113,3 +113,15 @@ def test_a_secret_is_hidden_however_an_address_encodes_it_and_words_are_left(mon
     monkeypatch.setenv("STAGE", "production")
     plain = "`customers` failed in production, at https://example.org/a?id=3"
     assert scrub(plain) == plain
+
+
+@pytest.mark.parametrize("body", ["return {'v': KEY}", "return {'v': int(KEY)}"])
+def test_a_secret_that_an_error_cuts_short_is_hidden_too(project, monkeypatch, body):
+    monkeypatch.setenv("CRM_KEY", "sk-" + "".join(f"q{n}Zx" for n in range(60)))
+    project.gateway()
+    project.write("crm.py", f"import os\nKEY = os.environ['CRM_KEY']\ndef render(c):\n    {body}\n")
+    project.node(
+        "out", requires=["`items` from `feed`"], maintains=["`v` (number)"], runtime=["`python`: `crm:render`"]
+    )
+    said = project.ingest("feed", {"id": "a"}, code=1).text + project.cli("status").text
+    assert ("${CRM_KEY}" in said, "Zx" in said) == (True, False)

@@ -23,6 +23,7 @@ _NO_SECRETS = {"HOSTNAME", "USER", "LOGNAME", "LANG", "TERM", "TZ", "LS_COLORS"}
 _SECRET_WORD = r"(?:key|token|secret|pass|password|passwd|passphrase|pwd|pat|credentials?|auth|cookie|sig|signature)"
 _SECRET_NAME = re.compile(rf"(?i){_SECRET_WORD}(?:_|\d*$)")
 _TOKEN_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{10,}|\S{18,}")
+_START = re.compile(rb"[\w+=-]{16}(?=\S{8})")
 _URL = re.compile(r"(?s)[\w+.-]+://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?.*")
 # In any address, whoever wrote it: its password, and a parameter whose name says that it is secret.
 _IN_ANY_URL = re.compile(rf"(?i)(://[^\s/:@]*:)(?!\$\{{)[^\s/]+(?=@)|([?&][\w-]*{_SECRET_WORD}=)(?!\$\{{)[^\s&#'\"]+")
@@ -37,12 +38,14 @@ class _Form(NamedTuple):
     mark: bytes
     clue: bytes
     is_encoded: bool
+    is_start: bool = False
 
 
 class Secrets:
     """Writes `${NAME}` for each value, also in the encodings that programs commonly print.
 
-    `named` has more values, each after its name. One with no name is written `…`.
+    `named` has more values, each after its name. One with no name is written `…`. Errors cut long values short, so
+    such a token is known by its start too.
     """
 
     def __init__(self, values: Mapping[str, str], named: Iterable[tuple[str, str]] = ()) -> None:
@@ -54,6 +57,8 @@ class Secrets:
             for form in (*map(_raw, _written(value)), mark):  # a mark stands for itself, so that it is scrubbed once
                 forms.add(_Form(form, mark, max(re.split(rb"[^A-Za-z0-9]", form), key=len), is_encoded=False))
             forms.update(_Form(form, mark, form, is_encoded=True) for form in _encoded(_raw(value)))
+            if name not in values and (start := _START.match(_raw(value))):
+                forms.add(_Form(start[0], mark, start[0], is_encoded=False, is_start=True))
         self._forms = sorted(forms, key=lambda form: (-len(form.data), form))
         self.longest = 3 * max((len(form.data) for form in forms), default=0)
 
@@ -146,8 +151,10 @@ def _written(value: str) -> Iterator[str]:
 def _pattern(forms: tuple[_Form, ...]) -> re.Pattern[bytes]:
     """Each form ends in an empty group, which tells that it matched. Encoders wrap their lines wherever they like."""
     patterns = (
-        b"\n?".join(re.escape(bytes([byte])) for byte in data) if is_encoded else b"".join(map(_in_url, data))
-        for data, _, _, is_encoded in forms
+        b"\n?".join(re.escape(bytes([byte])) for byte in data)
+        if is_encoded
+        else b"".join(map(_in_url, data)) + rb"[\w+/=.-]*" * is_start
+        for data, _, _, is_encoded, is_start in forms
     )
     return re.compile(b"|".join(pattern + b"()" for pattern in patterns))
 

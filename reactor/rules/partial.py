@@ -1,4 +1,4 @@
-"""Which truths are partial: those that rest on a node or instance that is failed, suspended or unfinished.
+"""Which truths are partial: those that rest on a node or instance that is behind, as one that failed is.
 
 It follows from the plan and from which units are behind, with no look at a value. An instance that is behind may pass
 any `where` and fall in any group, so it counts for all who might have read it.
@@ -15,6 +15,7 @@ from reactor.core.records import Unit
 
 MISSING = "@missing"  # in a memo key, the fingerprint of what a model was told that its inputs lack
 UNFINISHED = "unfinished"  # the status of a unit whose first render is under way, or was cut short
+UNWIRED = "unwired"  # of a node that cannot render, since nothing provides what it requires
 _NAMED = 20
 
 
@@ -55,7 +56,7 @@ class Gaps:
 
     def note(self, unit: Unit, status: str) -> bool:
         """Takes the status of a unit's last receipt. Says whether the unit has fallen behind, or caught up."""
-        is_behind = status in ("failed", "suspended", UNFINISHED) and unit.node in self._nodes
+        is_behind = status in ("failed", "suspended", UNFINISHED, UNWIRED) and unit.node in self._nodes
         was_behind = unit.key in self._behind.get(unit.node, ())
         if is_behind:
             self._behind.setdefault(unit.node, {})[unit.key] = status

@@ -41,7 +41,7 @@ _ORDERINGS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_
 _EQUALITIES: dict[str, Callable[[Any, Any], bool]] = {
     "_==_": lambda left, right: _is_same(left, right),
     "_!=_": lambda left, right: not _is_same(left, right),
-    "@in": lambda value, values: isinstance(values, list | dict) and any(_is_same(value, each) for each in values),
+    "@in": lambda value, values: _is_among(value, values),
 }
 _EXTREMES = {"math.@min": min, "math.@max": max}
 _FINITE = {"math.isFinite": True, "math.isInf": False, "math.isNaN": False}
@@ -159,6 +159,12 @@ def _is_same(left: Any, right: Any) -> bool:
     if isinstance(left, list) and isinstance(right, list):
         return len(left) == len(right) and all(map(_is_same, left, right))
     return bool(left == right)
+
+
+def _is_among(value: Any, values: Any) -> bool:
+    if not isinstance(values, list | dict):
+        raise ValueError("`in` looks in a list or a map")
+    return any(_is_same(value, each) for each in values)
 
 
 def _ranks(keys: list[Any]) -> list[int]:

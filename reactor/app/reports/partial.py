@@ -2,13 +2,16 @@
 
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Plan
+from reactor.core.records import Unit
 from reactor.ledger.reader import Reader
 from reactor.ledger.unfinished import unfinished
-from reactor.rules.partial import UNFINISHED, Gaps
+from reactor.rules.partial import UNFINISHED, UNWIRED, Gaps
 
 
 def gaps_in(ledger: Reader, plan: Plan) -> Gaps:
-    return Gaps(plan, [*((unit, UNFINISHED) for unit in unfinished(ledger)), *ledger.behind()])
+    """Beside the units that a receipt says are behind, it counts those that have none to say so."""
+    unwired = ((Unit(node.name), UNWIRED) for node in plan.nodes if node.unwired)
+    return Gaps(plan, [*unwired, *((unit, UNFINISHED) for unit in unfinished(ledger)), *ledger.behind()])
 
 
 def lacking(missing: Object) -> str:
