@@ -53,6 +53,15 @@ def test_complete_and_timeout_leave_the_fingerprint_alone(project):
         "`inbox` grouped by `team`",
         "`items` from inbox where `open`",
         "eahc `items` from `inbox`",
+        "each `items` from `inbox` — only the open ones",
+        "each `items` from `inbox`, open ones only",
+        "each `items` from `inbox`. Skip closed ones.",
+        "each `items` from `inbox` (grouped by team)",
+        "`items` from `inbox` — one for each ticket",
+        "each `items` from `inbox` where `item.open` (and `item.vip`)",
+        "each `items` from `inbox` where `item.open`, and is urgent",
+        "`items` from `inbox`; `news`",
+        "`inbox` filter `open == true`",
         "the tickets of `inbox` where `item.open`",
     ],
 )
@@ -223,9 +232,9 @@ def test_a_trigger_route_feeds_its_gateway_unless_it_is_another_nodes(project):
     assert [found["code"] for found in errors(project)] == ["bad_route"]
 
 
-def test_a_filter_in_words_is_said_to_filter_nothing(project):
+def test_a_filter_in_prose_is_said_to_filter_nothing(project):
     project.gateway("inbox")
-    project.node("reader", requires=["each `items` from `inbox` — only the open ones"], maintains=["`v` = `1`"])
+    project.node("reader", requires=["the tickets of `inbox` that are open"], maintains=["`v` = `1`"])
     (found,) = report_of(project, "--offline")["diagnostics"]
     assert found["code"] == "unfiltered"
 
@@ -235,3 +244,68 @@ def test_a_blank_contract_waits(project, endpoint):
     assert report_of(project, "--pin")["pinned"] == []
     project.cli("run")
     assert (endpoint.requests, report_of(project, "--check")["waiting"]) == ([], ["later"])
+
+
+@pytest.mark.parametrize(
+    "need",
+    [
+        "`items` from `inbox` — the only source of work",
+        "`items` from `inbox` (read only)",
+        "`items` from `inbox`: only this facet wakes it",
+        "`items` from `inbox` → the work to do",
+        "each `items` from `inbox` where `item.open`: only the open ones",
+    ],
+)
+def test_a_remark_that_only_describes_a_need_is_accepted(project, need):
+    project.gateway("inbox")
+    project.node("reader", requires=[need], maintains=["`v` = `1`"])
+    assert errors(project) == []
+
+
+@pytest.mark.parametrize(
+    "line", ["`m` = `truth.n` - 2", "keyed by `id` (and `n`)", "postcondition: `truth.n > 0`; `truth.n < 5`"]
+)
+def test_more_of_a_form_is_not_taken_for_a_remark(project, line):
+    project.node("a", maintains=["#### rows", "`n` (number)", line])
+    assert [found["code"] for found in errors(project)] == ["bad_form"]
+
+
+def timed(project, section, line):
+    project.write("a.prose.md", f"### Maintains\n- `v` = `1`\n### {section}\n- {line}\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "cadences"),
+    [
+        ("input-driven; also self-driven: every 6h", [21600]),
+        ("input-driven, and at least daily", [86400]),
+        ("input-driven: the daily report wakes it", []),
+        ("self-driven: 6h", [21600]),
+        ("cron `0 9 * * *`; cron `0 17 * * *`", ["0 9 * * *", "0 17 * * *"]),
+    ],
+)
+def test_every_cadence_on_a_line_is_kept(project, line, cadences):
+    timed(project, "Continuity", line)
+    assert [one.get("cron") or one["every"] for one in locked(project)["a"].get("cadences", [])] == cadences
+
+
+@pytest.mark.parametrize(
+    ("section", "line", "found"),
+    [
+        ("Schedule", "`0 0 9 * * *`", [("error", "bad_cadence")]),
+        ("Schedule", "`0 9 * * *` (Paris time)", [("warning", "near_form")]),
+        ("Cadence", "every 6h", [("error", "unknown_section")]),
+        ("Goal", "self-driven: every 6h", [("error", "unknown_section")]),
+        ("Rules", "immaterial: `v`", [("warning", "unknown_section")]),
+        ("Exits", "stop when the queue is empty", []),
+    ],
+)
+def test_a_form_that_would_do_nothing_is_reported(project, section, line, found):
+    timed(project, section, line)
+    assert [(one["severity"], one["code"]) for one in report_of(project, "--offline")["diagnostics"]] == found
+
+
+def test_facets_may_stand_under_a_heading_of_their_own(project):
+    project.write("plan.prose.md", "### Maintains\n- `notes` (string)\n### Facets\n#### accepted\nWhat passed.\n")
+    project.node("reader", requires=["`accepted` from `plan`"], maintains=["`v` = `1`"])
+    assert inputs(locked(project)["reader"]) == ["plan.accepted"]

@@ -2,13 +2,14 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 
 from reactor.compiler.draft import Draft
 from reactor.compiler.maintains import ONLY_FORMS
 from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
 from reactor.compiler.prose import is_english
-from reactor.contract.forms import cadence_form, crons_in, is_cron, seconds
+from reactor.contract.forms import cadence_form, cadences_on, crons_in, is_cron, seconds
 from reactor.contract.markdown import CLOSE, OPEN, Block
 from reactor.core import zones
 from reactor.core.errors import Rejected
@@ -23,8 +24,10 @@ _INTERVAL = re.compile(
     re.IGNORECASE,
 )
 _NOT_BY_TIME = re.compile(r"\W*(?:input|external)-driven\b", re.IGNORECASE)
+_AS_WELL = re.compile(r"\W*\w+-driven\W+(?:and|plus|also|but)\b", re.IGNORECASE)
 _OF_TIME = re.compile(r"(?:minute|hour|day|night|morning|evening|week|month|quarter|year|annual)", re.IGNORECASE)
 _ZONE = re.compile(r"\b(?:Africa|America|Antarctica|Asia|Atlantic|Australia|Europe|Indian|Pacific|Etc|US)/[\w/+-]+")
+_PLACE = re.compile(r"\b(?!UTC|GMT)(?:(?:[A-Z][a-z]+|local) time|[ECMP][SD]?T|CES?T|[BIJ]ST)\b")
 _ZONE_LINE = re.compile(r"(?:time ?zone|tz) ?: ?([\w+-]+/[\w/+-]+|UTC)", re.IGNORECASE)
 _CONFIRM = """A line says when a report is renewed. Say whether the reading is how often this report is renewed.
 
@@ -68,7 +71,10 @@ async def settle_cadence(draft: Draft, oracle: Oracle) -> None:
         try:
             if cadence := cadence_form(block.marked):
                 _add(draft, block, _in_zone(cadence, block, zone), "stated")
-            elif not (_NOT_BY_TIME.match(block.plain) or _ZONE_LINE.match(block.plain)):
+                if draft.cadences[-1].cron and draft.cadences[-1].zone == "UTC" and _PLACE.search(block.plain):
+                    message = "this cron line runs in UTC, whatever its remark says. Name a zone, as in `Europe/Paris`."
+                    draft.warn("near_form", block.line, message)
+            elif _adds_interval(block) or not (_NOT_BY_TIME.match(block.plain) or _ZONE_LINE.match(block.plain)):
                 if block.pinned:
                     raise Rejected(ONLY_FORMS)
                 prose.append(block)
@@ -77,7 +83,9 @@ async def settle_cadence(draft: Draft, oracle: Oracle) -> None:
     scheduled = draft.contract.section("Schedule")
     for block in prose if not draft.pinned else ():
         opens = _OPENS_WITH_INTERVAL.match(block.plain) and block.kind == "bullet"
-        says_self = block.plain.lower().startswith("self-driven") or block in scheduled or opens
+        says_self = (
+            block.plain.lower().startswith("self-driven") or block in scheduled or opens or _adds_interval(block)
+        )
         # Elsewhere a paragraph explains the bullets, and its "daily" is as likely to be about another node.
         if not (says_self or len(prose) == len(body)):
             continue
@@ -101,11 +109,17 @@ async def settle_cadence(draft: Draft, oracle: Oracle) -> None:
             draft.pin(section, _form(cadence))
 
 
+def _adds_interval(block: Block) -> bool:
+    """As "input-driven, and at least daily" does."""
+    return bool(_AS_WELL.match(block.plain) and _INTERVAL.search(block.plain.split(". ")[0]))
+
+
 def _lines(block: Block) -> list[Block]:
     """A cron line without backticks, or in a fence, is read as if it had them."""
     if crons := [line.strip() for line in block.text.replace("\\*", "*").splitlines() if is_cron(line)]:
         return [Block("bullet", block.line, cron, OPEN + cron + CLOSE) for cron in crons]
-    return [block] if block.kind in ("bullet", "paragraph") else []
+    parts = [replace(block, marked=one) for one in cadences_on(block.marked)]
+    return parts if block.kind in ("bullet", "paragraph") else []
 
 
 def _guesses(block: Block, zone: str) -> list[Cadence]:
@@ -121,7 +135,7 @@ def _guesses(block: Block, zone: str) -> list[Cadence]:
 
 def _in_zone(cadence: Cadence, block: Block, default: str) -> Cadence:
     """A cron's zone may be in its remark, or on a line of its own."""
-    remarked = _ZONE.search(block.plain)
+    remarked = _ZONE.search(block.plain) or _ZONE.search(block.text)
     zone = cadence.zone or (remarked[0] if remarked else default)
     return valid_cadence(Cadence(cron=cadence.cron, zone=zone)) if cadence.cron else cadence
 

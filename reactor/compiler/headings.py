@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from reactor.compiler.draft import Draft
-from reactor.contract.forms import maintains_form, spans
+from reactor.contract.forms import FieldForm, cadence_form, maintains_form, spans
 from reactor.contract.markdown import Block
 from reactor.contract.needs import need_form
 from reactor.contract.parse import INTRO, SECTIONS, Contract
@@ -22,13 +22,15 @@ _OTHER_WORDS = {
     "Requires": r"inputs?|needs?|requirements?|requiring|depend(?:s on|encies)|subscri\w+(?: to)?|reads",
     "Maintains": r"outputs?|produces|maintaining",
 }
+_MOVE = "this form is not read here. Move it under `### {}`."
 
 
 def misspelt_headings(contract: Contract) -> list[Diagnostic]:
     found = []
     for line, name in contract.headings if contract.kind != "test" else ():
         meant = None if name in SECTIONS else near_miss(name, _READ_BY_CODE)
-        if meant:
+        # `Exits` and `Edits` are words of their own. What a slip for `Emits` would list are names.
+        if meant and (meant != "Emits" or contract.kind == "gateway"):
             message = f"`{name}` is not a section, so what is under it would not be read. Did you mean `### {meant}`?"
             found.append(Diagnostic("unknown_section", "error", contract.name, contract.file, line, message))
     return found
@@ -56,6 +58,7 @@ def check_headings(draft: Draft, nodes: Mapping[str, Node]) -> None:
             message = f"this is not under a heading that compile reads. Did you mean `### {section}`?"
             draft.error("unknown_section", min(lines), message)
             return
+    _stray_forms(draft)
     if lacks["Requires"] and not contract.sections.keys() & SECTIONS:
         remedy = "Say what it reads under `### Requires`, and what it keeps under `### Maintains`."
         line = next((block.line for block in contract.section(INTRO)), contract.line)
@@ -70,10 +73,15 @@ def check_headings(draft: Draft, nodes: Mapping[str, Node]) -> None:
 def _named_gateways(draft: Draft, sections: Mapping[str, list[Block]], gateways: set[str]) -> None:
     for section, body in sections.items():
         for block in body:
-            if named := sorted(gateways.intersection(spans(block.marked))):
+            listed = block.kind == "bullet" and section not in ("Goal", INTRO)
+            quoted = gateways.intersection(spans(block.marked))
+            if named := sorted(quoted or gateways.intersection(re.findall(r"[\w-]+", block.plain) * listed)):
                 message = f"`{named[0]}` is named here, but this node reads nothing. Did you mean `### Requires`?"
                 draft.report(
-                    "warning" if section in ("Goal", INTRO) else "error", "unknown_section", block.line, message
+                    "error" if quoted and section not in ("Goal", INTRO) else "warning",
+                    "unknown_section",
+                    block.line,
+                    message,
                 )
                 return
 
@@ -81,6 +89,18 @@ def _named_gateways(draft: Draft, sections: Mapping[str, list[Block]], gateways:
 def _calls_itself(section: str, block: Block) -> bool:
     """As "**Requires**" and "#### Requires" do."""
     return block.kind != "fence" and bool(re.match(rf"#*{section}\s*(?::|=*$)", block.plain, re.IGNORECASE))
+
+
+def _stray_forms(draft: Draft) -> None:
+    """Exact forms under a heading where they would do nothing."""
+    for section, body in draft.contract.sections.items():
+        for block in (block for block in body if block.kind == "bullet" and section not in ("Continuity", "Schedule")):
+            meant = block.plain.lower().startswith("self-driven") or section in ("Cadence", "Freshness")
+            with suppress(Rejected):
+                if meant and cadence_form(block.marked):
+                    draft.error("unknown_section", block.line, _MOVE.format("Continuity"))
+                elif section not in SECTIONS and not isinstance(maintains_form(block.marked), FieldForm | None):
+                    draft.warn("unknown_section", block.line, _MOVE.format("Maintains"))
 
 
 def _is_need(block: Block, nodes: Collection[str], bare: bool) -> bool:

@@ -10,7 +10,7 @@ from reactor.compiler.oracle import Guess, Oracle, Question, excerpt, one_for_al
 from reactor.compiler.prose import singular, stems, words_of
 from reactor.compiler.subscriptions import exact_form, pin_needs
 from reactor.contract.forms import REMARK, form
-from reactor.contract.needs import SHOWN
+from reactor.contract.needs import SHOWN, need_form
 from reactor.contract.parse import INTRO
 from reactor.core.jsonvalue import text
 from reactor.core.plan import ATOMIC, Origin
@@ -26,7 +26,14 @@ _ONE_PER = re.compile(
 _NO_ITEM = re.compile(r"(?:\w+ )?(?:minute|hour|day|night|week|month|quarter|year|run|wake|render|line|row)\b", re.I)
 _SINGLE = re.compile(r"\b(?:this|single|individual|each|per|one|given)\b|\ban? (?:new|incoming)\b", re.IGNORECASE)
 _JUST_EACH = form(rf"(?:for )?each (?:[\w-]+ ){{1,3}}(?:the )?(?:CODE|[\w-]+)(?: gateway| node)?{REMARK}")
-_SOME = re.compile(r"\bwhere\b|\b(?:that|which) (?:is|are)\b|\bonly (?:those|the \w+ ones)\b|\(\w+ only\)", re.I)
+_SOME = re.compile(r"\bwhere\b|\b(?:that|which) (?:is|are)\b|\bonly those\b|\bthe \w+ ones\b|\(\w+ only\)", re.I)
+# A remark that opens by asking for a part of a form, by the member of `Need` that would grant it.
+_ASKS_FOR = {
+    "where": r"(?!.*\b(?:facets?|read|context|wakes?)\b)"
+    r"(?:(?:but )?(?:only|where|except|excluding|unless|skip(?:ping)?|filtered)\b|(?:\w+ ){1,2}only\W*$)",
+    "by": r"(?:grouped|split) by\b",
+    "each": r"one (?:instance |node )?for each\b|one at a time\b",
+}
 _ONE, _EACH = "all", "each"
 _TASK = """A node reads many items. Say whether it makes one result from "all" of them, or one for "each" of them.
 
@@ -55,13 +62,8 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], oracle: Or
             await _read_prose(draft, link, producer, oracle)
             _require_plain_each(draft, link, producer)
         need = link.need
-        if not need.where and _items(link, producer) is not None and _SOME.search(link.block.plain.split(". ")[0]):
-            remedy = f"To filter them, write `` {exact_form(need)} where `CEL` ``."
-            draft.warn(
-                "unfiltered",
-                link.block.line,
-                f"all the items of `{need.name}` are read, whatever these words say. {remedy}",
-            )
+        if _items(link, producer) is not None:
+            _report_unheeded(draft, link)
         if need.each or need.where or need.key:
             facet = _items(link, producer)
             if facet is None:
@@ -79,6 +81,19 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], oracle: Or
     pin_needs(draft)
 
 
+def _report_unheeded(draft: Draft, link: Link) -> None:
+    """Words that pick or group items do neither. After an exact form that is an error, and in prose a warning."""
+    need, block = link.need, link.block
+    stated = need_form(block.marked, labelled=block.pinned) if link.exact else None
+    remark = stated.remark.lstrip(" .,;:(—–→-") if stated else ""
+    if any(re.match(words, remark, re.IGNORECASE) and not getattr(need, part) for part, words in _ASKS_FOR.items()):
+        cause = f"“{excerpt(remark.rstrip('.)'), 80)}” is a remark, and picks no items."
+        draft.error("bad_need", block.line, f"{cause} {SHOWN} If it only describes them, reword it.")
+    elif not need.where and _SOME.search(block.plain.split(". ")[0]):
+        cause = f"all the items of `{need.name}` are read, whatever these words say."
+        draft.warn("unfiltered", block.line, f"{cause} To filter them, write `` {exact_form(need)} where `CEL` ``.")
+
+
 def _require_plain_each(draft: Draft, link: Link, producer: Draft) -> None:
     """A need that starts with "each" starts as an exact form. It must not become one truth over everything."""
     marked = link.block.marked
@@ -89,9 +104,12 @@ def _require_plain_each(draft: Draft, link: Link, producer: Draft) -> None:
             draft.error("bad_need", link.block.line, f"this starts with `each`, but is no exact form. {SHOWN} {whole}")
 
 
+def _about(draft: Draft) -> str:
+    return " ".join(block.plain for block in draft.contract.section("Goal", INTRO, "Description"))
+
+
 def _question(draft: Draft) -> str:
-    about = " ".join(block.plain for block in draft.contract.section("Goal", INTRO, "Description"))
-    purpose = about or draft.words.get("Maintains", "").replace("\n", " ")
+    purpose = _about(draft) or draft.words.get("Maintains", "").replace("\n", " ")
     return f"Node: {draft.name}\nPurpose: {excerpt(purpose, 240)}"
 
 
@@ -106,7 +124,7 @@ def _items(link: Link, producer: Draft) -> str | None:
 
 
 async def _read_prose(draft: Draft, link: Link, producer: Draft, oracle: Oracle) -> None:
-    about = " ".join(block.plain for block in draft.contract.section("Goal", INTRO, "Description"))
+    about = _about(draft)
     opening = link.block.text.replace("*", "").split(". ")[0]
     per = _one_per(draft, f"{about}. {opening}")
     unit = stems(per[2]) if per else set()

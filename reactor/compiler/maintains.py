@@ -21,6 +21,7 @@ from reactor.rules.schema import schema_fault
 _CLAIM = re.compile(r"(?:postconditions?|criteria|criterion)\b[^:]{0,120}:\s*(.*)", re.IGNORECASE)
 _CLAIMS_FOLLOW = re.compile(r"\bpostconditions\b.*:$", re.IGNORECASE)
 _BARE_RULE = forms.form(r"(?:im)?material(?: everywhere)? ?: ?(?:\w+(?:[_.]\w+)+|CODES(?:,| and) \w+)\.?")
+_BARE_KEY = forms.form(r"(?:primary )?key ?: ?CODE\.?")
 _SHORT_LINE = 8  # words. A longer paragraph is English, however it starts
 ONLY_FORMS = "only exact forms stand among the pins. Move this above the line that starts with “Pinned”."
 
@@ -198,6 +199,8 @@ def _read_prose(draft: Draft, part: Part, block: Block, parent: Path) -> Path:
         draft.warn(
             "near_form", block.line, "this is read as prose. Put the field's name in backticks to make it exact."
         )
+    elif _BARE_KEY.fullmatch(block.marked):
+        draft.warn("near_form", block.line, "this is read as prose, and sets no key. Write `` keyed by `field` ``.")
     part.prose.append(block)
     return read_loose(draft, part, block, parent)
 

@@ -11,7 +11,10 @@ from reactor.core.jsonvalue import Object, normal
 from reactor.core.plan import Cadence, Path, RuleKind
 
 SPAN = f"{OPEN}[^{CLOSE}]*{CLOSE}"
-REMARK = r"(?:\s*[.;]|\s*[:(—–].*|\s*[.;-]\s.*)?"
+_ANY_REMARK = r"(?:\s*[.;]|\s*[:(—–→].*|\s*[.;-]\s.*)?"
+# What only looks like a remark, and is more of the form: "(and `b`)", "; `b`" or "- 2".
+_MORE = rf"\s*(?:[.;] |[.;(—–-] ?(?:and|or|plus|minus|times) ){SPAN}(?:[,;]? (?:and |or )?{SPAN})*\)?\.?$| - [\d.]+$"
+REMARK = f"(?!{_MORE}){_ANY_REMARK}"
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNIT_NAMES = r"s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?"
 _TYPES: dict[str, Object] = {
@@ -75,7 +78,7 @@ def form(pattern: str) -> re.Pattern[str]:
 
 
 _COMPUTED = form(rf"CODE(?: ?\(([^()]*)\))? ?= ?CODE{REMARK}")
-_FIELD = form(rf"CODE ?\(([^()]*)\)(?:{REMARK}|,? \w.*)")
+_FIELD = form(rf"CODE ?\(([^()]*)\)(?:{_ANY_REMARK}|,? \w.*)")
 _RULE = form(
     rf"(material|immaterial everywhere|immaterial|unordered|case-insensitive|spacing-insensitive|exact)"
     rf" ?: ?CODES{REMARK}"
@@ -92,11 +95,16 @@ _CHECK = form(rf"postcondition ?: ?CODE{REMARK}")
 _TRIGGER = form("(?:entity|edge CODE) ?: ?CODE")
 _TRIGGERS = form(rf"({_TRIGGER.pattern}(?:(?:[,;.] ?| )(?:and )?{_TRIGGER.pattern})*){REMARK}")
 _SETTING = form(rf"{OPEN}?([\w-]+){CLOSE}? ?: ?(?:CODE|(\d[\d.,]* (?:{_UNIT_NAMES}|tokens)\b|\S+?))([.,;]?(?:\s.*)?)")
-_EVERY = form(rf"(?:self-driven ?: ?)?every {OPEN}?(\d{{1,9}}(?:\.\d+)? ?(?:{_UNIT_NAMES})){CLOSE}?{REMARK}")
+_EVERY = form(rf"(?:self-driven ?: ?(?:every )?|every ){OPEN}?(\d{{1,9}}(?:\.\d+)? ?(?:{_UNIT_NAMES})){CLOSE}?{REMARK}")
 _CRON_FIELDS = r"[\d*][\d*,/-]*(?: +[\d*][\d*,/-]*)(?: +[\w*?][\w*,/#-]*){3}"
 _CRON = form(
     rf"(?:self-driven ?: ?)?(?:{OPEN}?cron{CLOSE}?:? (?:CODE|({_CRON_FIELDS}))"
     rf"|{OPEN}(?:cron:? )?({_CRON_FIELDS}){CLOSE})(?:,? (?:in )?{OPEN}?([\w/+-]+){CLOSE}?)?{REMARK}"
+)
+
+_NEXT_CADENCE = form(
+    rf"[.;,](?: (?:and|also|plus))* (?=self-driven ?:|cron:? {OPEN})"
+    rf"|; (?=(?:every \d+[smhdw]|{OPEN}{_CRON_FIELDS}{CLOSE})\.?$)"
 )
 
 _CEL = r"\b(?:item|truth|inputs|prior)[.\[]\S"
@@ -184,6 +192,11 @@ def setting_form(marked: str) -> tuple[str, str, str] | None:
     return match[1].lower(), match[2] or match[3], "" if remark else unmark(match[4]).strip()
 
 
+def cadences_on(marked: str) -> list[str]:
+    """The cadences of a line that holds several."""
+    return _NEXT_CADENCE.split(marked)
+
+
 def cadence_form(marked: str) -> Cadence | None:
     """A cron that names no zone has none here. Raises `Rejected` for a line that starts as a form, and is not one."""
     if match := _EVERY.fullmatch(marked):
@@ -197,7 +210,8 @@ def cadence_form(marked: str) -> Cadence | None:
     english = (
         r"\d+(?:st|nd|rd|th)\b|[\d.]+[ -]?(?:[a-z]+ )?(?:sec|min|hour|hr|day|week|month|year)|\d+[smhdw] (?:to|so|for) "
     )
-    if form(rf"(?:self-driven ?: ?)?(?:every (?!{english})\d|{OPEN}?cron{CLOSE}?:? {OPEN}?[\d*])").match(marked):
+    starts = rf"every (?!{english})\d|{OPEN}?cron{CLOSE}?:? {OPEN}?[\d*]|{OPEN}{_CRON_FIELDS} [\w*?]"
+    if form(rf"(?:self-driven ?: ?)?(?:{starts})").match(marked):
         raise Rejected(
             "this starts as a cadence, but is not one. Write `self-driven: every 6h` or "
             "`` self-driven: cron `0 9 * * 1-5` Europe/Paris ``, and then only a remark."

@@ -28,6 +28,10 @@ _STRAY_CLAUSE = form(
     rf"(?:\b(?:where|if|when|unless|only|(?:grouped|split|filtered) by)|^\W*by|\bwith(?=[^;]*[<>=]))"
     rf"[\s:({OPEN}!]+(?:(?:size|has)\()?(?:item[.\[]|key\b ?[.=!<>])"
 )
+_TESTS_ITEMS = re.compile(
+    r"(?: from \S+)? where\b| (?:split|grouped|filtered|sorted) by\b| \w.*\bitem[.\[]"
+    rf"| \w+ {OPEN}[\w.]+ ?(?:[=!<>]=|[<>] )"
+)
 _NARROWS = form(r", (?:but )?(?:where|by|only|if|when|unless|except|split|grouped|filtered|sorted|in parts)\b")
 
 
@@ -38,6 +42,7 @@ class NeedForm:
     targets: tuple[tuple[str, str], ...] = ()
     each: bool = False
     clauses: dict[str, str] = field(default_factory=dict)
+    remark: str = ""
 
 
 def needs_on(marked: str) -> list[str]:
@@ -61,9 +66,7 @@ def need_form(marked: str, *, labelled: bool = False) -> NeedForm | None:
             return _read(worded, marked[worded.end() :])
     if match := _PRODUCER.match(marked):
         rest = marked[match.end() :]
-        tests_items = re.match(
-            r"(?: from \S+)? where\b| (?:split|grouped|filtered|sorted) by\b| \w.*\bitem[.\[]", rest
-        ) or _NARROWS.match(rest)
+        tests_items = _TESTS_ITEMS.match(rest) or _NARROWS.match(rest)
         # Before a description, a lone code span is only the need's label.
         if (not _GOES_ON.match(rest) or tests_items) if match[3] else rest in ("", ".", ";", ":") or tests_items:
             return _read(match, rest)
@@ -86,7 +89,8 @@ def _read(producer: re.Match[str], rest: str) -> NeedForm:
         if name in clauses:
             raise Rejected(f"a need takes one `{name}`. Join conditions with `&&`.")
         clauses[name], rest = match[1], rest[match.end() :]
-    if not re.fullmatch(f"{REMARK}|,[^{OPEN}]*", rest) or _NARROWS.match(rest) or _has_cel(rest):
+    goes_on = "where" in clauses and re.match(r"\W+(?:and|or|but)\b", rest)
+    if not re.fullmatch(f"{REMARK}|,[^{OPEN}]*", rest) or goes_on or _NARROWS.match(rest) or _has_cel(rest):
         advice = "Put a whole condition in one pair of backticks, and a description after a colon."
         raise Rejected(f"“{unmark(rest).strip(' ,:')[:80]}” is not understood. {SHOWN} {advice}")
-    return NeedForm(tuple(targets), bool(each), clauses)
+    return NeedForm(tuple(targets), bool(each), clauses, unmark(rest))

@@ -141,6 +141,7 @@ def _split(main: Contract, body: list[Block]) -> list[Contract]:
         else:
             heading, _, content = block.marked.partition(":")
             section = _section_name(replace(block, marked=heading).plain)
+            section = "Maintains" if section == "Facets" and "Maintains" in current.sections else section
             current.sections.setdefault(section, [])
             current.headings.append((block.line, section))
             if content.strip():
