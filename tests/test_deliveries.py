@@ -343,6 +343,35 @@ class TestALargeRemoval:
         assert len(keys(project)) == 21
 
 
+def test_a_function_that_folds_snapshots_is_guarded_too_and_hears_of_the_last_removal(project):
+    project.write("count.py", "def count(ctx):\n    return {'n': len(ctx.inputs['evidence'])}\n")
+    project.gateway(maintains=["`n` (number)"], runtime=["`python`: count:count"])
+    connect(project, {"type": "folder", "dir": "in"})
+    files = [put(project, f"in/{n}.md", f"text {n}") for n in range(14)]
+    project.cli("run")
+    drop(*files[2:])
+    assert "no longer has 12 of its 14 items" in project.cli("run").out
+    assert (project.cli("run", "--json").named("rendered"), project.show("feed")) == ([], {"n": 14})
+    (asked,) = project.cli("approvals", "--json").json["approvals"]
+    project.cli("approve", asked["id"])
+    assert (project.cli("run", "--json").named("rendered"), project.show("feed")) == ([], {"n": 2})
+    drop(*files[:2])
+    project.cli("run")
+    assert project.show("feed") == {"n": 0}
+    assert project.replays()
+
+
+@pytest.mark.parametrize(
+    "form", ["2026-03-01 10:{} UTC", "2026-03-01 11:{}:00 +0100", "Sun, 01 Mar 2026 10:{}:00 GMT", "2026/03/01 10:{}"]
+)
+async def test_times_order_versions_however_a_sender_writes_them(project, form):
+    project.gateway(maintains=[*KEYED, "latest by `at`"])
+    async with project.open() as r:
+        for at, state in (("2026-03-01T10:02Z", "paid"), (form.format("05"), "shipped"), (form.format("03"), "packed")):
+            await r.ingest("feed", {"id": "a", "at": at, "state": state})
+    assert project.show("feed")["items"]["a"]["state"] == "shipped"
+
+
 @pytest.mark.parametrize("stays_open", [True, False])
 def test_a_file_is_read_once_it_is_still(project, stays_open):
     project.gateway()

@@ -50,9 +50,7 @@ class Polled:
     def store(self, reconciler: Reconciler, call: Call, announce: Callable[[Question, str, Ask], None]) -> None:
         """The cursor shares a transaction with the evidence, so that a crash can neither lose nor repeat it."""
         source, poll, news = self._source, self._poll, self.news
-        listed = [_clean(poll.fault)] * bool(poll.fault) + list(map(str, self.refusals[:_SHOWN_FAULTS]))
-        more = len(self.refusals) - _SHOWN_FAULTS
-        source.faults = listed + [f"And {more:,} more."] * (more > 0)
+        source.faults = self._faults()
         marks = poll.marks | {FAULT: "\n".join(source.faults) or None}
         marks[REFUSED] = text(self.refusals) if self.refusals else None
         # An edit of the contract may mend an item, though the source is as it was.
@@ -68,6 +66,13 @@ class Polled:
             reconciler.store(call, source.node.name, news.delivery, source.name)
         elif not source.faults and not (news and news.missing):
             call.note_idle(Unit(source.node.name), "its source has nothing new")
+
+    def _faults(self) -> list[str]:
+        faults = [_clean(self._poll.fault)] if self._poll.fault else []
+        faults += map(str, self.refusals[:_SHOWN_FAULTS])
+        if more := self.refusals[_SHOWN_FAULTS:]:
+            faults.append(f"And {len(more):,} more.")
+        return faults
 
     def _news(self, examined: list[Offered]) -> News:
         if _LAST_SNAPSHOT in self._stored:
@@ -89,7 +94,8 @@ class Polled:
             items = next((found for found in snapshots if fingerprint(found) == wanted), pruned)
         held = marked(examine(self._gate, [Offered("", item) for item in items]))
         # Another source's snapshot may have erased them, so a gateway that can tell what is new gets them all again.
-        return {mark + "-2" * (node.body.kind == "upsert"): holding(one) for mark, one in held.items()}
+        unlike_any_shown = "-2" if node.body.kind == "upsert" else ""
+        return {mark + unlike_any_shown: holding(one) for mark, one in held.items()}
 
     def _weigh_window(self) -> None:
         """The refusals of a source that moves on are carried over, and tried again in case the contract has changed."""
@@ -102,7 +108,7 @@ class Polled:
         window = Window(shown, again, poll.since, self._ahead)
         known = {address for refusal in earlier if not refusal.left for address in refusal.keys}
         carried = window.outstanding(earlier, *self._holdings().moves(shown, known)) if earlier else ()
-        retried = {Offered(r.place, r.item, "", r.cause * r.unread, r.unread): r for r in carried}
+        retried = {r.offered(): r for r in carried}
         mends = window.mends(earlier)
         self.news = self._news(examine(gate, [*retried, *mends, *shown]) if retried or mends else shown)
         since = self._stored.get(CURSOR, "") if CURSOR in poll.marks or CURSOR in self._stored else None

@@ -6,7 +6,7 @@ import msgspec
 
 from reactor.core.errors import ConflictError
 from reactor.core.jsonvalue import fingerprint, text
-from reactor.core.records import Ask, Delivery, Question, Unit, Verdict
+from reactor.core.records import Ask, Question, Unit, Verdict
 from reactor.engine.approvals import check_choice, require_unanswered
 from reactor.engine.calls import Call
 from reactor.engine.reconciler import Reconciler
@@ -79,7 +79,7 @@ def answer(reconciler: Reconciler, call: Call, verdict: Verdict) -> None:
         return
     marks = missing_in(stored[MISSING]).marks
     holdings = Holdings(world.gates[question.node], lambda: world.ahead(question.node), stored)
-    delivery = Delivery([], False, [one.item for one in map(holdings.item, marks) if one.routed], checked=True)
+    delivery = holdings.removal(marks)
     world.require_fit(question.node, delivery)
     ledger.append(verdict)
     ledger.move_cursor(cursor, dict.fromkeys([*marks, MISSING]))

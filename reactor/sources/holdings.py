@@ -52,7 +52,7 @@ class Holdings:
     """`stored` is the source's cursor in the ledger. `ahead` gives the truth that a delivery will meet."""
 
     def __init__(self, gate: Gate, ahead: Callable[[], Truth], stored: Mapping[str, str]) -> None:
-        self._gate, self._ahead = gate, cache(ahead)
+        self._gate, self._kind, self._ahead = gate, gate.node.body.kind, cache(ahead)
         self._held = {mark: value for mark, value in stored.items() if not mark.startswith("@")}
 
     def __len__(self) -> int:
@@ -63,7 +63,7 @@ class Holdings:
         value = self._held[mark]
         origin, item = decode(value) if value.startswith("[") else ("", None)
         one = Offered(origin, item, origin)
-        if item and self._gate.node.body.kind == "upsert":
+        if item and self._kind == "upsert":
             (one.item,) = redeclared(self._gate, [item])  # as the truth has it, if a type has been declared since
             with suppress(Rejected):
                 one.routed = list(route(self._gate, one.item))
@@ -79,40 +79,57 @@ class Holdings:
         self._refuse_rivals(fresh, others)
         good = {address: one for one in shown.values() if not one.cause for address in self._identity(one)}
         gone = self._surely_gone(absent, good, [one for one in examined if one.cause])
-        replaced = {mark: one for mark, one in gone.items() if good.keys() & self._identity(one)}
+
+        # What is gone from a snapshot is replaced by a new version, or removed, or missing until a person agrees.
         # An item that another source holds too is that one's to remove.
+        replaced = {mark: one for mark, one in gone.items() if snapshot and good.keys() & self._identity(one)}
         shared = {mark for other in others.values() for mark in gone if mark in other._held}
         removed = {m: one for m, one in gone.items() if snapshot and m not in replaced and m not in shared}
         missing = {mark: removed.pop(mark) for mark in self._too_many(removed, waiting)}
-        if snapshot and self._gate.node.body.kind != "upsert":  # which reads a snapshot whole
+        gone = {mark: one for mark, one in gone.items() if mark not in missing}
+
+        if snapshot and self._kind != "upsert":  # which is given a snapshot whole, whenever any of it changes
             kept = [one for mark, one in absent.items() if mark not in gone and one.item]
-            puts, removed = [*kept, *shown.values()] if fresh or gone else [], {}
+            puts = [*kept, *shown.values()] if fresh or gone else []
+            delivery = self._delivery(puts, [], [], even_empty=bool(gone) and self._kind != "latest")
         else:  # where a version goes, one that stays beside it counts again
-            again = {address for one in replaced.values() if snapshot for address in one.addresses}
+            again = {address for one in replaced.values() for address in one.addresses}
             puts = [one for mark, one in shown.items() if mark in fresh or again.intersection(one.addresses)]
-        delivery = self._delivery(puts, list(removed.values()), list(replaced.values()) if snapshot else [], snapshot)
-        failed = {address for one in puts if one.cause for address in self._identity(one)}
-        change: dict[str, str | None] = {
-            mark: None
-            for mark, one in gone.items()
-            if mark not in missing and not one.cause and not failed.intersection(self._identity(one))
-        }
-        for mark, one in shown.items():
-            if not one.cause and not self._held.get(mark, "").startswith(text([one.origin])[:-1] + ","):
-                change[mark] = holding(one)
+            # A first snapshot with nothing in it still says that there is nothing.
+            is_first = snapshot and not (puts or removed or self._ahead().collections)
+            delivery = self._delivery(puts, [*removed.values()], [*replaced.values()], even_empty=is_first)
         refused = [one for one in (*examined, *removed.values()) if one.cause]
-        return News(delivery, change, refused, missing)
+        return News(delivery, self._change(shown, gone, puts), refused, missing)
+
+    def removal(self, marks: list[str]) -> Delivery:
+        """What removes the items that were missing. A gateway that is given snapshots whole gets all the others."""
+        if self._kind == "upsert":
+            return Delivery([], False, [one.item for one in map(self.item, marks) if one.routed], checked=True)
+        others = sorted(map(self.item, sorted(self._held.keys() - set(marks))), key=lambda one: one.origin)
+        return Delivery([one.item for one in others if one.item], False, checked=True)
 
     def moves(self, examined: list[Offered], refused: set[Address]) -> tuple[bool, bool]:
         """Whether the source has lost a key since its last poll, and whether it has gained one beside the `refused`."""
         was, now = ({a for one in side for a in self._identity(one)} for side in (map(self.item, self._held), examined))
         return bool(was - now), bool(now - was - refused)
 
+    def _change(
+        self, shown: dict[str, Offered], gone: dict[str, Offered], puts: list[Offered]
+    ) -> dict[str, str | None]:
+        """An item is held until its removal or its next version is stored, and is noted anew if its file is another."""
+        failed = {address for one in puts if one.cause for address in self._identity(one)}
+        let_go = [mark for mark, one in gone.items() if not one.cause and not failed.intersection(self._identity(one))]
+        taken = {mark: holding(one) for mark, one in shown.items() if not one.cause and not self._is_held(mark, one)}
+        return {**dict.fromkeys(let_go), **taken}
+
+    def _is_held(self, mark: str, one: Offered) -> bool:
+        return self._held.get(mark, "").startswith(f"[{text(one.origin)},")
+
     def _identity(self, one: Offered) -> list[Address]:
         """What the versions of one item have in common."""
-        if self._gate.node.body.kind == "upsert":
+        if self._kind == "upsert":
             return one.addresses
-        key = "" if self._gate.node.body.kind == "latest" else member_at(one.item, ("id",))
+        key = "" if self._kind == "latest" else member_at(one.item, ("id",))
         return [] if key is None else [("", text(key))]
 
     def _refuse_rivals(self, fresh: dict[str, Offered], others: Mapping[str, "Holdings"]) -> None:
@@ -156,14 +173,20 @@ class Holdings:
         """Those that wait go on waiting while most of them are missing, however many new items come."""
         if len(removed) <= MANY:
             return []
-        standing = [m for m, one in removed.items() if any(stands(self._gate, self._ahead(), r) for r in one.routed)]
+        standing = [mark for mark, one in removed.items() if self._would_go(one)]
         for marks, among in ((standing, self._held), ([mark for mark in standing if mark in waiting], waiting)):
             if len(marks) > max(MANY, len(among) / 2):
                 return marks
         return []
 
+    def _would_go(self, one: Offered) -> bool:
+        """Under `latest` no removal changes anything. Of what a model or a function folds, any may."""
+        if self._kind == "upsert":
+            return any(stands(self._gate, self._ahead(), routed) for routed in one.routed)
+        return self._kind != "latest"
+
     def _delivery(
-        self, puts: list[Offered], removed: list[Offered], replaced: list[Offered], snapshot: bool
+        self, puts: list[Offered], removed: list[Offered], replaced: list[Offered], even_empty: bool
     ) -> Delivery | None:
         """Leaves out, and gives a cause to, each part that a rule over the whole truth refuses."""
         removals = set(removed)
@@ -180,6 +203,4 @@ class Holdings:
             one.cause = cause
             one.place = f"the removal of `{one.routed[0].key}`" if one in removals else one.place
         delivery = of([one for one in parts if not one.cause])
-        # A first snapshot with nothing in it still says that there is nothing.
-        is_first = snapshot and self._gate.node.body.kind == "upsert" and not (parts or self._ahead().collections)
-        return delivery if delivery.items or delivery.withdrawn or is_first else None
+        return delivery if delivery.items or delivery.withdrawn or even_empty else None

@@ -32,6 +32,10 @@ class Refusal(msgspec.Struct, frozen=True, omit_defaults=True):
     since: str | None = None
     left: bool = False
 
+    def offered(self) -> Offered:
+        """To be examined again. What was unread keeps its cause, since only a part of it is here."""
+        return Offered(self.place, self.item, cause=self.cause if self.unread else "", unread=self.unread)
+
     def __str__(self) -> str:
         return f"{self.place}: {self.cause}" if self.place else self.cause
 
@@ -74,14 +78,19 @@ class Window:
         everything = [*self.shown, *self.again]
         keys = {address for one in everything for address in one.stated}
         contents = {fingerprint(one.item) for one in everything if one.cause}
-        for refusal in refusals:
-            if refusal.since is None:
-                looked = not refusal.left and bool(self.shown) and not lost and not (refusal.keys and gained)
-            else:
-                looked = refusal.since == self.since and bool(self.again) and not refusal.keys
+
+        def is_taken_back(refusal: Refusal) -> bool:
+            if refusal.since is not None:  # it was looked for where it stood, and may have come with a key
+                return refusal.since == self.since and bool(self.again) and not refusal.keys
+            has_moved_on = refusal.left or lost or bool(refusal.keys and gained)
+            return bool(self.shown) and not has_moved_on
+
+        def is_superseded(refusal: Refusal) -> bool:
+            """The poll has the item again, whose fate is decided anew, or other evidence has stored it."""
             if refusal.keys:
-                ended = bool(keys.intersection(refusal.keys)) or self.stood(refusal.keys) != refusal.stood
-            else:
-                ended = refusal.item is not None and fingerprint(refusal.item) in contents
-            if not (looked or ended):
+                return bool(keys.intersection(refusal.keys)) or self.stood(refusal.keys) != refusal.stood
+            return refusal.item is not None and fingerprint(refusal.item) in contents
+
+        for refusal in refusals:
+            if not (is_taken_back(refusal) or is_superseded(refusal)):
                 yield replace(refusal, left=True, since=None if refusal.since == self.since else refusal.since)

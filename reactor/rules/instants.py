@@ -1,8 +1,7 @@
-"""The dates of a feed, as ISO 8601."""
+"""Times as feeds and webhooks write them, in ISO 8601."""
 
 import re
 from datetime import datetime, timedelta
-from email.utils import parsedate_to_datetime
 
 # Hours east of UTC: the zones of RFC 822, and the tz database's abbreviations that have one meaning. IST has three.
 _ZONES = {
@@ -91,4 +90,6 @@ def _day(text: str) -> datetime:
         return datetime(*(int(part or 1) for part in match.groups()))  # type: ignore[arg-type]
     if len(text.split()) not in (3, 4):
         raise ValueError(text)
+    from email.utils import parsedate_to_datetime
+
     return parsedate_to_datetime(" ".join(text.split()[-3:]) + " 00:00 -0000")
