@@ -240,4 +240,4 @@ def test_an_export_reads_as_the_state_that_it_came_from(tmp_path, pruned):
         cli("receipts", "export", "ledger.jsonl", cwd=old)
     with read_once(old / "ledger.jsonl") as export, read_once(old / "state") as state:
         for table in ("entries", "heads", "truths", "totals"):
-            assert sorted(export.rows(f"SELECT * FROM {table}")) == sorted(state.rows(f"SELECT * FROM {table}")) != []
+            assert sorted(export._rows(f"SELECT * FROM {table}")) == sorted(state._rows(f"SELECT * FROM {table}")) != []

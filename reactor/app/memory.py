@@ -12,6 +12,7 @@ from reactor.core.clock import Clock, stamp
 from reactor.core.errors import ReactorError, UsageError, suggest
 from reactor.core.jsonvalue import Json, Object, encode, normal
 from reactor.core.notes import Notes
+from reactor.ledger.memory import Store
 from reactor.ledger.reader import Reader
 from reactor.ledger.reasoning import decode_revision
 from reactor.memory import graph, queries
@@ -20,8 +21,7 @@ from reactor.memory.editor import session_of
 from reactor.memory.notation import notation
 from reactor.memory.recall import BUDGET, recall, search
 from reactor.memory.requests import change_for
-from reactor.memory.stalls import stalls
-from reactor.memory.store import Store
+from reactor.memory.stalls import blocked_renders
 from reactor.memory.tiers import census
 from reactor.memory.trail import Filter, ledger_events
 
@@ -115,7 +115,7 @@ class Memory:
         error = None if found["ok"] or found.get("empty") else found["error"]
         if head and not error:
             with self._reading() as store:
-                if not any(store.ledger.rows("SELECT 1 FROM entries WHERE hash = ?", [head])):
+                if not store.ledger.with_hashes([head]):
                     error = {"seq": found["entries"], "message": f"no entry has the hash {head}"}
         if error:
             verdict |= {"valid": False, "chainBreakAt": error["seq"], "chainBreakFile": found["ledger"]}
@@ -226,7 +226,7 @@ async def apply(change: Callable[[Changes], Object], write: Write, clock: Clock,
 def blocked(ledger: Reader, clock: Clock | None = None, since: str | None = None) -> Object:
     """The blocked nodes of the graph, with the renders that failed or wait."""
     now = (clock or Clock()).now()
-    return queries.blocked(Store(ledger), now, since, stalls(ledger, now))
+    return queries.blocked(Store(ledger), now, since, blocked_renders(ledger, now))
 
 
 def tensions(ledger: Reader, subjects: Iterable[str] | None = None) -> list[Object]:
@@ -254,7 +254,7 @@ def recorded_with(ledger: Reader, receipt_hash: str) -> list[Object]:
     revision = decode_revision(found.data)
     rows = sorted(filter(None, map(store.get, revision.usage)))
     # A decision that was only repeated is in no later revision.
-    repeated = [held.state for row in rows for held in store.states("node = ? AND seq < ?", row.id, found.entry.seq)]
+    repeated = [held.state for row in rows for held in store.states(row.id) if held.seq < found.entry.seq]
     decided = {
         state["node_id"]: {"decided": state.get("fields", {}).get("rationale", "")}
         for state in (*repeated, *revision.states)

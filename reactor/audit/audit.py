@@ -11,13 +11,13 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from reactor.audit.shelves import check_shelves, stored_shelves
 from reactor.audit.start import find_start
-from reactor.audit.tables import check_tables
 from reactor.audit.verify import Verified, Verifier
 from reactor.core.errors import UsageError
 from reactor.core.jsonvalue import Object
 from reactor.core.records import FREE
 from reactor.ledger.export import Export, read_checkpoint
 from reactor.ledger.format import Archive, Mismatch
+from reactor.ledger.loading import check_tables
 from reactor.ledger.locating import find_ledger, is_openprose
 from reactor.ledger.reader import Reader
 
@@ -48,7 +48,9 @@ def audit(
             verifier.pruned = start.until
             verdict["pruned"] = {"from": 1, "until": start.until} if start.until else None
             entries = _counted(verifier.read(archive), progress)
-            entries = check_tables(archive, entries, start) if isinstance(archive, Reader) else entries
+            entries = (
+                check_tables(archive, entries, start.until, start.base) if isinstance(archive, Reader) else entries
+            )
             # What reflexes remember is not signed. It follows from the entries, so it is checked by deriving it.
             shelves = stored_shelves(archive) if isinstance(archive, Reader) else None
             if replay or shelves is not None:

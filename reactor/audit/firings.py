@@ -2,7 +2,6 @@
 
 from reactor.core.jsonvalue import brief, decode, same
 from reactor.core.records import Compiled, Entry, Evidence, Fired, Receipt, Tick
-from reactor.ledger.format import decode_entry
 from reactor.ledger.reader import Reader
 from reactor.rules.reflex.reflexes import Reflexes
 
@@ -35,10 +34,9 @@ def before_reflexes(ledger: Reader, until: int) -> int:
     """The last entry up to `until` after which no reflex has anything left to record."""
     compiled = ledger.compiled(until)
     reflexes = {node.name for node in compiled[1].nodes if node.body.kind == "reflex"} if compiled else set()
-    if not reflexes or not any(ledger.rows("SELECT 1 FROM entries WHERE seq > ?", [until])):
+    if not reflexes or ledger.end() <= until:
         return until
-    for (body,) in ledger.rows("SELECT body FROM entries WHERE seq <= ? ORDER BY seq DESC", [until + 1]):
-        entry: Entry = decode_entry(body)
+    for entry, *_ in ledger.entries(until=until + 1, newest_first=True):
         if isinstance(entry, Compiled | Evidence | Tick) or (isinstance(entry, Receipt) and entry.node not in reflexes):
             return entry.seq - 1
     return 0

@@ -5,14 +5,11 @@ from reactor.ledger.format import Mismatch
 from reactor.ledger.reader import Reader
 from reactor.ledger.shelves import shelf_rows
 
-_REFLEX = '"kind":"reflex"'
-
 
 def stored_shelves(ledger: Reader) -> set[tuple[str, str, str]] | None:
     """None if there are none, and no plan has had a reflex."""
-    query = "SELECT 1 FROM entries WHERE node = '' AND key = '' AND kind = 'plan' AND instr(data, ?) LIMIT 1"
     rows = set(shelf_rows(ledger))
-    return rows if rows or any(ledger.rows(query, [_REFLEX])) else None
+    return rows if rows or ledger.ever_planned("reflex") else None
 
 
 def check_shelves(stored: set[tuple[str, str, str]], derived: dict[str, Object]) -> None:

@@ -46,19 +46,16 @@ class Changes:
 
     def _before(self, unit: Unit, head: Head) -> Object:
         memo, inputs = self._seen.get(unit, (None, {}))
-        if memo == head.memo or not (compiled := self._ledger.compiled(until=head.pinned)):
+        if memo == head.memo:
             return inputs
-        history, plan, then = History(self._ledger), compiled[1], World(lambda node, until: ())
-        names = {history.name_at(name, head.pinned): name for name in self._world.nodes}
-        own = history.name_at(unit.node, head.pinned)
+        then, world = History(self._ledger).as_of(head.pinned), World(lambda node, until: ())
         try:
-            for need in plan.node(own).needs:
-                for producer, truth in history.truths_at(head.pinned, names.get(need.node, need.node)).items():
-                    then.heads[Unit(need.node, producer.key)] = Head(truth=truth)
+            for need in then.node(unit.node).needs:
+                world.heads.update((producer, Head(truth=truth)) for producer, truth in then.truths(need.node).items())
         except NotFoundError:  # pruned
             return {}
-        then.adopt(plan)
-        return then.inputs.values(Unit(own, unit.key))
+        world.adopt(then.plan)
+        return world.inputs.values(unit)
 
 
 def _tracked(node: Node) -> bool:

@@ -8,7 +8,6 @@ from reactor.core.clock import Clock
 from reactor.core.jsonvalue import Object, decode
 from reactor.core.records import FREE, Cost, Stepped, Unit, Verdict
 from reactor.engine.calls import Call, Post
-from reactor.ledger.format import decode_entry
 from reactor.ledger.reader import Reader
 from reactor.ledger.writer import Writer
 from reactor.rules.freshness import expiries
@@ -58,10 +57,8 @@ class LedgerJournal:
 def unbilled(ledger: Reader, unit: Unit) -> Cost:
     """What the steps since the unit's last receipt cost. A crash or an edit kept their render from saying so."""
     cost = FREE
-    query = "SELECT kind, body FROM entries WHERE node = ? AND key = ? ORDER BY seq DESC"
-    for kind, body in ledger.rows(query, unit):
-        if kind == "receipt":
+    for entry, *_ in ledger.entries("receipt", "step", node=unit.node, key=unit.key, newest_first=True):
+        if entry.kind == "receipt":
             break
-        if kind == "step":
-            cost += decode_entry(body).cost
+        cost += entry.cost
     return cost

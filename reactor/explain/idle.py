@@ -46,7 +46,7 @@ def not_rendered(past: Past, plan: Plan, node: Node, key: str | None, changed: i
 
 def _last(past: Past, node: Node, key: str | None) -> Event | None:
     if node.keyed and key is None:
-        return next((past.entry(seq) for _, seq in past.instances(node.name)), None)
+        return next((past.entry(seq) for _, seq in past.ledger.instances(node.name)), None)
     return next(past.receipts(node.name, key if node.keyed else ""), None)
 
 

@@ -76,10 +76,8 @@ def matched(past: Past, event: Event, results: Sequence[Change], arrived: list[A
     """Of what the commit before a reflex's receipt moved, the entities that are in the matches or their firings."""
     sides = [side for result in results for side in result[1:] if isinstance(side, dict)]
     entities = {entity for side in sides for entity in side.values() if isinstance(entity, str)}
-    query = "SELECT kind, data FROM entries WHERE node = ? AND key = '' AND seq > ? ORDER BY seq"
-    for _, data in takewhile(
-        lambda row: row[0] == "firing", past.ledger.rows(query, [event.entry.node, event.entry.seq])
-    ):
+    later = past.ledger.entries(node=event.entry.node, key="", after=event.entry.seq, data=True)
+    for *_, data in takewhile(lambda filed: filed.entry.kind == "firing", later):
         entities |= {entity["id"] for entity in decode(data)["affected_entities"]} if data else set()
     return [a for a in arrived if entities & {a.event.unit.key, *a.change.path[1:2]}] or arrived
 
@@ -171,15 +169,14 @@ def _places(past: Past, need: Need, producer: Node, name: str, event: Event) -> 
     """Every instance and slot that a subscription may have read, and some that it did not."""
     wanted = only_key(need, event.unit.key)
     if producer.keyed:
-        yield from [(wanted, ())] if wanted else ((key, ()) for key, _ in past.instances(name))
+        yield from [(wanted, ())] if wanted else ((key, ()) for key, _ in past.ledger.instances(name))
         return
     yield "", ()
     for facet in producer.collections if need.facet == ATOMIC else producer.collections.keys() & {need.facet}:
         if wanted:
             yield "", (facet, wanted)
             continue
-        standing = "SELECT item FROM truths WHERE node = ? AND key = '' AND facet = ?"
-        yield from (("", (facet, item)) for (item,) in past.ledger.rows(standing, [name, facet]))
+        yield from (("", (facet, item)) for item, _ in past.history.as_of().items(Unit(name), facet))
         for later in past.receipts(name, "", after=event.entry.pinned):
             yield from (("", (facet, item)) for item in later.entry.moved.get(facet, ()))
 

@@ -55,14 +55,14 @@ def patterns_for(past: Past, node: Node, key: str | None, field: str | None) -> 
     if node.keyed:
         return [path, *inside]
     stands = past.value(Unit(node.name), None, path[: 1 + (inner != path)], END) is not Gap.ABSENT
-    stood = stands or (inner != path and any(past.items(node.name).receipts(path[0], path[1], END)))
+    stood = stands or (inner != path and any(past.history.item_receipts(node.name, path[0], path[1])))
     return [path] if stood else inside
 
 
 def last_change(past: Past, node: Node, key: str | None, patterns: list[Pattern], until: int) -> Hop | None:
     """A field that is immaterial is followed as it is stored."""
     stored = not any(_counts(past, node, pattern) for pattern in patterns)
-    keys = [(key or "" if node.keyed else "", until)] if key or not node.keyed else past.instances(node.name)
+    keys = [(key or "" if node.keyed else "", until)] if key or not node.keyed else past.ledger.instances(node.name)
     best: Hop | None = None
     for instance, last in keys:
         floor = best.event.entry.seq if best else 0
@@ -79,7 +79,7 @@ def hop_of(past: Past, event: Event, patterns: list[Pattern], stored: bool = Fal
 
 
 def no_such_part(past: Past, node: Node, key: str | None, field: str | None) -> NotFoundError:
-    instance = (key or next((k for k, _ in past.instances(node.name)), "")) if node.keyed else ""
+    instance = (key or next((k for k, _ in past.ledger.instances(node.name)), "")) if node.keyed else ""
     truth = past.ledger.truths(node.name, instance).get(Unit(node.name, instance))
     held = truth.collections if truth else {}
     if key is not None and not node.keyed and not any(key in items for items in held.values()):
@@ -97,7 +97,7 @@ def _candidates(past: Past, unit: Unit, patterns: list[Pattern], after: int, unt
     """Newest first. For one item, only the receipts that stored it."""
     facet, item = (*patterns[0], None, None)[:2]
     if len(patterns) == 1 and facet and item and not unit.key and _is_collection(past, unit, facet):
-        yield from map(past.entry, past.items(unit.node).receipts(facet, item, until))
+        yield from map(past.entry, past.history.item_receipts(unit.node, facet, item, until))
         until = min(until, past.history.horizon)
     yield from past.receipts(*unit, after, until)
 

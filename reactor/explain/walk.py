@@ -148,7 +148,7 @@ def _edit(past: Past, event: Event, node: Node, since: int) -> list[tuple[Event,
         seq, was = compiled.seq, None
     if seq <= since:
         return []
-    unit = event.unit._replace(node=past.history.name_now(node.name, event.entry.seq) or node.name, key="")
+    unit = event.unit._replace(node=past.history.name_now(node.name, event.entry.seq), key="")
     changes = differences(Change((), contract_of(was), contract_of(node))) if was else [Change((), Gap.ABSENT, {})]
     return [(past.entry(seq)._replace(unit=unit), list(changes))]
 

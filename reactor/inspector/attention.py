@@ -9,33 +9,31 @@ from reactor.app.reports.overview import source_states
 from reactor.core.jsonvalue import Object
 from reactor.inspector.clip import clip
 from reactor.inspector.entries import row
-from reactor.inspector.moment import Moment
+from reactor.ledger.history import AsOf
 
 _SHOWN, _ROOM = 25, 8000
 
 
-def attention(moment: Moment, project: Project | None) -> Object:
+def attention(then: AsOf, project: Project | None) -> Object:
     """Each list has its first `rows`, and its `total`."""
-    ledger, names = moment.ledger, {node.name for node in moment.plan.nodes}
-    sources = list(source_states(ledger, project, moment.plan)) if project else []
+    ledger, names = then.ledger, {node.name for node in then.plan.nodes}
+    sources = list(source_states(ledger, project, then.plan)) if project else []
     failed = [(name, count) for name, status, count in ledger.standing() if status == "failed" and name in names]
-    first = (
-        seq for name, _ in failed for (seq,) in moment.units(name, "seq", "WHERE status = 'failed' LIMIT ?", _SHOWN)
-    )
+    first = (seq for name, _ in failed for _, seq, _ in then.units(name, "failed", limit=_SHOWN))
     held = [r for r, _ in ledger.heads("receipt", "suspended") if r.node in names and not r.approval]
-    stopped = [*map(moment.entry, first), *held[:_SHOWN]]
+    stopped = [*(ledger.entry(seq)[0] for seq in first), *held[:_SHOWN]]
     waiting = outbox(ledger, _SHOWN)
     stuck = [message for message in waiting["messages"] if message["error"]]  # and not merely on its way
     return {
         "approvals": _some(pending(ledger)),
-        "failures": _some([row(moment, r) for r in stopped]) | {"total": sum(dict(failed).values()) + len(held)},
+        "failures": _some([row(then, r) for r in stopped]) | {"total": sum(dict(failed).values()) + len(held)},
         "sources": _some([source for source in sources if not source["ok"]]),
         "undelivered": _some(stuck) | ({"total": waiting["pending"] + waiting["failed"]} if stuck else {}),
     }
 
 
-def signals(moment: Moment) -> Object:
-    ledger = moment.ledger
+def signals(then: AsOf) -> Object:
+    ledger = then.ledger
     return {
         "firings": _some(firings(ledger, limit=_SHOWN, last=True)[::-1]),
         "blockers": _some(blocked(ledger)["blockers"]),

@@ -17,16 +17,16 @@ from reactor.core.records import (
     Verdict,
 )
 from reactor.inspector.clip import clip
-from reactor.inspector.moment import Moment
+from reactor.ledger.history import AsOf
 
 PAGE = 50
 _ROOM = 8000
 
 
-def row(moment: Moment, entry: Entry) -> Object:
+def row(then: AsOf, entry: Entry) -> Object:
     """`moved` gives for each facet how many keys moved, and the first of them."""
     found: Object = {"seq": entry.seq, "kind": entry.kind, "time": entry.as_of, "key": entry.key}
-    found["node"] = moment.name_now(entry.node, entry.seq)
+    found["node"] = then.history.name_now(entry.node, entry.seq)
     if not isinstance(entry, Receipt):
         return found | {"note": _note(entry)}
     return found | {
@@ -38,16 +38,15 @@ def row(moment: Moment, entry: Entry) -> Object:
     }
 
 
-def listed(moment: Moment, node: str | None, key: str | None) -> Object:
-    found = moment.entries(node, key, PAGE + 1)
-    return {"rows": [row(moment, entry) for entry in found[:PAGE]], "more": len(found) > PAGE}
+def listed(then: AsOf, node: str | None, key: str | None) -> Object:
+    found = then.last(node, key, PAGE + 1)
+    return {"rows": [row(then, entry) for entry in found[:PAGE]], "more": len(found) > PAGE}
 
 
-def in_full(moment: Moment, entry: Entry) -> Object:
-    query = "SELECT hash, sig, data FROM entries WHERE seq = ?"
-    entry_hash, signature, data = next(moment.ledger.rows(query, [entry.seq]))
+def in_full(then: AsOf, entry: Entry) -> Object:
+    _, entry_hash, signature, data = then.ledger.record(entry.seq)
     members = {name: value for name, value in msgspec.to_builtins(entry).items() if name != "moved"}
-    return row(moment, entry) | {
+    return row(then, entry) | {
         "hash": entry_hash,
         "sig": signature,
         "members": clip(members, _ROOM),
@@ -56,10 +55,9 @@ def in_full(moment: Moment, entry: Entry) -> Object:
     }
 
 
-def frame(moment: Moment, index: int) -> Object:
+def frame(then: AsOf, index: int) -> Object:
     """Which entry a receipt is, counting receipts from 0, as links made for OpenProse's viewer do."""
-    query = "SELECT seq FROM entries WHERE kind = 'receipt' ORDER BY seq LIMIT 1 OFFSET ?"
-    return {"seq": moment.one(query, index) or moment.head}
+    return {"seq": then.ledger.nth("receipt", index) or then.head}
 
 
 def _note(entry: Entry) -> str:

@@ -1,21 +1,20 @@
-"""The graph: the plan's shape and contracts, and where each node stood at a moment."""
+"""The graph: the plan's shape and contracts, and where each node stood as of an entry."""
 
 from collections import Counter, defaultdict
 
 from reactor.app.reports.overview import decisions, outline, state_of
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import ATOMIC, Node
-from reactor.core.records import Unit
 from reactor.inspector.entries import row
 from reactor.inspector.layout import lay_out
-from reactor.inspector.moment import Moment
+from reactor.ledger.history import AsOf
 from reactor.rules.partial import Gaps
 
 WAVE_SAMPLE = 100  # the last receipts of a node from which its moved facets are gathered
 
 
-def shape(moment: Moment) -> Object:
-    nodes, names = moment.plan.nodes, [node.name for node in moment.plan.nodes]
+def shape(then: AsOf) -> Object:
+    nodes, names = then.plan.nodes, [node.name for node in then.plan.nodes]
     known, facets = set(names), defaultdict[tuple[str, str], list[str]](list)
     for node in nodes:
         for need in node.needs:
@@ -28,25 +27,17 @@ def shape(moment: Moment) -> Object:
     }
 
 
-def states(moment: Moment) -> Object:
-    gaps = gaps_at(moment)
+def states(then: AsOf) -> Object:
+    gaps = Gaps(then.plan, then.behind())
     return {
-        "at": moment.at,
-        "plan": moment.compiled_at,
-        "entry": row(moment, moment.entry(moment.at)) if moment.at else None,
-        "nodes": [_state(moment, node, gaps.missing(node.name)) for node in moment.plan.nodes],
+        "at": then.at,
+        "plan": then.compiled_at,
+        "entry": row(then, then.ledger.entry(then.at)[0]) if then.at else None,
+        "nodes": [_state(then, node, gaps.missing(node.name)) for node in then.plan.nodes],
     }
 
 
-def gaps_at(moment: Moment) -> Gaps:
-    if moment.at == moment.head:
-        return Gaps(moment.plan, moment.ledger.behind())
-    behind = "WHERE status IN ('failed', 'suspended')"
-    units = ((n.name, *unit) for n in moment.plan.nodes for unit in moment.units(n.name, "key, status", behind))
-    return Gaps(moment.plan, ((Unit(name, key), status) for name, key, status in units))
-
-
-def contract(moment: Moment, node: Node) -> Object:
+def contract(then: AsOf, node: Node) -> Object:
     body = node.body
     return outline(node) | {
         "words": list(node.words.items()),
@@ -62,12 +53,12 @@ def contract(moment: Moment, node: Node) -> Object:
     }
 
 
-def _state(moment: Moment, node: Node, missing: Object) -> Object:
+def _state(then: AsOf, node: Node, missing: Object) -> Object:
     """`moved` has the facets that the last wave moved, and `woken` how many units it reached."""
-    groups = list(moment.units(node.name, "status, count(*), max(seq), sum(seq >= ?)", "GROUP BY 1", moment.wave))
+    groups = then.tally(node.name)
     found = state_of(node, Counter({status: count for status, count, *_ in groups}), missing)
     woken = sum(group[3] for group in groups)
-    recent = moment.units(node.name, "seq", "WHERE seq >= ? ORDER BY seq DESC LIMIT ?", moment.wave, WAVE_SAMPLE)
-    moved = {facet for (seq,) in (recent if woken else ()) for facet in moment.entry(seq).moved}
-    last = row(moment, moment.entry(max(group[2] for group in groups))) if groups else None
+    recent = then.units(node.name, after=then.wave - 1, newest_first=True, limit=WAVE_SAMPLE)
+    moved = {facet for _, seq, _ in (recent if woken else ()) for facet in then.ledger.entry(seq)[0].moved}
+    last = row(then, then.ledger.entry(max(group[2] for group in groups))[0]) if groups else None
     return found | {"last": last, "woken": woken, "moved": sorted(moved, key=lambda facet: (facet == ATOMIC, facet))}

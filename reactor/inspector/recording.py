@@ -3,10 +3,13 @@
 `page/recording.js` answers from it as `views` does from a ledger.
 """
 
+from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
 
 from reactor.app.reports.files import read_file
+from reactor.app.reports.overview import state_of
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node
@@ -15,12 +18,14 @@ from reactor.core.records import Patch, Receipt, Unit
 from reactor.inspector import entries, graph, truths
 from reactor.inspector.attention import attention, signals
 from reactor.inspector.causes import causes
-from reactor.inspector.moment import Moment
 from reactor.inspector.spend import spend
 from reactor.inspector.subject import Subject
 from reactor.inspector.views import pulse
-from reactor.ledger.format import decode_entry, decode_patch
+from reactor.ledger.format import decode_patch
+from reactor.ledger.history import AsOf, History
+from reactor.ledger.reader import BEHIND
 from reactor.rules.canonical import Canonicalizer
+from reactor.rules.partial import Gaps
 
 MOST_ENTRIES = 10_000
 _MOST_EXPLAINED = 100
@@ -30,13 +35,13 @@ _NO_WASTE = {"note": "This file holds a part of the ledger. `reactor waste` read
 def recording(subject: Subject) -> Object:
     """The last entries in full. Of those before, it has only where each unit stood."""
     with subject.reading() as ledger:
-        now, project = Moment(ledger), subject.project and subject.project()
-        start = Moment(ledger, max(now.horizon, now.head - MOST_ENTRIES))
+        now, project = History(ledger).as_of(), subject.project and subject.project()
+        start = now.history.as_of(max(now.horizon, now.head - MOST_ENTRIES))
         shortened = start.at > now.horizon
-        later = [Moment(ledger, entry.seq) for entry, _ in ledger.compiles() if entry.seq > start.at]
-        reel = _Reel(now)
-        reel.begin(start)
-        reel.follow(start, {moment.at: moment for moment in later})
+        later = [now.history.as_of(entry.seq) for entry, _ in ledger.compiles() if entry.seq > start.at]
+        recorder = _Recorder(now)
+        recorder.begin(start)
+        recorder.follow(start, {then.at: then for then in later})
         return {
             "answers": {
                 "pulse": pulse(subject, now) | {"horizon": start.at, "shortened": shortened},
@@ -48,46 +53,43 @@ def recording(subject: Subject) -> Object:
                 "waste": _NO_WASTE if shortened else subject.waste.now(now.head),
             },
             "limits": {"entries": entries.PAGE, "page": truths.PAGE, "versions": truths.VERSIONS},
-            "plans": [_plan(moment) for moment in (start, *later)],
+            "plans": [_plan(then) for then in (start, *later)],
             "waves": [*takewhile(lambda seq: seq > start.at, now.waves()), start.wave],
-            "entries": [reel.entries[seq] for seq in sorted(reel.entries)],
+            "entries": [recorder.entries[seq] for seq in sorted(recorder.entries)],
             "whys": {
                 str(unit): causes(now, unit.node, unit.key or None)
                 for unit in _explained(now, 0 if shortened else _MOST_EXPLAINED)
             },
-            "files": reel.files,
-            "gaps": reel.gaps,
+            "files": recorder.files,
+            "states": recorder.states,
         }
 
 
-def _explained(now: Moment, most: int) -> list[Unit]:
+def _explained(now: AsOf, most: int) -> list[Unit]:
     """Every node, and the instances that ran last."""
-    instances = now.ledger.rows(
-        "SELECT node, key FROM heads WHERE kind = 'truth' AND key != '' ORDER BY seq DESC LIMIT ?", [most]
-    )
-    return [*(Unit(node.name) for node in now.plan.nodes), *map(Unit._make, instances)]
+    return [*(Unit(node.name) for node in now.plan.nodes), *now.ledger.last_rendered(most)]
 
 
-def _plan(moment: Moment) -> Object:
-    contracts = [graph.contract(moment, node) for node in moment.plan.nodes]
-    return {"seq": moment.compiled_at, "shape": graph.shape(moment), "contracts": contracts}
+def _plan(then: AsOf) -> Object:
+    contracts = [graph.contract(then, node) for node in then.plan.nodes]
+    return {"seq": then.compiled_at, "shape": graph.shape(then), "contracts": contracts}
 
 
-class _Reel:
+class _Recorder:
     """An entry that set a truth has its `patch`, and the patch's canonical form as `counted` where that differs.
 
-    `gaps` has what each partial node lacks, from each entry at which that changed.
+    `states` has each node's state, from each entry at which it changed, so that the page needs no rule to tell it.
     """
 
-    def __init__(self, now: Moment) -> None:
+    def __init__(self, now: AsOf) -> None:
         self._now = now
         self.entries: dict[int, Object] = {}
         self.files: Object = {}
-        self.gaps: list[tuple[int, Object]] = []
+        self.states: dict[str, list[tuple[int, Object]]] = {}
 
-    def begin(self, start: Moment) -> None:
+    def begin(self, start: AsOf) -> None:
         for node in start.plan.nodes:
-            last = {key: start.entry(seq) for key, seq in list(start.units(node.name, "key, seq"))}
+            last = {key: start.ledger.entry(seq)[0] for key, seq, _ in start.units(node.name)}
             self.entries |= {receipt.seq: entries.row(start, receipt) for receipt in last.values()}
             canonical = Canonicalizer(node)
             for (_, key), truth in start.truths(node.name, None).items():
@@ -95,23 +97,26 @@ class _Reel:
                 self.entries[version.seq] = entries.row(start, version)
                 self._add_truth(version, truth.whole(), canonical)
 
-    def follow(self, start: Moment, compiles: dict[int, Moment]) -> None:
+    def follow(self, start: AsOf, compiles: dict[int, AsOf]) -> None:
         now, rules = self._now, _canonicalizers(start.plan.nodes)
-        gaps = graph.gaps_at(start)
-        self.gaps.append((start.at, gaps.partial()))
-        query = "SELECT body, data FROM entries WHERE seq BETWEEN ? AND ? ORDER BY seq"
-        for body, data in now.ledger.rows(query, [start.at if start.at > 1 else 0, now.head]):
-            entry = decode_entry(body)
+        states = _States(start)
+        self._add_states(start.at, states.of())
+        for entry, _, data in now.ledger.entries(after=start.at - 1, until=now.head, data=True):
             rules = _canonicalizers(compiles[entry.seq].plan.nodes) if entry.seq in compiles else rules
             self.entries[entry.seq] = found = self.entries.get(entry.seq, {}) | entries.in_full(now, entry)
             if entry.seq in compiles:
-                gaps = graph.gaps_at(compiles[entry.seq])
+                states = _States(compiles[entry.seq])
+                self._add_states(entry.seq, states.of())
             elif entry.seq > start.at and isinstance(entry, Receipt):
-                gaps.note(Unit(found["node"], entry.key), entry.status)
-            if (partial := gaps.partial()) != self.gaps[-1][1]:
-                self.gaps.append((entry.seq, partial))
+                self._add_states(entry.seq, states.of(states.note(Unit(found["node"], entry.key), found["status"])))
             if entry.seq > start.at and found.get("status") == "rendered" and data and found["node"] in rules:
                 self._add_truth(entry, decode_patch(data), rules[found["node"]])
+
+    def _add_states(self, seq: int, states: Iterator[Object]) -> None:
+        for state in states:
+            known = self.states.setdefault(state["node"], [])
+            if not known or known[-1][1] != state:
+                known.append((seq, state))
 
     def _add_truth(self, receipt: Receipt, patch: Patch, canonical: Canonicalizer) -> None:
         put = {facet: {k: canonical.item(facet, item) for k, item in held.items()} for facet, held in patch.put.items()}
@@ -122,6 +127,30 @@ class _Reel:
         for content in receipt.files.values():
             with suppress(NotFoundError):
                 self.files[content] = pack(read_file(self._now.ledger, content))
+
+
+class _States:
+    """Where each node of one plan stands, kept up as its receipts are read."""
+
+    def __init__(self, then: AsOf) -> None:
+        self._nodes, self._gaps = {node.name: node for node in then.plan.nodes}, Gaps(then.plan, then.behind())
+        self._last = {name: {key: status for key, _, status in then.units(name)} for name in self._nodes}
+        self._ended = {name: Counter(last.values()) for name, last in self._last.items()}
+
+    def note(self, unit: Unit, status: str) -> list[str]:
+        """Returns the nodes whose state may have changed."""
+        if unit.node not in self._nodes:
+            return []
+        if before := self._last[unit.node].get(unit.key):
+            self._ended[unit.node][before] -= 1
+        self._last[unit.node][unit.key] = status
+        self._ended[unit.node][status] += 1
+        is_news = self._gaps.note(unit, status) or status in BEHIND
+        return [unit.node, *(self._gaps.below(unit.node) if is_news else ())]
+
+    def of(self, names: list[str] | None = None) -> Iterator[Object]:
+        for name in self._nodes if names is None else names:
+            yield state_of(self._nodes[name], self._ended[name], self._gaps.missing(name))
 
 
 def _canonicalizers(nodes: tuple[Node, ...]) -> dict[str, Canonicalizer]:

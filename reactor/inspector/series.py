@@ -5,16 +5,10 @@ from collections import Counter
 from datetime import datetime
 
 from reactor.core.jsonvalue import Object
-from reactor.inspector.moment import Moment
+from reactor.ledger.history import AsOf
 
 _ALONG, _OVER_TIME = 160, 72
 _SECONDS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, *(86400 * 2**n for n in range(20)))
-_SUMS = """
-SELECT (seq - 1) / ?1, coalesce(strftime('%s', json_extract(body, '$.as_of')) / ?2, 0),
-    json_extract(body, '$.wake.source'), count(*), sum(json_extract(body, '$.status') = 'failed'),
-    total(json_extract(body, '$.cost.fresh')) + total(json_extract(body, '$.cost.reused'))
-FROM (SELECT seq, CAST(body AS TEXT) AS body FROM entries WHERE kind = 'receipt' AND seq > ?3) GROUP BY 1, 2, 3
-"""
 
 
 class Series:
@@ -25,24 +19,24 @@ class Series:
         self._widths, self._read = (0, 0), 0
         self._sums: Counter[tuple[str, int, str]] = Counter()
 
-    def of(self, moment: Moment) -> Object:
+    def of(self, then: AsOf) -> Object:
         """A bar is its number, counted in widths, with its sums by name. A ledger with no times has no `overTime`."""
-        start, end = (_second(moment, seq) for seq in (1, moment.head))
-        entries = 2 ** (max(0, moment.head - 1) // _ALONG).bit_length()
+        start, end = (_second(then, seq) for seq in (1, then.head))
+        entries = 2 ** (max(0, then.head - 1) // _ALONG).bit_length()
         seconds = next((width for width in _SECONDS if abs(end - start) < width * _OVER_TIME), _SECONDS[-1])
         with self._lock:
-            self._catch_up(moment, entries, seconds)
+            self._catch_up(then, entries, seconds)
             over_time = {"width": seconds, "bars": self._bars("time")} if end else None
             return {"along": {"width": entries, "bars": self._bars("along")}, "overTime": over_time}
 
-    def _catch_up(self, moment: Moment, entries: int, seconds: int) -> None:
-        if self._widths != (entries, seconds) or moment.head < self._read:
+    def _catch_up(self, then: AsOf, entries: int, seconds: int) -> None:
+        if self._widths != (entries, seconds) or then.head < self._read:
             self._widths, self._read, self._sums = (entries, seconds), 0, Counter()
-        added = list(moment.ledger.rows(_SUMS, [entries, seconds, self._read]))
+        added = list(then.ledger.sums(entries, seconds, self._read))
         for along, when, cause, receipts, failed, tokens in added:
             for name, amount in (("receipts", receipts), ("failed", failed), (cause, int(tokens))):
                 self._sums.update({("along", along, name): amount, ("time", when, name): amount})
-        self._read = moment.head
+        self._read = then.head
 
     def _bars(self, axis: str) -> list[tuple[int, dict[str, int]]]:
         bars: dict[int, dict[str, int]] = {}
@@ -52,6 +46,6 @@ class Series:
         return sorted(bars.items())
 
 
-def _second(moment: Moment, seq: int) -> int:
-    stamp = moment.entry(seq).as_of if moment.head else ""
+def _second(then: AsOf, seq: int) -> int:
+    stamp = then.ledger.entry(seq)[0].as_of if then.head else ""
     return int(datetime.fromisoformat(stamp).timestamp()) if stamp else 0

@@ -10,13 +10,13 @@ from reactor.core.jsonvalue import Object
 from reactor.core.plan import ATOMIC
 from reactor.core.records import Unit
 from reactor.inspector.graph import states
-from reactor.inspector.moment import Moment
 from reactor.inspector.subject import Subject
+from reactor.ledger.history import AsOf, History
 
 
 def summary(subject: Subject, with_frames: bool) -> Object:
     with subject.reading() as ledger:
-        now = Moment(ledger)
+        now = History(ledger).as_of()
         spent, shape, totals = rollup(ledger), topology(now.plan), ledger.totals()
         nodes = {state["node"]: state for state in states(now)["nodes"]}
         for name, node in nodes.items():
@@ -40,7 +40,7 @@ def summary(subject: Subject, with_frames: bool) -> Object:
 
 def snapshot(subject: Subject) -> Object:
     with subject.reading() as ledger:
-        now = Moment(ledger)
+        now = History(ledger).as_of()
         shape = topology(now.plan)
         return {
             "stateDir": str(subject.path),
@@ -59,7 +59,7 @@ def snapshot(subject: Subject) -> Object:
 def version_of(subject: Subject, name: str, version: str) -> Object:
     """The truth whose whole has this fingerprint, which is a frame's `atomicVersion`."""
     with subject.reading() as ledger:
-        now, unit = Moment(ledger), Unit.parse(name)
+        now, unit = History(ledger).as_of(), Unit.parse(name)
         node = now.node(unit.node)
         for receipt in now.versions(node.name, unit.key, -1):
             if receipt.fingerprints.get(ATOMIC) == version:
@@ -67,14 +67,16 @@ def version_of(subject: Subject, name: str, version: str) -> Object:
     raise NotFoundError(f"`{name}` has no version `{version}`. Give the `atomicVersion` of one of its frames.")
 
 
-def _frames(now: Moment) -> list[Object]:
+def _frames(now: AsOf) -> list[Object]:
     """One for each receipt."""
     edges = defaultdict[str, list[Object]](list)
     for edge in topology(now.plan)["edges"]:
         edges[edge["producer"]].append(edge)
     frames = []
     for index, (receipt, receipt_hash) in enumerate(now.history.receipts()):
-        lit = [edge for edge in edges[now.name_now(receipt.node, receipt.seq)] if edge["facet"] in receipt.moved]
+        lit = [
+            edge for edge in edges[now.history.name_now(receipt.node, receipt.seq)] if edge["facet"] in receipt.moved
+        ]
         frames.append(
             {"index": index, "seq": receipt.seq, "node": str(receipt.unit), "status": receipt.status}
             | {"wakeSource": receipt.wake.source, "movedFacets": sorted(receipt.moved), "edgesToLight": lit}

@@ -12,9 +12,9 @@ from reactor.core.records import Unit
 from reactor.inspector import entries, graph, truths
 from reactor.inspector.attention import attention, signals
 from reactor.inspector.causes import causes
-from reactor.inspector.moment import Moment
 from reactor.inspector.spend import spend
 from reactor.inspector.subject import Subject
+from reactor.ledger.history import AsOf, History
 
 
 class Query(Struct, frozen=True):
@@ -35,20 +35,20 @@ def answer(subject: Subject, view: str, query: Query) -> Object:
     if view not in _VIEWS:
         raise NotFoundError(f"The inspector has no view `{view}`.")
     with subject.reading() as ledger:
-        return _VIEWS[view](subject, Moment(ledger, query.at), query)
+        return _VIEWS[view](subject, History(ledger).as_of(query.at), query)
 
 
-def pulse(subject: Subject, moment: Moment) -> Object:
-    signed = moment.ledger.head("signer", Unit("")) is not None
-    return {"name": subject.name, "head": moment.head, "horizon": moment.horizon, "signed": signed}
+def pulse(subject: Subject, then: AsOf) -> Object:
+    signed = then.ledger.head("signer", Unit("")) is not None
+    return {"name": subject.name, "head": then.head, "horizon": then.horizon, "signed": signed}
 
 
-def _changes(subject: Subject, moment: Moment, q: Query) -> Object:
-    node = moment.node(q.node or "")
-    return truths.changes(moment, node, q.key if node.keyed else "", q.since, q.offset)
+def _changes(subject: Subject, then: AsOf, q: Query) -> Object:
+    node = then.node(q.node or "")
+    return truths.changes(then, node, q.key if node.keyed else "", q.since, q.offset)
 
 
-_VIEWS: dict[str, Callable[[Subject, Moment, Query], Object]] = {
+_VIEWS: dict[str, Callable[[Subject, AsOf, Query], Object]] = {
     "pulse": lambda s, m, q: pulse(s, m),
     "shape": lambda s, m, q: graph.shape(m),
     "states": lambda s, m, q: graph.states(m),

@@ -22,7 +22,7 @@ def store_files(ledger: Writer, files: Mapping[str, bytes]) -> dict[str, str]:
 def keep_files(ledger: Writer, until: int) -> None:
     """Stores again what a prune up to `until` would drop, and a standing truth or a later receipt names."""
     query = """SELECT body FROM entries WHERE seq > ? AND kind = 'receipt' AND instr(body, '"files"')"""
-    later = (decode_entry(body) for (body,) in ledger.read.rows(query, [until]))
+    later = (decode_entry(body) for (body,) in ledger.read._rows(query, [until]))
     standing = (receipt for receipt, _ in ledger.read.heads("truth"))
     for content in sorted({content for receipt in chain(standing, later) for content in receipt.files.values()}):
         if (stored := ledger.read.filed("file", content)) and stored.data and stored.entry.seq <= until:

@@ -26,6 +26,7 @@ FORGET_ADDRESSES = """
 PRAGMA secure_delete = ON;
 UPDATE outbox SET target = '' WHERE kind = 'webhook' AND state IN ('delivered', 'dropped');
 """
+_UNDELIVERED = "FROM outbox WHERE state IN ('pending', 'failed')"
 
 Kind: TypeAlias = Literal["webhook", "file"]
 State: TypeAlias = Literal["pending", "failed", "delivered", "dropped"]
@@ -62,6 +63,27 @@ class Queued(NamedTuple):
     due: str
     error: str
     body: bytes
+
+
+class Backlog:
+    """What the outbox holds. A message is undelivered while it is `pending`, or has `failed` and waits for a person."""
+
+    def __init__(self, rows: Callable[[str, Sequence[object]], Iterator[Any]]) -> None:
+        self._rows = rows
+
+    def counts(self, *states: State) -> dict[str, int]:
+        query = "SELECT count(*) FROM outbox WHERE state = ?"
+        return {state: next(self._rows(query, [state]))[0] for state in states}
+
+    def oldest(self, limit: int) -> list[Queued]:
+        """Of those that are undelivered."""
+        query = f"SELECT * FROM outbox WHERE seq IN (SELECT seq {_UNDELIVERED} ORDER BY seq LIMIT ?) ORDER BY seq"
+        return list(map(Queued._make, self._rows(query, [limit])))
+
+    def undelivered(self, start: str = "") -> list[int]:
+        """The numbers of those whose ids start so."""
+        query = f"SELECT seq {_UNDELIVERED} AND (?2 = '' OR substr(id, 1, ?1) = ?2)"
+        return [seq for (seq,) in self._rows(query, [len(start), start])]
 
 
 class Outbox:

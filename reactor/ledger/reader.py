@@ -1,7 +1,7 @@
 """Reading a state directory's ledger. Safe beside its writer."""
 
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import msgspec
 
 from reactor.core.errors import NotFoundError, StateError
-from reactor.core.jsonvalue import decode
+from reactor.core.jsonvalue import decode, text
 from reactor.core.plan import Plan
 from reactor.core.records import EXTRACTION, FREE, Checkpoint, Compiled, Cost, Entry, Pruned, Unit
 from reactor.core.truth import Truth
@@ -22,8 +22,14 @@ from reactor.ledger.format import (
     decode_plan,
 )
 from reactor.ledger.index import DELETED_FROM
+from reactor.ledger.outbox import Backlog
 
 END = 2**63 - 1
+BEHIND = ("failed", "suspended")
+# A receipt's status, as the `heads` table has it.
+STATUS = """CASE WHEN json_extract(CAST(body AS TEXT), '$.retired') THEN 'retired'
+    ELSE json_extract(CAST(body AS TEXT), '$.status') END"""
+_RECENT = 1000  # entries
 
 
 class Total(NamedTuple):
@@ -35,7 +41,7 @@ class Total(NamedTuple):
 
 
 class Filed(NamedTuple):
-    """`data` is None once it is pruned."""
+    """`data` is None once it is pruned, and where it was not asked for."""
 
     entry: Any
     hash: str
@@ -43,6 +49,8 @@ class Filed(NamedTuple):
 
 
 class Reader:
+    """Nothing outside this package holds SQL. `History` reads the past, and `memory.Store` the memory."""
+
     def __init__(self, state: Path, connection: sqlite3.Connection | None = None) -> None:
         self.state = state
         self._connection = connection or open_for_reading(state)
@@ -64,7 +72,7 @@ class Reader:
         finally:
             self._connection.execute("ROLLBACK")
 
-    def rows(self, query: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
+    def _rows(self, query: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
         try:
             # Not `yield from`, which would close the cursor after its connection when left unfinished.
             for row in self._connection.execute(query, parameters):  # noqa: UP028
@@ -74,16 +82,64 @@ class Reader:
 
     def records(self) -> Iterator[Record]:
         query = "SELECT CAST(body AS BLOB), hash, sig, CAST(data AS BLOB) FROM entries ORDER BY seq"
-        return map(Record._make, self.rows(query))
+        return map(Record._make, self._rows(query))
+
+    def record(self, seq: int) -> Record:
+        return Record._make(next(self._rows("SELECT body, hash, sig, data FROM entries WHERE seq = ?", [seq])))
+
+    def entry(self, seq: int) -> tuple[Any, str]:
+        """With its hash."""
+        body, entry_hash = next(self._rows("SELECT body, hash FROM entries WHERE seq = ?", [seq]))
+        return decode_entry(body), entry_hash
+
+    def entries(
+        self,
+        *kinds: str,
+        node: str | None = None,
+        key: str | None = None,
+        statuses: Sequence[str] = (),
+        after: int = 0,
+        until: int = END,
+        newest_first: bool = False,
+        limit: int = -1,
+        data: bool = False,
+    ) -> Iterator[Filed]:
+        """Read only as they are taken. `node` is the name that an entry was written under, and is indexed."""
+        wanted = {"kind": kinds, STATUS: statuses, "node": _given(node), "key": _given(key)}
+        where = "".join(f" AND {column} IN ({marks(values)})" for column, values in wanted.items() if values)
+        order = f"ORDER BY seq {'DESC' if newest_first else 'ASC'}"
+        chosen = f"FROM entries WHERE seq > ? AND seq <= ?{where} {order} LIMIT ?"
+        if node is not None and key is None:  # these must be sorted, which is done before any is read
+            chosen = f"FROM entries WHERE seq IN (SELECT seq {chosen}) {order}"
+        parameters = [after, until, *(value for values in wanted.values() for value in values), limit]
+        rows = self._rows(f"SELECT body, hash, {'data' if data else 'NULL'} {chosen}", parameters)
+        return (Filed(decode_entry(body), entry_hash, held) for body, entry_hash, held in rows)
+
+    def with_hashes(self, hashes: Iterable[str], after: int = 0, until: int = END) -> list[tuple[Any, str]]:
+        """Newest first. No index has hashes: the search goes down from `until`, and ends when it has them all."""
+        query = """SELECT body, hash FROM entries WHERE seq > ? AND seq <= ?
+            AND hash IN (SELECT value FROM json_each(?)) ORDER BY seq DESC LIMIT ?"""
+        wanted = sorted(set(hashes))
+        rows = self._rows(query, [after, until, text(wanted), len(wanted)])
+        return [(decode_entry(body), entry_hash) for body, entry_hash in rows]
+
+    def end(self) -> int:
+        """The number of the last entry, or 0."""
+        return int(self._one("SELECT max(seq) FROM entries") or 0)
+
+    def nth(self, kind: str, index: int) -> int | None:
+        """The number of an entry, counting those of its kind from 0."""
+        seq: int | None = self._one("SELECT seq FROM entries WHERE kind = ? ORDER BY seq LIMIT 1 OFFSET ?", kind, index)
+        return seq
 
     def checkpoint(self) -> Checkpoint | None:
-        return next((decode_checkpoint(body) for (body,) in self.rows("SELECT body FROM checkpoint")), None)
+        return next((decode_checkpoint(body) for (body,) in self._rows("SELECT body FROM checkpoint")), None)
 
     def heads(self, kind: str, status: str | None = None, limit: int = -1) -> Iterator[tuple[Any, str]]:
         """Each unit's last entry of one kind, with its hash, under the name that the node has now."""
         query = """SELECT body, hash, heads.node FROM heads JOIN entries USING (seq)
             WHERE heads.kind = ?1 AND (?2 IS NULL OR status = ?2) LIMIT ?3"""
-        for body, entry_hash, node in self.rows(query, [kind, status, limit]):
+        for body, entry_hash, node in self._rows(query, [kind, status, limit]):
             entry = decode_entry(body)
             entry.node = node
             yield entry, entry_hash
@@ -91,34 +147,38 @@ class Reader:
     def head(self, kind: str, unit: Unit) -> tuple[Any, str] | None:
         query = """SELECT body, hash FROM heads JOIN entries USING (seq)
             WHERE heads.kind = ? AND heads.node = ? AND heads.key = ?"""
-        return next(((decode_entry(body), found) for body, found in self.rows(query, [kind, *unit])), None)
+        return next(((decode_entry(body), found) for body, found in self._rows(query, [kind, *unit])), None)
 
     def pruned(self) -> tuple[Pruned, bytes] | None:
         """The last prune, with its base state."""
         query = (
             "SELECT body, data FROM entries WHERE node = '' AND key = '' AND kind = 'prune' ORDER BY seq DESC LIMIT 1"
         )
-        return next(((decode_entry(body), data) for body, data in self.rows(query)), None)
+        return next(((decode_entry(body), data) for body, data in self._rows(query)), None)
 
     def compiled(self, until: int = END) -> tuple[Compiled, Plan] | None:
         """The plan in force at entry `until`."""
         query = """SELECT body, data FROM entries WHERE node = '' AND key = '' AND kind = 'plan' AND seq <= ?
             ORDER BY seq DESC LIMIT 1"""
-        return next(((decode_entry(b), decode_plan(data)) for b, data in self.rows(query, [until])), None)
+        return next(((decode_entry(b), decode_plan(data)) for b, data in self._rows(query, [until])), None)
 
     def compiles(self) -> list[tuple[Compiled, str]]:
-        query = "SELECT body, hash FROM entries WHERE node = '' AND key = '' AND kind = 'plan' ORDER BY seq"
-        return [(decode_entry(body), entry_hash) for body, entry_hash in self.rows(query)]
+        return [found[:2] for found in self.entries("plan", node="", key="")]
+
+    def ever_planned(self, body: str) -> bool:
+        """Whether any plan had a body of this kind. Nothing is decoded, so it can be asked before `verify` has run."""
+        query = "SELECT 1 FROM entries WHERE node = '' AND key = '' AND kind = 'plan' AND instr(data, ?) LIMIT 1"
+        return bool(self._one(query, f'"kind":"{body}"'))
 
     def find(self, reference: str) -> Entry:
         """The entry with this number, or whose hash starts so."""
         wanted = reference.lstrip("#").lower()
         found = []
         if wanted.isascii() and wanted.isdigit() and len(wanted) < 12:
-            found = list(self.rows("SELECT body FROM entries WHERE seq = ?", [int(wanted)]))
+            found = list(self._rows("SELECT body FROM entries WHERE seq = ?", [int(wanted)]))
         if not found and len(wanted) >= 6:
             query = "SELECT body FROM entries WHERE substr(hash, 1, ?) = ? LIMIT 2"
-            found = list(self.rows(query, [len(wanted), wanted]))
+            found = list(self._rows(query, [len(wanted), wanted]))
         if len(found) != 1:
             count = "More than one receipt matches" if found else "No receipt matches"
             raise NotFoundError(f"{count} `{reference}`. Give a number or a hash from `reactor receipts list`.")
@@ -128,17 +188,32 @@ class Reader:
     def filed(self, kind: str, address: str) -> Filed | None:
         """The last entry of one kind that has this address."""
         query = "SELECT body, hash, data FROM entries WHERE memo = ? AND kind = ? ORDER BY seq DESC LIMIT 1"
-        return next((Filed(decode_entry(body), *rest) for body, *rest in self.rows(query, [address, kind])), None)
+        return next((Filed(decode_entry(body), *rest) for body, *rest in self._rows(query, [address, kind])), None)
 
     def last(self, kind: str, limit: int) -> list[Any]:
         """The last entries of one kind, oldest first."""
-        query = "SELECT body FROM entries WHERE kind = ? ORDER BY seq DESC LIMIT ?"
-        return [decode_entry(body) for (body,) in self.rows(query, [kind, limit])][::-1]
+        return [found.entry for found in self.entries(kind, newest_first=True, limit=limit)][::-1]
 
     def page(self, node: str, after: str, limit: int) -> list[str]:
         """The keys of a node's instances, in order."""
         query = "SELECT key FROM heads WHERE kind = 'truth' AND node = ? AND key > ? ORDER BY key LIMIT ?"
-        return [key for (key,) in self.rows(query, [node, after, limit])]
+        return [key for (key,) in self._rows(query, [node, after, limit])]
+
+    def instances(self, node: str) -> Iterator[tuple[str, int]]:
+        """Each key that the node ever had, with its last receipt, newest first."""
+        # Sorting costs as much as the node has instances, and the one that is wanted is usually recent.
+        floor = self.end() - _RECENT
+        recent = """SELECT entries.key, entries.seq FROM entries CROSS JOIN heads
+            ON heads.kind = 'receipt' AND heads.node = ? AND heads.key = entries.key AND heads.seq = +entries.seq
+            WHERE entries.seq > ? AND entries.key != '' ORDER BY entries.seq DESC"""
+        older = "SELECT key, seq FROM heads WHERE kind = 'receipt' AND node = ? AND key != '' AND seq <= ?"
+        for query in (recent, older + " ORDER BY seq DESC"):
+            yield from self._rows(query, [node, floor])
+
+    def last_rendered(self, limit: int) -> list[Unit]:
+        """The instances, of any node, whose truths are newest."""
+        query = "SELECT node, key FROM heads WHERE kind = 'truth' AND key != '' ORDER BY seq DESC LIMIT ?"
+        return list(map(Unit._make, self._rows(query, [limit])))
 
     def truths(self, node: str | None = None, key: str | None = None) -> dict[Unit, Truth]:
         """The standing truths: all, a node's, or one unit's."""
@@ -146,7 +221,7 @@ class Reader:
         where = ["", "WHERE node = ?", "WHERE node = ? AND key = ?"][len(given)]
         truths: dict[Unit, Truth] = {}
         query = f"SELECT node, key, facet, item, value FROM truths {where} ORDER BY node, key, facet, item"
-        for name, instance, facet, item, value in self.rows(query, given):
+        for name, instance, facet, item, value in self._rows(query, given):
             if not facet:
                 outline = decode_patch(value)
                 truths[Unit(name, instance)] = Truth(outline.fields, outline.put)
@@ -160,43 +235,79 @@ class Reader:
         """The last receipt that set or retired a truth of the node."""
         query = """SELECT max(seq) FROM heads WHERE kind IN ('truth', 'receipt') AND node = ?1
             AND (?2 IS NULL OR key = ?2) AND (kind = 'truth' OR status = 'retired')"""
-        seq: int | None = next(self.rows(query, [node, key]))[0]
+        seq: int | None = next(self._rows(query, [node, key]))[0]
         return seq
 
     def standing(self) -> Iterator[tuple[str, str, int]]:
         """How many units of each node ended in each status."""
-        return self.rows("SELECT node, status, count(*) FROM heads WHERE kind = 'receipt' GROUP BY 1, 2")
+        return self._rows("SELECT node, status, count(*) FROM heads WHERE kind = 'receipt' GROUP BY 1, 2")
 
-    def behind(self) -> Iterator[tuple[Unit, str]]:
+    def behind(self, node: str | None = None) -> Iterator[tuple[Unit, str]]:
         """Each unit whose last receipt is failed or suspended."""
-        query = "SELECT node, key, status FROM heads WHERE kind = 'receipt' AND status IN ('failed', 'suspended')"
-        return ((Unit(node, key), status) for node, key, status in self.rows(query))
+        where = f"status IN {BEHIND}" + " AND node = ?" * (node is not None)
+        if self._one(f"SELECT 1 FROM totals WHERE {where}", *_given(node)):  # else none ever was
+            query = f"SELECT node, key, status FROM heads WHERE kind = 'receipt' AND {where}"
+            yield from ((Unit(name, key), status) for name, key, status in self._rows(query, _given(node)))
 
     def totals(self, day: str | None = None) -> list[Total]:
         """Over the whole ledger, or over one day in UTC."""
         query = """SELECT node, cause, status, sum(receipts), sum(calls), sum(fresh), sum(reused), sum(unmetered)
             FROM totals WHERE ?1 IS NULL OR day = ?1 GROUP BY node, cause, status"""
-        return [Total(n, why, how, count, Cost("", "", *cost)) for n, why, how, count, *cost in self.rows(query, [day])]
+        return [
+            Total(n, why, how, count, Cost("", "", *cost)) for n, why, how, count, *cost in self._rows(query, [day])
+        ]
+
+    def sums(self, entries: int, seconds: int, after: int) -> Iterator[tuple[int, int, str, int, int, float]]:
+        """Receipts by stretch of so many `entries`, by stretch of so many `seconds`, and by cause.
+
+        Each row has those three, then how many receipts there are, how many failed, and their tokens.
+        """
+        query = """SELECT (seq - 1) / ?, coalesce(strftime('%s', json_extract(body, '$.as_of')) / ?, 0),
+                json_extract(body, '$.wake.source'), count(*), sum(json_extract(body, '$.status') = 'failed'),
+                total(json_extract(body, '$.cost.fresh')) + total(json_extract(body, '$.cost.reused'))
+            FROM (SELECT seq, CAST(body AS TEXT) AS body FROM entries WHERE kind = 'receipt' AND seq > ?)
+            GROUP BY 1, 2, 3"""
+        return self._rows(query, [entries, seconds, after])
 
     def extracted(self, day: str) -> Cost:
         """What extraction spent on one day in UTC."""
         query = "SELECT calls, fresh, reused, unmetered FROM totals WHERE node = ? AND day = ?"
-        return next((Cost("", "", *cost) for cost in self.rows(query, [EXTRACTION, day])), FREE)
+        return next((Cost("", "", *cost) for cost in self._rows(query, [EXTRACTION, day])), FREE)
 
     def seen(self, source: str, item: str) -> str | None:
         query = "SELECT seen FROM cursors WHERE source = ? AND item = ?"
-        return next((seen for (seen,) in self.rows(query, [source, item])), None)
+        return next((seen for (seen,) in self._rows(query, [source, item])), None)
 
     def marks(self, source: str) -> dict[str, str]:
         """The part of a source's cursor that is not its holdings."""
-        return dict(self.rows("SELECT item, seen FROM cursors WHERE source = ? AND item GLOB '@*'", [source]))
+        return dict(self._rows("SELECT item, seen FROM cursors WHERE source = ? AND item GLOB '@*'", [source]))
 
     def sources_with(self, mark: str) -> list[tuple[str, str]]:
         query = "SELECT source, seen FROM cursors WHERE item = ? AND source NOT GLOB '@once/*'"
-        return list(self.rows(query, [mark]))
+        return list(self._rows(query, [mark]))
 
     def cursor(self, source: str) -> dict[str, str]:
-        return dict(self.rows("SELECT item, seen FROM cursors WHERE source = ?", [source]))
+        return dict(self._rows("SELECT item, seen FROM cursors WHERE source = ?", [source]))
+
+    def cursors_under(self, prefix: str) -> Iterator[tuple[str, str, str]]:
+        """Of each source whose name starts so: the rest of its name, an item, and what was seen."""
+        query = "SELECT substr(source, ?), item, seen FROM cursors WHERE source GLOB ?"
+        return self._rows(query, [len(prefix) + 1, prefix + "*"])
+
+    @property
+    def outbox(self) -> Backlog:
+        return Backlog(self._rows)
+
+    def _one(self, query: str, *parameters: object) -> Any:
+        return next((row[0] for row in self._rows(query, parameters)), None)
+
+
+def marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _given(value: str | None) -> tuple[str, ...]:
+    return () if value is None else (value,)
 
 
 def damaged(state: Path, cause: str) -> StateError:

@@ -10,8 +10,7 @@ _PREFIX = "@shelf/"
 
 def shelf_rows(ledger: Reader) -> Iterator[tuple[str, str, str]]:
     """Each shelf's name, a key, and its value as JSON."""
-    query = f"SELECT substr(source, {len(_PREFIX) + 1}), item, seen FROM cursors WHERE source GLOB '{_PREFIX}*'"
-    return ledger.rows(query)
+    return ledger.cursors_under(_PREFIX)
 
 
 def read_shelves(ledger: Reader) -> dict[str, Object]:

@@ -31,7 +31,7 @@ class Writer:
         self.seq: int = 0
         self._head: str = ""
         try:
-            last = self.read.rows("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")
+            last = self.read._rows("SELECT seq, hash FROM entries ORDER BY seq DESC LIMIT 1")
             self.seq, self._head = next(last, (0, ""))
             signer, checkpoint = self.read.head("signer", Unit("")), self.read.checkpoint()
             # Signing on from a cut-off tail would make it look whole.

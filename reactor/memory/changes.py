@@ -10,11 +10,11 @@ from reactor.core.clock import stamp
 from reactor.core.jsonvalue import Object
 from reactor.core.notes import Note
 from reactor.core.records import FREE, Cost, Remembered
-from reactor.ledger.reasoning import LASTING, Usage, touched
+from reactor.ledger.memory import Store
+from reactor.ledger.reasoning import Usage, touched
 from reactor.ledger.writer import Writer
 from reactor.memory.editor import Editor, provenance, session_of
 from reactor.memory.graph import Graph
-from reactor.memory.store import Store
 from reactor.memory.tiers import census, dormant_before, touch
 
 
@@ -64,7 +64,7 @@ class Changes:
         editor = self._editor()
         store, number = editor.store, session_of(editor.store)["number"]
         before = census(store, self.now)
-        dormant = sorted(store.rows(f"NOT archived AND {LASTING} = 0 AND touched < ?", dormant_before(self.now)))
+        dormant = store.dormant(dormant_before(self.now))
         editor.revision.archived = [row.id for row in dormant]
         editor.revision.settings = {"session": {"number": number + 1, "open": False}}
         editor.save(Remembered("wrap", number))

@@ -8,10 +8,10 @@ from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.core.notes import About, Add, Clear, Mark, Note, Relate, address, alternative_of
 from reactor.core.records import Remembered
+from reactor.ledger.memory import Store
 from reactor.ledger.reasoning import Revision, Usage, axis_of, ends, owner_of, touched
 from reactor.ledger.writer import Writer
 from reactor.memory.graph import Graph, put_node
-from reactor.memory.store import Store
 from reactor.memory.tiers import touch
 
 CHANGED = "earlier vs later decision"
@@ -56,12 +56,12 @@ class Editor:
             questions = [*self._questions[node], *(e.source for e in self.store.entering(node, "alternative"))]
             rivals = dict.fromkeys(e.target for q in questions for e in self.store.leaving(q, "alternative"))
             for rival in (rival for rival in rivals if (rival, "decided") not in self._said):
-                for held in self.store.states("node = ? AND type = 'decided'", rival):
-                    if held.state in self._held(rival):
+                for held in self.store.states(rival):
+                    if held.state["type"] == "decided" and held.state in self._held(rival):
                         self._relate("tension", node, rival, CHANGED)
                         if self._owner and held.owner == self._owner:
                             self._supersede(rival, held.state["fields"])
-        for held in self.store.blocked_by(self._owner) if self._owner else ():
+        for held in self.store.blocked(self._owner) if self._owner else ():
             if (held.state["node_id"], "blocked") not in self._said:
                 self._lift(held.state["node_id"], "blocked")
 
@@ -157,8 +157,7 @@ class Editor:
 
     def _put_edge(self, relationship: Object) -> None:
         likeness = relationship["type"], *ends(relationship), axis_of(relationship)
-        query = "SELECT 1 FROM memory_edges WHERE id = ? OR (type = ? AND source = ? AND target = ? AND axis = ?)"
-        if not any(self.store.ledger.rows(query, [relationship["id"], *likeness])):
+        if not self.store.has_edge(relationship["id"], *likeness):
             self._edges.setdefault(likeness, relationship)
 
     def _mark(self, node: str, kind: str, fields: dict[str, str]) -> Object:
@@ -195,13 +194,11 @@ class Editor:
 
     def _held(self, node: str) -> list[Object]:
         if node not in self._states:
-            self._states[node] = [held.state for held in self.store.states("node = ?", node)]
+            self._states[node] = [held.state for held in self.store.states(node)]
         return self._states[node]
 
     def _link(self, node: str, subject: str) -> None:
-        if not any(
-            self.store.ledger.rows("SELECT 1 FROM memory_subjects WHERE subject = ? AND node = ?", [subject, node])
-        ):
+        if not self.store.is_about(node, subject):
             self.revision.subjects.append((subject, node))
 
 

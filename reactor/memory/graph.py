@@ -14,10 +14,10 @@ from reactor.core.clock import read_instant
 from reactor.core.errors import Rejected
 from reactor.core.files import TextError
 from reactor.core.jsontext import Lines
-from reactor.core.jsonvalue import Json, Object, brief, decode, normal
+from reactor.core.jsonvalue import Json, Object, brief, normal
 from reactor.core.notes import NodeType, RelationType, StateType
-from reactor.ledger.reasoning import Tier, Usage, decode_usage
-from reactor.memory.store import Store
+from reactor.ledger.memory import Store
+from reactor.ledger.reasoning import Tier, Usage
 
 VERSION = "1.0.0"
 MOST_NODES = 200_000
@@ -198,31 +198,27 @@ def _check(value: Json, shape: Json, *path: str) -> Json:
 
 def stored(store: Store, *, archive: bool = False) -> Graph:
     """The live graph, or the archive with the live nodes that its relationships reach."""
-    rows, graph = store.ledger.rows, Graph(extras={} if archive else store.setting("extras") or {})
-    edges = rows("SELECT body FROM memory_edges WHERE hidden = ? ORDER BY pos", [archive])
-    graph.relationships = [decode(body) for (body,) in edges]
+    graph = Graph(extras={} if archive else store.setting("extras") or {})
+    graph.relationships = store.relationships(archive)
     reached = {r[end] for r in graph.relationships for end in ("source", "target")}
     subjects = defaultdict(list)
-    for subject, node in rows("SELECT subject, node FROM memory_subjects"):
+    for subject, node in store.subjects():
         subjects[node].append(subject)
-    for node, archived, body, usage in rows("SELECT id, archived, body, usage FROM memory_nodes ORDER BY pos"):
-        if archived == archive or node in reached:
-            record = graph.nodes[node] = decode(body)
-            graph.usage[node] = decode_usage(usage)
-            if node in subjects:
-                record["ext"] = record.get("ext", {}) | {"about": subjects[node]}
+    for node, record, usage in store.records(archive, reached):
+        graph.nodes[node], graph.usage[node] = record, usage
+        if node in subjects:
+            record["ext"] = record.get("ext", {}) | {"about": subjects[node]}
     for record in graph.nodes.values():
         if "children" in record:
             record["children"] = [child for child in record["children"] if child in graph.nodes]
-    graph.states = [held.state for held in store.states("true") if held.state["node_id"] in graph.nodes]
+    graph.states = [held.state for held in store.states() if held.state["node_id"] in graph.nodes]
     return graph
 
 
 def part(store: Store, nodes: Iterable[str]) -> Graph:
     """These nodes in stored order, with their states and the relationships among them."""
     graph = Graph({row.id: store.record(row.id) for row in sorted(filter(None, map(store.get, nodes)))})
-    query = "SELECT target, body FROM memory_edges WHERE source = ? ORDER BY pos"
     for node in graph.nodes:
-        graph.relationships += [decode(b) for target, b in store.ledger.rows(query, [node]) if target in graph.nodes]
-        graph.states += [held.state for held in store.states("node = ?", node)]
+        graph.relationships += store.relationships_from(node, graph.nodes)
+        graph.states += [held.state for held in store.states(node)]
     return graph

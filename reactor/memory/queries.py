@@ -7,7 +7,7 @@ from datetime import datetime
 from reactor.core.clock import read_instant
 from reactor.core.errors import ReactorError, UsageError, suggest
 from reactor.core.jsonvalue import Object
-from reactor.memory.store import Edge, Held, Row, Store
+from reactor.ledger.memory import Edge, Held, Row, Store
 
 _GROUPINGS = ("axis", "node", "none")
 _URGENT_AFTER = 7
@@ -114,7 +114,7 @@ def what_if(store: Store, reference: str, max_depth: int | None = None) -> Objec
 def tensions(store: Store, axis: str | None = None, group_by: str = "axis") -> Object:
     if group_by not in _GROUPINGS:
         raise UsageError(f"Tensions are not grouped by `{group_by}`. {suggest(group_by, _GROUPINGS)}")
-    edges = store.edges("type = 'tension' AND axis = ?", axis) if axis else store.edges("type = 'tension'")
+    edges = store.tensions(axis)
     groups: dict[str, list[Object]] = defaultdict(list)
     for edge in edges:
         found = _tension(store, edge)
@@ -128,8 +128,7 @@ def tensions(store: Store, axis: str | None = None, group_by: str = "axis") -> O
 
 
 def tensions_about(store: Store, subjects: Iterable[str]) -> list[Object]:
-    about = "SELECT node FROM memory_subjects WHERE subject = ?1 OR (subject > ?1 || '[' AND subject < ?1 || '\\')"
-    nodes = {node for subject in set(subjects) for (node,) in store.ledger.rows(about, [subject])}
+    nodes = {node for subject in set(subjects) for node in store.about_any_instance(subject)}
     edges = {edge for node in nodes for edge in store.leaving(node, "tension") + store.entering(node, "tension")}
     return [_tension(store, edge) for edge in sorted(edges)]
 
@@ -139,7 +138,7 @@ def blocked(store: Store, now: datetime, since: str | None = None, stalled: Iter
     if (earliest := read_instant(since)) is None and since:
         raise UsageError(f"`{since}` is not a date. Write it as 2026-01-31.")
     found = list(stalled)
-    for _, _, state in store.states("type = 'blocked'"):
+    for _, _, state in store.blocked():
         if (node := store.get(state["node_id"])) and not node.archived:
             causes, effects = (list(map(store.ref, _Walk(store, node.id, back).found)) for back in (True, False))
             fields = state.get("fields", {})
@@ -197,9 +196,7 @@ def alternatives(store: Store, reference: str) -> Object:
 
 def decision_on(store: Store, node: str) -> Held | None:
     """The last decision on the node, or on one with its content and owner."""
-    twins = """SELECT twin.id FROM memory_nodes AS own JOIN memory_nodes AS twin USING (content, owner)
-        WHERE own.id = ? AND NOT twin.archived"""
-    return next(reversed(store.states(f"type = 'decided' AND node IN ({twins})", node)), None)
+    return next(reversed(store.decisions(node)), None)
 
 
 def related_decisions(store: Store, subjects: Iterable[str]) -> list[Object]:
@@ -208,8 +205,8 @@ def related_decisions(store: Store, subjects: Iterable[str]) -> list[Object]:
     for subject in set(subjects):
         for row in store.about(subject):
             near |= {row.id, *(edge.target for edge in store.leaving(row.id, "alternative"))}
-        for row in store.rows("content = ? AND owner = ''", subject):
-            touching = store.edges("source = ?", row.id) + store.edges("target = ?", row.id)
+        for row in store.naming(subject):
+            touching = store.leaving(row.id) + store.entering(row.id)
             near |= {row.id, *(end for edge in touching for end in (edge.source, edge.target))}
     rows = sorted(row for row in map(store.get, near) if row and not row.archived)
     decided = {row.content + row.owner: (row, held) for row in rows if (held := decision_on(store, row.id))}

@@ -11,17 +11,14 @@ from reactor.core.errors import UsageError, suggest
 from reactor.core.jsonvalue import Object
 from reactor.core.notes import NodeType
 from reactor.core.plan import STRATEGIES
-from reactor.ledger.reasoning import LASTING
+from reactor.ledger.memory import Row, Store
 from reactor.memory.graph import Graph, part
 from reactor.memory.notation import notation
 from reactor.memory.queries import decision_on
-from reactor.memory.store import Row, Store
 from reactor.memory.tiers import dormant_before
 
 BUDGET = 4000
 _MOST_WORDS = 64
-_BY_TIER = "tier DESC, frequency DESC, touched DESC, pos"
-_ORDERS = {"recency": "touched DESC, pos", "frequency": "frequency DESC, touched DESC, pos"}
 
 
 def recall(
@@ -57,17 +54,13 @@ def search(store: Store, query: str, type: str | None = None, limit: int = 20) -
     if type and type not in (types := get_args(NodeType)):
         raise UsageError(f"`{type}` is not a type of node. {suggest(type, types)}")
     share = _relevance(query)
-    rows = store.rows("NOT archived AND content != '' AND (?1 IS NULL OR type = ?1) ORDER BY pos", type or None)
+    rows = store.live(type or None)
     found = sorted((row for row in rows if share(row) or not query.strip()), key=share, reverse=True)
     return {"matches": [_described(store, row) for row in found[: max(limit, 0)]], "total": len(found)}
 
 
 def _ranked(store: Store, now: datetime, strategy: str, query: str) -> Iterator[Row]:
-    order = _ORDERS.get(strategy, _BY_TIER)
-    # `+` keeps SQLite on the index that has the order, so that it reads no further than the budget.
-    awake = "touched >= ?" if strategy == "recency" else "+touched >= ?"
-    lasting = store.rows(f"NOT archived AND {LASTING} = 1 ORDER BY {order}")
-    rest = store.rows(f"NOT archived AND {LASTING} = 0 AND {awake} ORDER BY {order}", dormant_before(now))
+    lasting, rest = store.ranked(strategy, dormant_before(now))
     if strategy == "relevance":
         return chain(*(sorted(rows, key=_relevance(query), reverse=True) for rows in (lasting, rest)))
     return chain(lasting, rest)
@@ -93,7 +86,7 @@ def _relevance(query: str) -> Callable[[Row], int]:
 
 
 def _described(store: Store, row: Row) -> Object:
-    usage, states = store.usage(row.id), [held.state["type"] for held in store.states("node = ?", row.id)]
+    usage, states = store.usage(row.id), [held.state["type"] for held in store.states(row.id)]
     return row.ref | {"type": row.type, "tier": usage.tier, "frequency": usage.frequency, "states": states}
 
 

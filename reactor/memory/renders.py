@@ -14,13 +14,13 @@ from reactor.core.notes import LONGEST, MOST_NOTES, Add, Notes, address, read_no
 from reactor.core.plan import Node, Recall
 from reactor.core.records import Receipt, Remembered, Unit
 from reactor.core.render import Choice, Outcome, Render, RenderBody, Rendered
+from reactor.ledger.memory import Store
 from reactor.ledger.reader import Reader
 from reactor.ledger.reasoning import decode_revision
 from reactor.ledger.writer import Writer
 from reactor.memory.asking import GUIDE, SCHEMA, notes_from
 from reactor.memory.editor import Editor, provenance
 from reactor.memory.recall import recall
-from reactor.memory.store import Store
 
 _MEMBER = "_reasoning"
 _WORDS = f"In `{_MEMBER}`, record only what you weighed for this answer.\n{GUIDE}"

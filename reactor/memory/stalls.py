@@ -6,16 +6,16 @@ from functools import cache
 
 from reactor.core.jsonvalue import Object
 from reactor.core.records import Receipt
-from reactor.ledger.format import decode_entry
-from reactor.ledger.reader import Reader
+from reactor.ledger.reader import BEHIND, Reader
 from reactor.memory.queries import blocker
 
-_STALLED = ("failed", "suspended")
 
+def blocked_renders(ledger: Reader, now: datetime) -> list[Object]:
+    """Failures and waits as blockers. They are read from the receipts, so they end when the render does.
 
-def stalls(ledger: Reader, now: datetime) -> list[Object]:
-    """A blocker's id is its node or instance. Its causes are the nodes upstream, and its effects those downstream."""
-    receipts = sorted((r for status in _STALLED for r, _ in ledger.heads("receipt", status)), key=lambda r: r.seq)
+    A blocker's id is its node or instance. Its causes are the nodes upstream, and its effects those downstream.
+    """
+    receipts = sorted((r for status in BEHIND for r, _ in ledger.heads("receipt", status)), key=lambda r: r.seq)
     if not receipts or not (compiled := ledger.compiled()):
         return []
     order = {node.name: n for n, node in enumerate(compiled[1].nodes)}
@@ -47,9 +47,8 @@ def _named(receipt: Receipt) -> Object:
 def _since(ledger: Reader, last: Receipt) -> str:
     """When the first of the tries in a row stalled."""
     since = last.as_of
-    query = "SELECT body FROM entries WHERE node = ? AND key = ? AND kind = 'receipt' ORDER BY seq DESC"
-    for (body,) in ledger.rows(query, last.unit):
-        if (receipt := decode_entry(body)).status not in _STALLED:
+    for receipt, *_ in ledger.entries("receipt", node=last.node, key=last.key, newest_first=True):
+        if receipt.status not in BEHIND:
             break
         since = receipt.as_of
     return since

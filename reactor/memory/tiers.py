@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from reactor.core.clock import stamp
 from reactor.core.jsonvalue import Object
+from reactor.ledger.memory import Store
 from reactor.ledger.reasoning import TIERS, Usage
-from reactor.memory.store import Store
 
 _PROMOTED_AT = (2, 3, 5)
 _RESTING, _DORMANT = timedelta(days=3), timedelta(days=7)
@@ -24,9 +24,8 @@ def dormant_before(now: datetime) -> str:
 
 
 def census(store: Store, now: datetime) -> Object:
-    query = "SELECT tier, (touched < ?) + (touched < ?), count(*) FROM memory_nodes WHERE NOT archived GROUP BY 1, 2"
-    tiers, garden = dict.fromkeys(TIERS, 0), dict.fromkeys(("growing", "resting", "dormant"), 0)
-    for tier, neglect, count in store.ledger.rows(query, [stamp(now - _RESTING), dormant_before(now)]):
-        tiers[TIERS[tier]] += count
+    tiers, garden = dict[str, int].fromkeys(TIERS, 0), dict.fromkeys(("growing", "resting", "dormant"), 0)
+    for tier, neglect, count in store.census(stamp(now - _RESTING), dormant_before(now)):
+        tiers[tier] += count
         garden[list(garden)[neglect]] += count
     return {"nodes": sum(tiers.values()), "tiers": tiers, "garden": garden}

@@ -15,7 +15,6 @@ from reactor.core.errors import ReactorError, UsageError
 from reactor.core.files import TextError, read_text
 from reactor.core.jsonvalue import Json, Object, normal
 from reactor.core.records import Remembered
-from reactor.ledger.format import decode_entry
 from reactor.ledger.reader import Reader
 from reactor.ledger.reasoning import TIERS, Revision, decode_revision
 
@@ -59,12 +58,9 @@ class Filter:
 def ledger_events(ledger: Reader) -> Iterator[Object]:
     """Under FlowScript's names. The events of one write share the `seq` and `hash` of its entry."""
     tiers: dict[str, str] = {}
-    for body, entry_hash, data in ledger.rows(
-        "SELECT body, hash, data FROM entries WHERE kind = 'memory' ORDER BY seq"
-    ):
-        entry = decode_entry(body)
+    for entry, entry_hash, data in ledger.entries("memory", data=True):
         head = {"v": 1, "seq": entry.seq, "timestamp": entry.as_of, "session_id": str(entry.session), "by": entry.by}
-        for event, details in _events(entry, decode_revision(data), tiers):
+        for event, details in _events(entry, decode_revision(data or b""), tiers):
             yield head | {"event": event, "data": details, "adapter": None, "hash": entry_hash}
 
 

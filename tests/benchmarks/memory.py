@@ -14,7 +14,7 @@ from reactor.app.memory import Memory
 from reactor.app.project import Project
 from reactor.memory import queries
 from reactor.memory.recall import recall
-from reactor.memory.store import Store
+from reactor.ledger.memory import Store
 
 QUERIES = {
     "why": lambda store: queries.why(store, "step 0.4"),

@@ -16,7 +16,7 @@ from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.ledger.database import FILE_NAME
 from reactor.ledger.files import keep_files
-from reactor.ledger.format import Mismatch, decode_entry
+from reactor.ledger.format import Mismatch
 from reactor.ledger.reader import Reader, damaged
 
 
@@ -38,7 +38,7 @@ async def prune(project: Project, age: float, options: Options) -> Object:
             # Replay must see the inputs of every render that it is to check.
             for pinned in sorted(replay.pins, reverse=True):
                 until = pinned if any(pinned < until < seq for _, seq in replay.pins[pinned]) else until
-            if until <= start.until or not _holds_data(ledger.read, until):
+            if until <= start.until or not _holds_data(ledger.read, start.until, until):
                 return {"status": "unchanged", "until": start.until, "bytesBefore": before, "bytesAfter": before}
             replay.run(islice(Verifier(pruned=start.until).read(ledger.read), until))
         except Mismatch as error:
@@ -49,14 +49,8 @@ async def prune(project: Project, age: float, options: Options) -> Object:
 
 
 def _last_before(ledger: Reader, cutoff: str) -> int:
-    last = 0
-    for (body,) in ledger.rows("SELECT body FROM entries ORDER BY seq"):
-        if (entry := decode_entry(body)).as_of >= cutoff:
-            break
-        last = entry.seq
-    return last
+    return next((entry.seq - 1 for entry, *_ in ledger.entries() if entry.as_of >= cutoff), ledger.end())
 
 
-def _holds_data(ledger: Reader, until: int) -> bool:
-    query = "SELECT 1 FROM entries WHERE seq <= ? AND data IS NOT NULL AND kind IN ('evidence', 'receipt') LIMIT 1"
-    return any(ledger.rows(query, [until]))
+def _holds_data(ledger: Reader, after: int, until: int) -> bool:
+    return any(filed.data for filed in ledger.entries("evidence", "receipt", after=after, until=until, data=True))

@@ -106,12 +106,11 @@ class Notices:
         if event == "approval":
             return receipt.approval
         # The first entry tells this ledger's messages from those of another, or of one that was started again.
-        ledger = next(self._ledger.read.rows("SELECT hash FROM entries ORDER BY seq LIMIT 1"))[0]
+        ledger = next(self._ledger.read.entries()).hash
         if event == "over_budget":
             return [ledger, receipt.node, receipt.as_of[:10]]
-        query = """SELECT seq FROM entries WHERE node = ? AND key = ? AND kind = 'receipt'
-            AND NOT instr(body, '"status":"failed"') ORDER BY seq DESC LIMIT 1"""
-        return [ledger, receipt.unit, next(self._ledger.read.rows(query, receipt.unit), None)]
+        tries = self._ledger.read.entries("receipt", node=receipt.node, key=receipt.key, newest_first=True)
+        return [ledger, receipt.unit, next(([r.seq] for r, *_ in tries if r.status != "failed"), None)]
 
 
 def _asked(ask: Ask) -> Object:

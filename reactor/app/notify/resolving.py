@@ -9,7 +9,7 @@ from reactor.app.project import Project
 from reactor.app.reports.outbox import chosen, outbox
 from reactor.app.startup import Options, open_ledger, take_lock
 from reactor.core.errors import ReactorError
-from reactor.core.jsonvalue import Object, text
+from reactor.core.jsonvalue import Object
 from reactor.ledger.database import FILE_NAME
 from reactor.ledger.writer import Writer
 
@@ -25,8 +25,7 @@ async def resolve(action: Action, ids: Sequence[str], ledger: Writer, courier: C
         ledger.outbox.retry(seqs)
         courier.hasten()
         await courier.drain(wait)
-    query = "SELECT 1 FROM outbox WHERE state IN ('pending', 'failed') AND seq IN (SELECT value FROM json_each(?))"
-    left = sum(1 for _ in ledger.read.rows(query, [text(seqs)]))
+    left = set(seqs).intersection(ledger.read.outbox.undelivered())
     return {"ok": not left, "retried" if action == "retry" else "dropped": len(seqs)} | outbox(ledger.read)
 
 

@@ -12,8 +12,8 @@ from reactor.core.errors import NotFoundError, ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.core.records import Unit
 from reactor.explain.target import split_field
+from reactor.ledger.memory import Store
 from reactor.ledger.reader import Reader
-from reactor.memory.store import Store
 
 if TYPE_CHECKING:
     from reactor.app.questions.trials import Trial
@@ -68,7 +68,7 @@ class Questions:
         except ReactorError as no_node:
             with self._project.reading() as ledger:
                 names, store = _node_names(ledger), Store(ledger)
-                if split_field(names, name)[0].partition("[")[0] in names or not any(store.rows("1")):
+                if split_field(names, name)[0].partition("[")[0] in names or store.is_empty():
                     raise
                 try:
                     store.find(name)

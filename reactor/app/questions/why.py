@@ -133,7 +133,7 @@ def _summary(past: Past, hop: Hop) -> str:
     if isinstance(entry, Tick):
         return _TICKS.get(entry.cause, entry.cause)
     if isinstance(entry, Evidence):
-        data = next(past.ledger.rows("SELECT data FROM entries WHERE seq = ?", [entry.seq]))[0]
+        data = past.ledger.record(entry.seq).data
         if data is None:
             return f"evidence from {entry.source}, since pruned"
         delivery = decode_delivery(data)

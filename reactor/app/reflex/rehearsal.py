@@ -11,7 +11,7 @@ from reactor.core.jsonvalue import Object
 from reactor.core.plan import Plan
 from reactor.core.records import Receipt, Tick, Unit
 from reactor.core.truth import Truth
-from reactor.ledger.format import decode_base, decode_entry, decode_patch
+from reactor.ledger.format import decode_base, decode_patch
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.rules.freshness import next_by_cadence
@@ -23,7 +23,7 @@ class Rehearsal:
 
     def __init__(self, ledger: Reader, plan: Plan) -> None:
         self._ledger, history = ledger, History(ledger)
-        self._renames = [(entry.seq, entry.renamed) for entry, _ in ledger.compiles() if entry.renamed]
+        self._name_now = history.name_now
         self._reflexes = {node.name: node for node in plan.nodes if node.body.kind == "reflex"}
         self._world = World(history.evidence, lambda n, until: (r for r in history.receipts(n) if r[0].seq <= until))
         self.start, self.commits = 0, 0
@@ -39,8 +39,8 @@ class Rehearsal:
 
     def run(self, now: datetime) -> None:
         world = self._world
-        for (body,) in self._ledger.rows("SELECT body FROM entries WHERE seq >= ? ORDER BY seq LIMIT 1", [self.start]):
-            self._ticks = dict.fromkeys(self._reflexes, read_instant(decode_entry(body).as_of))
+        for first, *_ in self._ledger.entries(after=self.start - 1, limit=1):
+            self._ticks = dict.fromkeys(self._reflexes, read_instant(first.as_of))
         seq = self.start
         for receipt, receipt_hash, data in self._commits():
             self._tick_until(read_instant(receipt.as_of) or now, seq)
@@ -52,13 +52,11 @@ class Rehearsal:
 
     def _commits(self) -> Iterator[tuple[Receipt, str, bytes]]:
         read = {need.node for node in self._reflexes.values() for need in node.needs}
-        query = "SELECT body, hash, data FROM entries WHERE kind = 'receipt' AND seq > ? ORDER BY seq"
-        for body, receipt_hash, data in self._ledger.rows(query, [self.start]):
-            receipt: Receipt = decode_entry(body)
+        for receipt, receipt_hash, data in self._ledger.entries("receipt", after=self.start, data=True):
             receipt.node = self._name_now(receipt.node, receipt.seq)
             changes = receipt.node in read and (receipt.retired or receipt.status == "rendered")
             if changes and bool(receipt.key) == self._world.nodes[receipt.node].keyed:
-                yield receipt, receipt_hash, data
+                yield receipt, receipt_hash, data or b""
 
     def _tick_until(self, until: datetime, seq: int) -> None:
         while due := min(((at, name) for name, at in self._ticks.items() if at and at <= until), default=None):
@@ -74,9 +72,3 @@ class Rehearsal:
             self.failures |= {unit.node: outcome.fault} if outcome.fault else {}
             for body, suppressed in outcome.firings:
                 self.firings.append(with_decisions(body, self._world, self._ledger) | {"suppressed": suppressed})
-
-    def _name_now(self, node: str, seq: int) -> str:
-        for at, names in self._renames:
-            if at > seq:
-                node = names.get(node, "" if node in names.values() else node)
-        return node

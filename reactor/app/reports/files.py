@@ -17,8 +17,7 @@ def published(ledger: Reader, node: Node, key: str | None, at: int | None = None
     if at is None:
         standing = ledger.head("truth", unit)
         return dict(standing[0].files) if standing else {}
-    changes = (r for r, _ in History(ledger).receipts(*unit)[::-1] if r.status == "rendered" or r.retired)
-    return next((receipt.files for receipt in changes if receipt.seq <= at), {})
+    return next((version.files for version in History(ledger).as_of(at).versions(*unit, 1)), {})
 
 
 def named_file(ledger: Reader, node: Node, key: str | None, name: str, at: int | None = None) -> bytes:

@@ -1,8 +1,9 @@
 """Reading firings from a ledger."""
 
+from functools import partial
+
 from reactor.core.jsonvalue import Object, decode
 from reactor.core.records import Fired
-from reactor.ledger.format import decode_entry
 from reactor.ledger.reader import END, Reader
 
 
@@ -11,13 +12,11 @@ def firings(
 ) -> list[Object]:
     """The first or `last` firings between two entries, oldest first."""
     # Through the index, a reflex at a time: firings may be few among millions of entries.
-    order = "DESC" if last else "ASC"
-    query = f"""SELECT seq, body, data FROM entries WHERE node = ? AND key = '' AND kind = 'firing'
-        AND seq > ? AND seq < ? ORDER BY seq {order} LIMIT ?"""
     names = [reflex] if reflex else [entry.node for entry, _ in ledger.heads("firing")]
-    rows = sorted(row for name in names for row in ledger.rows(query, [name, after, before, limit]))
-    rows = rows if limit < 0 else rows[max(len(rows) - limit, 0) :] if last else rows[:limit]
-    return [describe_firing(decode_entry(body), data) for _, body, data in rows]
+    each = partial(ledger.entries, "firing", key="", after=after, until=before - 1, newest_first=last, limit=limit)
+    found = sorted((filed for name in names for filed in each(node=name, data=True)), key=lambda f: f.entry.seq)
+    found = found if limit < 0 else found[max(len(found) - limit, 0) :] if last else found[:limit]
+    return [describe_firing(entry, data) for entry, _, data in found]
 
 
 def describe_firing(entry: Fired, data: bytes | None) -> Object:

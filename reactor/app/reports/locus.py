@@ -1,12 +1,14 @@
 """The reflexes' history as rows: matches bound and unbound, transitions witnessed, firings and failures."""
 
 from collections.abc import Container, Iterator
+from functools import partial
+from heapq import merge
 
 from reactor.app.reports.firings import describe_firing
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Plan
-from reactor.core.records import Compiled, Fired, Receipt
-from reactor.ledger.format import decode_entry, decode_patch, decode_plan
+from reactor.core.records import Fired, Receipt
+from reactor.ledger.format import decode_patch, decode_plan
 from reactor.ledger.reader import Reader
 from reactor.rules.reflex.program import MATCHES, Reflex, Trigger
 
@@ -21,14 +23,19 @@ class Locus:
     def rows(self, ledger: Reader) -> Iterator[Object]:
         if self._triggers is None:
             self._triggers = self._of(compiled[1]) if (compiled := ledger.compiled(self._after)) else {}
-        query = "SELECT seq, kind, node, body, data FROM entries WHERE seq > ? ORDER BY seq"
-        for self._after, kind, node, body, data in ledger.rows(query, [self._after]):  # noqa: B020
-            entry = decode_entry(body) if kind == "plan" or node in self._triggers else None
-            if isinstance(entry, Compiled):
-                self._triggers = self._of(decode_plan(data))
-            elif isinstance(entry, Receipt | Fired):
-                rows = _fired(entry, data) if isinstance(entry, Fired) else _moved(entry, data, self._triggers[node])
-                yield from ({"seq": entry.seq, "reflex": node} | row for row in rows)
+        end = ledger.end()
+        for compiled, _, data in ledger.entries("plan", node="", key="", after=self._after, until=end, data=True):
+            yield from self._until(compiled.seq, ledger, self._triggers)
+            self._triggers = self._of(decode_plan(data or b""))
+        yield from self._until(end, ledger, self._triggers)
+
+    def _until(self, until: int, ledger: Reader, triggers: dict[str, Trigger]) -> Iterator[Object]:
+        own = partial(ledger.entries, "receipt", "firing", key="", after=self._after, until=until, data=True)
+        for entry, _, data in merge(*(own(node=name) for name in triggers), key=lambda filed: filed.entry.seq):
+            self._after = entry.seq
+            rows = _fired(entry, data) if isinstance(entry, Fired) else _moved(entry, data, triggers[entry.node])
+            yield from ({"seq": entry.seq, "reflex": entry.node} | row for row in rows)
+        self._after = max(self._after, until)
 
     def _of(self, plan: Plan) -> dict[str, Trigger]:
         chosen = (n for n in plan.nodes if n.body.kind == "reflex" and (not self._names or n.name in self._names))

@@ -9,39 +9,35 @@ from reactor.ledger.outbox import Queued
 from reactor.ledger.reader import Reader
 
 _SHOWN = 1000
-_UNDELIVERED = "FROM outbox WHERE state IN ('pending', 'failed')"
 
 
 def undelivered(ledger: Reader) -> dict[str, int]:
     """How many are `pending`, and how many have `failed` and wait for a person."""
-    return {"pending": 0, "failed": 0} | dict(ledger.rows(f"SELECT state, count(*) {_UNDELIVERED} GROUP BY state"))
+    return ledger.outbox.counts("pending", "failed")
 
 
 def outbox(ledger: Reader, limit: int = _SHOWN) -> Object:
     """The counts, and the oldest messages that are not delivered."""
-    (delivered,) = next(ledger.rows("SELECT count(*) FROM outbox WHERE state = 'delivered'"))
-    query = f"SELECT * FROM outbox WHERE seq IN (SELECT seq {_UNDELIVERED} ORDER BY seq LIMIT ?) ORDER BY seq"
-    messages = [_described(Queued._make(row)) for row in ledger.rows(query, [limit])]
-    return undelivered(ledger) | {"delivered": delivered, "messages": messages}
+    messages = list(map(_described, ledger.outbox.oldest(limit)))
+    return ledger.outbox.counts("pending", "failed", "delivered") | {"messages": messages}
 
 
 def oldest(ledger: Reader) -> str | None:
     """When the oldest message that is not delivered was stored."""
-    query = f"SELECT queued FROM outbox WHERE seq = (SELECT min(seq) {_UNDELIVERED})"
-    return next((queued for (queued,) in ledger.rows(query)), None)
+    return next((message.queued for message in ledger.outbox.oldest(1)), None)
 
 
 def chosen(ledger: Reader, ids: Sequence[str]) -> list[int]:
     """The undelivered messages whose ids start so, or with no ids all of them."""
     if not ids:
-        return [seq for (seq,) in ledger.rows(f"SELECT seq {_UNDELIVERED}")]
+        return ledger.outbox.undelivered()
     seqs = []
     for start in ids:
-        found = list(ledger.rows(f"SELECT seq {_UNDELIVERED} AND substr(id, 1, ?) = ? LIMIT 2", [len(start), start]))
+        found = ledger.outbox.undelivered(start)
         if len(found) != 1 or not start:
             count = "More than one" if found and start else "No"
             raise NotFoundError(f"{count} undelivered message matches `{start}`. Give an id from `reactor outbox`.")
-        seqs.append(found[0][0])
+        seqs.append(found[0])
     return list(dict.fromkeys(seqs))
 
 

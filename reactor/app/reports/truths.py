@@ -34,7 +34,7 @@ def locate(plan: Plan, name: str, key: str | None) -> tuple[Node, str | None]:
 def truth(ledger: Reader, node: Node, key: str | None = None, at: int | None = None) -> Json:
     """A keyed node gives key → truth. `key` picks an instance, or an item of a node's one collection."""
     instance = key if node.keyed else ""
-    found = ledger.truths(node.name, instance) if at is None else History(ledger).truths_at(at, node.name, instance)
+    found = ledger.truths(node.name, instance) if at is None else History(ledger).as_of(at).truths(node.name, instance)
     if node.keyed and key is None:
         return {unit.key: held.value() for unit, held in found.items() if unit.key}
     unit = Unit(node.name, instance or "")
@@ -59,7 +59,7 @@ def difference(ledger: Reader, node: Node, key: str | None, before: int | None, 
     if after is None:
         raise NoTruth(f"`{Unit(node.name, instance or '')}` has no truth yet, so there is nothing to compare.")
     before = after - 1 if before is None else before
-    old, new = (History(ledger).truths_at(seq, node.name, instance) for seq in (before, after))
+    old, new = (History(ledger).as_of(seq).truths(node.name, instance) for seq in (before, after))
     from reactor.rules.canonical import Canonicalizer
 
     canonical, changes = Canonicalizer(node), []

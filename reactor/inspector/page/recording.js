@@ -33,26 +33,13 @@ export class Recording {
 
   statesOf({ at }) {
     const [plan, wave] = [this.plan(at), this.wave(at)];
-    const [, partial] = this.gaps.findLast(([seq]) => seq <= at);
-    const nodes = plan.contracts.map(({ name, body, keyed, complete, unwired }) => {
+    const nodes = plan.contracts.map(({ name }) => {
       const units = [...this.latest(name, at).values()].sort((a, b) => a.seq - b.seq);
-      const count = (status) => units.filter((unit) => unit.status === status).length;
-      const [failed, suspended, instances] = [count("failed"), count("suspended"), units.length - count("retired")];
-      const missing = member(partial, name);
-      const states = {
-        waiting: unwired.length,
-        failed,
-        suspended,
-        partial: missing && !complete && (instances || keyed),
-        ok: instances && !missing,
-        empty: keyed && !missing,
-      };
-      const state = Object.keys(states).find((word) => states[word]) ?? "waiting";
+      const [, state] = member(this.states, name).findLast(([seq]) => seq <= at);
       const woken = units.filter((unit) => unit.seq >= wave);
       const facets = new Set(woken.slice(-WAVE_SAMPLE).flatMap((unit) => unit.moved.map(([facet]) => facet)));
       const moved = [...facets].sort((a, b) => (a === ATOMIC) - (b === ATOMIC) || order(a, b));
-      const counts = { ...(keyed && { instances, failed, suspended }), ...missing, ...(unwired.length && { unwired }) };
-      return { node: name, body, state, ...counts, last: units.at(-1) ?? null, woken: woken.length, moved };
+      return { ...state, last: units.at(-1) ?? null, woken: woken.length, moved };
     });
     return { at, plan: plan.seq, entry: this.bySeq.get(at) ?? null, nodes };
   }
