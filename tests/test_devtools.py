@@ -13,7 +13,7 @@ from support.project import ROOT, Result
 import reactor
 from reactor.audit.audit import audit
 from reactor.cli.devtools import main
-from reactor.inspector.layout import lay_out
+from reactor.inspector.graph import lay_out
 
 KEYS = (
     "tool stateDir empty synthetic topology receipts dispositions bySurpriseCause costRollup nodes frames chainVerify"

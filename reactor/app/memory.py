@@ -16,13 +16,11 @@ from reactor.ledger.memory import Store
 from reactor.ledger.reader import Reader
 from reactor.ledger.reasoning import decode_revision
 from reactor.memory import graph, queries
-from reactor.memory.changes import Changes, touches
 from reactor.memory.editor import session_of
 from reactor.memory.notation import notation
-from reactor.memory.recall import BUDGET, recall, search
-from reactor.memory.requests import change_for
-from reactor.memory.stalls import blocked_renders
-from reactor.memory.tiers import census
+from reactor.memory.queries import blocked_renders
+from reactor.memory.recall import BUDGET, census, recall, search
+from reactor.memory.requests import Changes, change_for, touches
 from reactor.memory.trail import Filter, ledger_events
 
 if TYPE_CHECKING:
@@ -142,7 +140,7 @@ class Memory:
         """Asks the project's model for the reasoning in a transcript, and stores it."""
         from reactor.app.budgets import budget_of, tab_for
         from reactor.ledger.spending import PROJECT, recorded
-        from reactor.memory.asking import Extraction
+        from reactor.memory.extraction import Extraction
 
         if not transcript.strip() or len(transcript) > TRANSCRIPT_LIMIT:
             raise ReactorError(f"A transcript must have some text, and at most {TRANSCRIPT_LIMIT >> 20} MiB of it.")

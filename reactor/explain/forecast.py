@@ -13,8 +13,8 @@ from reactor.core.jsonvalue import Object
 from reactor.core.plan import ATOMIC, Need, Node
 from reactor.core.records import Delivery, Patch, Receipt, Status, Tick, Unit, Wake
 from reactor.core.render import Context
-from reactor.explain.doubts import ANY, Doubt, driver_of, reach
-from reactor.explain.outputs import Outputs
+from reactor.explain.estimates import ANY, Doubt, Outputs, reach
+from reactor.explain.inputs import driver_of
 from reactor.rules.skip import Action, MemoKey
 from reactor.rules.world import Arrival, Step, World
 

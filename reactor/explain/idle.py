@@ -9,10 +9,8 @@ from msgspec.structs import replace
 from reactor.core.errors import NotFoundError, suggest
 from reactor.core.plan import ATOMIC, Need, Node, Plan
 from reactor.core.records import Unit
-from reactor.explain.changes import Gap, differences
-from reactor.explain.doubts import driver_of
-from reactor.explain.inputs import arrivals, only_key
-from reactor.explain.past import Event, Past
+from reactor.explain.changes import Event, Gap, Past, differences
+from reactor.explain.inputs import arrivals, driver_of, only_key
 from reactor.ledger.reader import END
 
 _NAMED = 4  # fields or keys in one reason

@@ -11,8 +11,7 @@ from reactor.core.jsonvalue import Json, Object, decode
 from reactor.core.plan import ATOMIC, Computed, Need, Node, Path
 from reactor.core.records import Unit
 from reactor.core.render import Context
-from reactor.explain.changes import Change, Gap, at, decisive, differences, equal, overlaps
-from reactor.explain.past import Event, Past
+from reactor.explain.changes import Change, Event, Gap, Past, at, decisive, differences, equal, overlaps
 from reactor.rules.cel import expression
 from reactor.rules.gate import Gate
 from reactor.rules.selection import Selection
@@ -96,6 +95,11 @@ def read(need: Need, producer: Node, key: str, truths: Object) -> Json:
         if item is not Gap.ABSENT and (item is not None or not producer.keyed):
             selection.update(name, item, "present")
     return selection.value(key if need.each else need.key or None)
+
+
+def driver_of(node: Node) -> Need | None:
+    """The need that decides a node's instances."""
+    return next((need for need in node.needs if need.each), None)
 
 
 def only_key(need: Need, key: str) -> str | None:

@@ -8,8 +8,7 @@ from reactor.core.errors import NotFoundError, UsageError, suggest
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node
 from reactor.core.records import Unit
-from reactor.explain.changes import Change, Gap, Pattern, at, differences, overlaps
-from reactor.explain.past import Event, Past
+from reactor.explain.changes import Change, Event, Gap, Past, Pattern, at, differences, overlaps
 from reactor.explain.walk import SHOWN, Hop
 from reactor.ledger.reader import END
 

@@ -8,9 +8,8 @@ from itertools import islice
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node, Path
 from reactor.core.records import Evidence, Receipt
-from reactor.explain.changes import Change, Gap, differences
+from reactor.explain.changes import Change, Event, Gap, Past, differences
 from reactor.explain.inputs import Arrival, arrivals, bearing, matched, only_key
-from reactor.explain.past import Event, Past
 
 SHOWN = 20  # causes of a hop, and changes in each of them
 _WEIGHED = 200  # changes among which those are chosen

@@ -1,8 +1,10 @@
-"""The ledger's entries: as rows in a list, and one in full."""
+"""The ledger's entries, as rows in a list and one in full, and the clipping that keeps every answer small."""
+
+from itertools import islice
 
 import msgspec
 
-from reactor.core.jsonvalue import Object, decode
+from reactor.core.jsonvalue import Json, Object, decode, encode
 from reactor.core.records import (
     Compiled,
     Entry,
@@ -16,11 +18,11 @@ from reactor.core.records import (
     Tick,
     Verdict,
 )
-from reactor.inspector.clip import clip
 from reactor.ledger.history import AsOf
 
 PAGE = 50
 _ROOM = 8000
+_MEMBERS, _LEAST_TEXT = 50, 200
 
 
 def row(then: AsOf, entry: Entry) -> Object:
@@ -81,3 +83,27 @@ def _note(entry: Entry) -> str:
         case Verdict():
             return f"{'approved' if entry.approved else 'rejected'} by {entry.by}" + (entry.note and f": {entry.note}")
     return ""
+
+
+def clip(value: Json, room: int) -> Json:
+    """`value` in about `room` bytes. A `…` stands for what is left out, and says how much."""
+    return value if len(encode(value)) <= room else _clipped(value, room)
+
+
+def _clipped(value: Json, room: int) -> Json:
+    if isinstance(value, str):
+        kept = max(room, _LEAST_TEXT)
+        return value if len(value) <= kept else f"{value[:kept]}… {len(value) - kept:,} more characters"
+    if not isinstance(value, dict | list):
+        return value
+    shown: list[tuple[Json, Json]] = []
+    for name, member in islice(value.items() if isinstance(value, dict) else enumerate(value), _MEMBERS):
+        if room <= 0:
+            break
+        # Half is held back, so that one large member does not hide those after it.
+        shown.append((name, clip(member, room // 2 if len(shown) + 1 < len(value) else room)))
+        room -= len(encode(shown[-1]))
+    rest = f"{len(value) - len(shown):,} more" if len(shown) < len(value) else None
+    if isinstance(value, dict):
+        return dict(shown) | ({"…": rest} if rest else {})
+    return [member for _, member in shown] + ([f"… {rest}"] if rest else [])

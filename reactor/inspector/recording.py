@@ -16,11 +16,8 @@ from reactor.core.plan import Node
 from reactor.core.published import pack
 from reactor.core.records import Patch, Receipt, Unit
 from reactor.inspector import entries, graph, truths
-from reactor.inspector.attention import attention, signals
-from reactor.inspector.causes import causes
-from reactor.inspector.spend import spend
 from reactor.inspector.subject import Subject
-from reactor.inspector.views import pulse
+from reactor.inspector.views import attention, causes, pulse, signals, spend
 from reactor.ledger.format import decode_patch
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.reader import BEHIND

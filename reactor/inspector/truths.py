@@ -10,8 +10,7 @@ from reactor.core.jsonvalue import Json, Object, decode
 from reactor.core.plan import Node
 from reactor.core.records import Unit
 from reactor.core.truth import Truth
-from reactor.inspector.clip import clip
-from reactor.inspector.entries import row
+from reactor.inspector.entries import clip, row
 from reactor.ledger.history import AsOf
 from reactor.rules.canonical import Canonicalizer
 

@@ -1,20 +1,34 @@
-"""The questions that the page asks, by name."""
+"""The questions that the page asks, by name, with those about causes, spend and what needs attention."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec import Struct
 
+from reactor.app.memory import blocked, tensions
+from reactor.app.project import Project
+from reactor.app.questions.why import why
+from reactor.app.reports.approvals import pending
 from reactor.app.reports.files import read_file
+from reactor.app.reports.firings import firings
+from reactor.app.reports.outbox import outbox
+from reactor.app.reports.overview import source_states
+from reactor.app.reports.receipts import rollup, usd_per_token
+from reactor.core.clock import Clock, stamp
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
 from reactor.core.published import pack
 from reactor.core.records import Unit
 from reactor.inspector import entries, graph, truths
-from reactor.inspector.attention import attention, signals
-from reactor.inspector.causes import causes
-from reactor.inspector.spend import spend
+from reactor.inspector.entries import clip, row
 from reactor.inspector.subject import Subject
 from reactor.ledger.history import AsOf, History
+from reactor.ledger.spending import recorded
+
+_HOPS, _CHANGES, _CHANGE_ROOM = 25, 8, 2000
+_STOPPED = ("failed", "suspended")
+_KEPT = ("id", "seq", "kind", "node", "label", "summary", "as_of", "cost")
+_SHOWN, _ROOM = 25, 8000
 
 
 class Query(Struct, frozen=True):
@@ -69,3 +83,80 @@ _VIEWS: dict[str, Callable[[Subject, AsOf, Query], Object]] = {
     "proof": lambda s, m, q: s.proof.latest(m.head),
     "waste": lambda s, m, q: s.waste.latest(m.head),
 }
+
+
+def causes(then: AsOf, node: str, key: str | None) -> Object:
+    """Of the last change, or of the last receipt if that failed or waits.
+
+    There are no hops where nothing had changed yet, or where the ledger, like OpenProse's, keeps no evidence to follow.
+    """
+    found: Object = {"hops": [], "not_rendered": []}
+    if then.ledger.checkpoint():
+        last, at = then.receipt(node, key), None if then.is_now else then.at
+        with suppress(NotFoundError):
+            found = why(then.ledger, node, key, at=last.seq if last and last.status in _STOPPED else at)
+    hops = found["hops"]
+    shown = hops if len(hops) <= _HOPS else [*hops[: _HOPS - 1], hops[-1]]  # the root cause stays
+    return {
+        "hops": list(map(_hop, shown)),
+        "more": len(hops) - len(shown),
+        "notRendered": found["not_rendered"][:_HOPS],
+    }
+
+
+def _hop(hop: Object) -> Object:
+    changes = [
+        {name: clip(part, _CHANGE_ROOM) for name, part in change.items()} for change in hop["changes"][:_CHANGES]
+    ]
+    more = hop["more_changes"] + len(hop["changes"]) - len(changes)
+    return {name: hop.get(name) for name in _KEPT} | {"changes": changes, "moreChanges": more}
+
+
+def spend(then: AsOf, project: Project | None) -> Object:
+    """Budgets are the project's, so a ledger alone has none."""
+    return rollup(then.ledger) | (_budgets(then, project) if project else {"budgets": None, "usdPerToken": None})
+
+
+def _budgets(then: AsOf, project: Project) -> Object:
+    from reactor.app.budgets import budget_of  # brings in the engine, which a lone ledger does without
+
+    budget, rate = budget_of(project, then.plan), project.config.budget.rate
+    today = recorded(then.ledger, stamp(Clock().now())[:10])
+    limits = [
+        {"node": node, "perDay": allowance.per_day, "perRender": allowance.per_render, "today": today[node or ""]}
+        for node, allowance in [(None, budget.project), *budget.nodes.items()]
+        if (allowance.per_day, allowance.per_render) != (None, None)
+    ]
+    return {"budgets": limits, "usdPerToken": None if rate is None else usd_per_token(str(rate))}
+
+
+def attention(then: AsOf, project: Project | None) -> Object:
+    """Each list has its first `rows`, and its `total`."""
+    ledger, names = then.ledger, {node.name for node in then.plan.nodes}
+    sources = list(source_states(ledger, project, then.plan)) if project else []
+    failed = [(name, count) for name, status, count in ledger.standing() if status == "failed" and name in names]
+    first = (seq for name, _ in failed for _, seq, _ in then.units(name, "failed", limit=_SHOWN))
+    held = [r for r, _ in ledger.heads("receipt", "suspended") if r.node in names and not r.approval]
+    stopped = [*(ledger.entry(seq)[0] for seq in first), *held[:_SHOWN]]
+    waiting = outbox(ledger, _SHOWN)
+    stuck = [message for message in waiting["messages"] if message["error"]]  # and not merely on its way
+    return {
+        "approvals": _some(pending(ledger)),
+        "failures": _some([row(then, r) for r in stopped]) | {"total": sum(dict(failed).values()) + len(held)},
+        "sources": _some([source for source in sources if not source["ok"]]),
+        "undelivered": _some(stuck) | ({"total": waiting["pending"] + waiting["failed"]} if stuck else {}),
+    }
+
+
+def signals(then: AsOf) -> Object:
+    ledger = then.ledger
+    return {
+        "firings": _some(firings(ledger, limit=_SHOWN, last=True)[::-1]),
+        "blockers": _some(blocked(ledger)["blockers"]),
+        "tensions": _some(tensions(ledger)),
+    }
+
+
+def _some(rows: list[Object]) -> Object:
+    shown = [{name: clip(member, _ROOM) for name, member in found.items()} for found in rows[:_SHOWN]]
+    return {"total": len(rows), "rows": shown}

@@ -50,8 +50,8 @@ class History:
         """As `Reader.entries`, under each name that the node has had. A `limit` holds for each name."""
         spans = [(None, 0, END)] if node is None else self._spans(node)
         for name, start, end in spans[:: -1 if newest_first else 1]:
-            between = {"after": max(after, start), "until": min(until, end), "newest_first": newest_first}
-            yield from self.ledger.entries(*kinds, node=name, key=key, **between | options)
+            options |= {"after": max(after, start), "until": min(until, end)}
+            yield from self.ledger.entries(*kinds, node=name, key=key, newest_first=newest_first, **options)
 
     def receipts(
         self, node: str | None = None, key: str | None = None, *, after: int = 0, limit: int = -1, last: bool = False
@@ -82,8 +82,9 @@ class History:
 
     def truth_of(self, unit: Unit, seq: int) -> Truth | None:
         """The truth that receipt `seq` committed, unless the unit's history does not reach it."""
-        patch = self._patch(seq)
-        return patch and (self._truths_at(seq, *unit).get(unit) if patch.put else Truth(patch.fields))
+        if (patch := self._patch(seq)) is None:
+            return None
+        return self._truths_at(seq, *unit).get(unit) if patch.put else Truth(patch.fields)
 
     def item_receipts(self, node: str, facet: str, key: str, until: int = END) -> Iterator[int]:
         """Those that put or dropped one item of a node that is not keyed, from entry `until` down to the last prune."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from reactor.core.errors import NotFoundError, ReactorError
 from reactor.core.jsonvalue import Json, Object, brief, decode
 from reactor.ledger.reader import Reader, marks
-from reactor.ledger.reasoning import LASTING, TIERS, Usage, decode_usage
+from reactor.ledger.reasoning import LASTING, TIERS, Tier, Usage, decode_usage
 
 _PREFIX = re.compile(r"[0-9a-f]{6,}")
 _COMPARED = 300
@@ -90,7 +90,7 @@ class Store:
     def dormant(self, before: str) -> list[Row]:
         return sorted(self._nodes(f"NOT archived AND {LASTING} = 0 AND touched < ?", before))
 
-    def census(self, resting_before: str, dormant_before: str) -> Iterator[tuple[str, int, int]]:
+    def census(self, resting_before: str, dormant_before: str) -> Iterator[tuple[Tier, int, int]]:
         """How many live nodes there are by tier, and by how many of the two times have passed since their last use."""
         query = """SELECT tier, (touched < ?) + (touched < ?), count(*) FROM memory_nodes
             WHERE NOT archived GROUP BY 1, 2"""

@@ -12,7 +12,7 @@ from reactor.ledger.memory import Store
 from reactor.ledger.reasoning import Revision, Usage, axis_of, ends, owner_of, touched
 from reactor.ledger.writer import Writer
 from reactor.memory.graph import Graph, put_node
-from reactor.memory.tiers import touch
+from reactor.memory.recall import touch
 
 CHANGED = "earlier vs later decision"
 _DATED = {"decided": "on", "blocked": "since"}

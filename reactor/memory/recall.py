@@ -1,24 +1,29 @@
-"""The part of the memory that fits a budget of tokens, and search by words."""
+"""The part of the memory that fits a budget of tokens, the tiers that rank it by use, and search by words."""
 
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import get_args
 
+from msgspec.structs import replace
+
+from reactor.core.clock import stamp
 from reactor.core.errors import UsageError, suggest
 from reactor.core.jsonvalue import Object
 from reactor.core.notes import NodeType
 from reactor.core.plan import STRATEGIES
 from reactor.ledger.memory import Row, Store
+from reactor.ledger.reasoning import TIERS, Usage
 from reactor.memory.graph import Graph, part
 from reactor.memory.notation import notation
 from reactor.memory.queries import decision_on
-from reactor.memory.tiers import dormant_before
 
 BUDGET = 4000
 _MOST_WORDS = 64
+_PROMOTED_AT = (2, 3, 5)
+_RESTING, _DORMANT = timedelta(days=3), timedelta(days=7)
 
 
 def recall(
@@ -92,3 +97,21 @@ def _described(store: Store, row: Row) -> Object:
 
 def _tokens(text: str) -> int:
     return -(-len(text) // 4)
+
+
+def touch(usage: Usage, now: datetime) -> Usage:
+    rank, frequency = TIERS.index(usage.tier), usage.frequency + 1
+    rank += rank < len(_PROMOTED_AT) and frequency >= _PROMOTED_AT[rank]
+    return replace(usage, last_touched=stamp(now), frequency=frequency, tier=TIERS[rank])
+
+
+def dormant_before(now: datetime) -> str:
+    return stamp(now - _DORMANT)
+
+
+def census(store: Store, now: datetime) -> Object:
+    tiers, garden = dict.fromkeys(TIERS, 0), dict.fromkeys(("growing", "resting", "dormant"), 0)
+    for tier, neglect, count in store.census(stamp(now - _RESTING), dormant_before(now)):
+        tiers[tier] += count
+        garden[list(garden)[neglect]] += count
+    return {"nodes": sum(tiers.values()), "tiers": tiers, "garden": garden}

@@ -18,8 +18,8 @@ from reactor.ledger.memory import Store
 from reactor.ledger.reader import Reader
 from reactor.ledger.reasoning import decode_revision
 from reactor.ledger.writer import Writer
-from reactor.memory.asking import GUIDE, SCHEMA, notes_from
 from reactor.memory.editor import Editor, provenance
+from reactor.memory.extraction import GUIDE, SCHEMA, notes_from
 from reactor.memory.recall import recall
 
 _MEMBER = "_reasoning"
@@ -74,7 +74,7 @@ def record(ledger: Writer, node: Node, receipt: Receipt, receipt_hash: str, rend
     if receipt.reuses and (earlier := ledger.read.filed("memory", receipt.reuses)) and earlier.data:
         notes = decode_revision(earlier.data).notes
     owner = str(Unit(node.identity, receipt.key))
-    if not notes and not Store(ledger.read).blocked_by(owner):
+    if not notes and not Store(ledger.read).blocked(owner):
         return
     unit, now = str(receipt.unit), read_instant(receipt.as_of)
     assert now

@@ -23,9 +23,8 @@ from reactor.core.records import Delivery, Unit
 from reactor.engine.alarms import Alarms
 from reactor.engine.lapses import Lapses
 from reactor.engine.restore import restore
-from reactor.explain.doubts import ANY
+from reactor.explain.estimates import ANY, Outputs
 from reactor.explain.forecast import Effect, Forecast
-from reactor.explain.outputs import Outputs
 from reactor.explain.target import field_path, split_field
 from reactor.ledger.history import History
 from reactor.ledger.lock import holder_of

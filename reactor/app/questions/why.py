@@ -7,9 +7,8 @@ from reactor.core.errors import NotFoundError, UsageError
 from reactor.core.jsonvalue import Object, brief
 from reactor.core.plan import Node, Path
 from reactor.core.records import FREE, Compiled, Cost, Evidence, Receipt, Tick, Unit
-from reactor.explain.changes import Change, Gap, Pattern
+from reactor.explain.changes import Change, Event, Gap, Past, Pattern
 from reactor.explain.idle import not_rendered
-from reactor.explain.past import Event, Past
 from reactor.explain.target import hop_of, last_change, no_such_part, patterns_for, split_field
 from reactor.explain.walk import Hop, walk
 from reactor.ledger.format import decode_delivery

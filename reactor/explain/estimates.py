@@ -1,5 +1,6 @@
-"""What can be told of a render without running it: part of its result, an earlier result, and its likely cost."""
+"""What can be told of a render without running it, and whose inputs the rest leaves in doubt."""
 
+from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 
@@ -7,11 +8,12 @@ from msgspec.structs import replace
 
 from reactor.core.clock import Clock
 from reactor.core.jsonvalue import Object
-from reactor.core.plan import Node
+from reactor.core.plan import ATOMIC, Need, Node
 from reactor.core.records import Unit
 from reactor.core.render import Context
 from reactor.engine.edits import Edits
 from reactor.engine.lapses import Lapses
+from reactor.explain.inputs import driver_of
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.rules.cel import expression
@@ -19,6 +21,7 @@ from reactor.rules.gate import Gate
 from reactor.rules.world import Step, World
 
 _SAMPLE = 20  # instances, and receipts of each, that an estimate is taken from
+ANY = "\0"  # as a key: an item or an instance that cannot be named yet
 
 
 class Outputs:
@@ -71,3 +74,41 @@ class Outputs:
             return round(sum(charges) / len(charges))
         paid = [total.cost for total in self._ledger.totals() if total.node == name and total.cost.calls]
         return round(sum(cost.charge for cost in paid) / sum(cost.calls for cost in paid)) if paid else None
+
+
+@dataclass(frozen=True, slots=True)
+class Doubt:
+    """Of an instance, or of a node's item. It `stays` if it is sure to be there afterwards.
+
+    `known` facets are in no doubt, and those in `moves` are taken to move.
+    """
+
+    depth: int
+    stays: bool
+    known: frozenset[str] = frozenset()
+    moves: frozenset[str] = frozenset()
+
+    def surely_moves(self, need: Need) -> bool:
+        return need.facet in self.moves and not (need.where or need.by)
+
+    def keeps_instance(self, driver: Need, producer: Node) -> bool:
+        """Whether the instance that reads it through `driver` is sure to be there afterwards."""
+        required = (ATOMIC, *producer.schema.get("required", ()))
+        return self.stays and not (driver.where or driver.by) and driver.facet in required
+
+
+def reach(node: Node, need: Need, producer: Node, doubts: dict[str, Doubt]) -> dict[str | None, Doubt]:
+    """The instances of `node` for which the producer's `doubts` leave `need` in doubt. None stands for all."""
+    doubts = {key: doubt for key, doubt in doubts.items() if need.facet not in doubt.known}
+    drives = need is driver_of(node)
+    # Of a keyed producer, ANY is a new instance. Of another, it is any item.
+    if need.each and not need.by and (ANY not in doubts or (producer.keyed and drives)):
+        return dict(doubts.items())
+    if need.key and not need.by:
+        doubts = {key: doubt for key, doubt in doubts.items() if key in (need.key, ANY)}
+    if not doubts:
+        return {}
+    key, doubt = min(doubts.items(), key=lambda found: (not found[1].surely_moves(need), found[1].depth))
+    if need.each or (need.key and key == ANY):
+        doubt = Doubt(doubt.depth, stays=False)
+    return {None: doubt, ANY: doubt} if drives else {None: doubt}
