@@ -48,9 +48,8 @@ def audit(
             verifier.pruned = start.until
             verdict["pruned"] = {"from": 1, "until": start.until} if start.until else None
             entries = _counted(verifier.read(archive), progress)
-            entries = (
-                check_tables(archive, entries, start.until, start.base) if isinstance(archive, Reader) else entries
-            )
+            if isinstance(archive, Reader):
+                entries = check_tables(archive, entries, start.until, start.base)
             # What reflexes remember is not signed. It follows from the entries, so it is checked by deriving it.
             shelves = stored_shelves(archive) if isinstance(archive, Reader) else None
             if replay or shelves is not None:

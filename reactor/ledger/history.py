@@ -224,9 +224,9 @@ class AsOf:
         self, node: str, *statuses: str, after: int = 0, newest_first: bool = False, limit: int = -1
     ) -> Iterator[tuple[str, int, str]]:
         """Each unit's key, with the number and status of its last receipt, in the order of keys by default."""
-        among = f"AND status IN ({marks(statuses)})" if statuses else ""
-        rest = f"WHERE seq > ? {among} ORDER BY {'seq DESC' if newest_first else 'key'} LIMIT ?"
-        return self._from_units(node, "key, seq, status", rest, [after, *statuses, limit])
+        where = f"status IN ({marks(statuses)})" if statuses else "true"
+        rest = f"WHERE {where} {'AND seq > ?' * (after > 0)} ORDER BY {'seq DESC' if newest_first else 'key'} LIMIT ?"
+        return self._from_units(node, "key, seq, status", rest, [*statuses, *[after] * (after > 0), limit])
 
     def tally(self, node: str) -> list[tuple[str, int, int, int]]:
         """For each status: how many units ended in it, the last receipt among them, and how many the wave woke."""
