@@ -17,6 +17,7 @@ from reactor.explain.inputs import driver_of
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.rules.cel import expression
+from reactor.rules.freshness import has_expired
 from reactor.rules.gate import Gate
 from reactor.rules.world import Step, World
 
@@ -45,7 +46,7 @@ class Outputs:
         """What an edit that the model would not see makes of its standing answer."""
         self._edits = self._edits or Edits(world, self._ledger)
         truth = self._edits.carried_over(step)
-        return truth if truth is not None and self._lapses.may_reuse(step.unit, truth, self._clock.now()) else None
+        return None if has_expired(truth, self._clock.now()) else truth
 
     def computed(self, node: Node, context: Context) -> Object:
         """The facets that CEL gives from the inputs alone, whatever the body returns. Raises `Rejected`."""

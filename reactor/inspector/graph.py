@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
 from reactor.app.reports.overview import decisions, outline, state_of
+from reactor.app.reports.partial import gaps_in
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import ATOMIC, Node
 from reactor.inspector.entries import row
@@ -37,13 +38,18 @@ def shape(then: AsOf) -> Object:
 
 
 def states(then: AsOf) -> Object:
-    gaps = Gaps(then.plan, then.behind())
+    gaps = gaps_at(then)
     return {
         "at": then.at,
         "plan": then.compiled_at,
         "entry": row(then, then.ledger.entry(then.at)[0]) if then.at else None,
         "nodes": [_state(then, node, gaps.missing(node.name)) for node in then.plan.nodes],
     }
+
+
+def gaps_at(then: AsOf) -> Gaps:
+    """As `status` has them now. Of the past, only what receipts show."""
+    return gaps_in(then.ledger, then.plan) if then.is_now else Gaps(then.plan, then.behind())
 
 
 def contract(then: AsOf, node: Node) -> Object:

@@ -22,7 +22,6 @@ from reactor.ledger.format import decode_patch
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.reader import BEHIND
 from reactor.rules.canonical import Canonicalizer
-from reactor.rules.partial import Gaps
 
 MOST_ENTRIES = 10_000
 _MOST_EXPLAINED = 100
@@ -108,6 +107,7 @@ class _Recorder:
                 self._add_states(entry.seq, states.of(states.note(Unit(found["node"], entry.key), found["status"])))
             if entry.seq > start.at and found.get("status") == "rendered" and data and found["node"] in rules:
                 self._add_truth(entry, decode_patch(data), rules[found["node"]])
+        self._add_states(now.head, _States(now).of())
 
     def _add_states(self, seq: int, states: Iterator[Object]) -> None:
         for state in states:
@@ -130,7 +130,7 @@ class _States:
     """Where each node of one plan stands, kept up as its receipts are read."""
 
     def __init__(self, then: AsOf) -> None:
-        self._nodes, self._gaps = {node.name: node for node in then.plan.nodes}, Gaps(then.plan, then.behind())
+        self._nodes, self._gaps = {node.name: node for node in then.plan.nodes}, graph.gaps_at(then)
         self._last = {name: {key: status for key, _, status in then.units(name)} for name in self._nodes}
         self._ended = {name: Counter(last.values()) for name, last in self._last.items()}
 

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from reactor.app.notify.mirror import KEY, Wanted
 from reactor.app.notify.rules import Rule
 from reactor.app.notify.slack import slack_message
-from reactor.app.reports.partial import gaps_in
 from reactor.core.addresses import as_stored
 from reactor.core.jsonvalue import Json, Object, encode, fingerprint
 from reactor.core.plan import ATOMIC, Plan
@@ -16,6 +15,7 @@ from reactor.engine.commit import Commit
 from reactor.ledger.format import decode_ask
 from reactor.ledger.outbox import Message
 from reactor.ledger.writer import Writer
+from reactor.rules.partial import Gaps
 
 _TYPES = {
     "moves": "node.moved",
@@ -37,7 +37,7 @@ class Notices:
         for rule in rules:
             self._rules[rule.node.name if rule.node else ""].append(rule)
         self._of_partial = [rule for rule in rules if "partial" in rule.events]
-        self._partial = set(gaps_in(ledger.read, plan).partial()) if self._of_partial else set()
+        self._partial = set(Gaps(plan, ledger.read.behind()).partial()) if self._of_partial else set()
         self._retrying: set[Unit] = set()
 
     def __call__(self, commit: Commit) -> None:
