@@ -16,7 +16,7 @@ from reactor.bodies.script.calls import Leaves
 from reactor.bodies.session.body import SessionBody
 from reactor.bodies.workflow.body import WorkflowBody
 from reactor.core.jsonvalue import fingerprint
-from reactor.core.plan import Node
+from reactor.core.plan import BODY_KINDS, Node
 from reactor.core.render import RenderBody
 from reactor.engine.budget import Budget
 from reactor.memory.renders import Reasoning
@@ -60,7 +60,7 @@ class Bodies:
         return fingerprint([endpoint.identity, names, bounds, limits])[:16]
 
     def body_for(self, node: Node) -> RenderBody:
-        if self.elsewhere and node.body.kind in ("model", "python"):
+        if self.elsewhere and BODY_KINDS[node.body.kind].portable:
             return self.elsewhere(node)
         if node.body.kind == "python":
             passed = self.functions.get(node.name)

@@ -13,6 +13,7 @@ from reactor.core.plan import ATOMIC, Need, Node, Path
 from reactor.core.records import Compiled, Receipt, Unit, renamed
 from reactor.ledger.format import Archive, decode_entry
 from reactor.rules.canonical import Canonicalizer
+from reactor.rules.operators import expressions, key_levels
 from reactor.rules.world import Step
 
 _ITEMS = ("",)  # in a path: items came or went, which no rule could have set aside
@@ -122,7 +123,7 @@ def _why_keep(name: str, path: Path, blame: _Blame, nodes: Iterable[Node]) -> st
     mention = re.compile(rf"[.\"']{re.escape(path[-1])}(?!\w)")
     for node in nodes:
         needs = [need for need in node.needs if need.node == name]
-        code = [f"{need.where} {need.by}" for need in needs]
+        code = [cel for need in needs for cel in expressions(need)]
         code += [field.cel for field in node.computed] + [check.cel for check in node.checks]
         if needs and (any(path == (need.facet,) for need in needs) or any(mention.search(cel) for cel in code)):
             return f"{node.name} reads it by name"
@@ -134,7 +135,7 @@ def _fields(need: Need, producer: Node, before: Json, now: Json) -> Iterator[Pat
     path = () if need.facet == ATOMIC else (need.facet,)
     if (need.each or need.key) and (before is None) != (now is None):
         return iter([path + _ITEMS])
-    return _differing(path, before, now, need.key_levels(producer), producer)
+    return _differing(path, before, now, key_levels(need, producer), producer)
 
 
 def _differing(path: Path, before: Json, now: Json, levels: int, producer: Node) -> Iterator[Path]:

@@ -64,7 +64,7 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], oracle: Or
         need = link.need
         if _items(link, producer) is not None:
             _report_unheeded(draft, link)
-        if need.each or need.where or need.key:
+        if need.each or need.clauses or need.key:
             facet = _items(link, producer)
             if facet is None:
                 place = "one of its facets" if need.facet == ATOMIC else f"`#### {need.facet}`"

@@ -13,6 +13,7 @@ from reactor.core.celtree import Tree
 from reactor.core.jsonvalue import Json
 from reactor.core.plan import ATOMIC, Need, Node, Path
 from reactor.rules.canonical import Canonicalizer
+from reactor.rules.operators import expressions, key_levels
 from reactor.rules.reflex.values import ABSENT, lookup
 
 _INPUTS = "inputs"
@@ -33,7 +34,7 @@ _Value = _Place | str | None  # a place, the inputs, or something that compile c
 def check_reads(draft: Draft, nodes: Mapping[str, Node]) -> None:
     node = nodes[draft.name]
     inputs = {need.name: _input(need, nodes) for need in node.needs}
-    driver = next((inputs[need.name] for need in node.needs if need.each), None)
+    driver = inputs[node.driver.name] if node.driver else None
 
     def check(cel: str, line: int, item: _Value) -> None:
         reader = _Reader(inputs)
@@ -59,13 +60,13 @@ def check_reads(draft: Draft, nodes: Mapping[str, Node]) -> None:
     for link in draft.links:
         place = inputs[link.need.name]
         member = place._replace(levels=int(place.node.keyed and link.need.facet in place.node.collections))
-        for cel in filter(None, (link.need.where, link.need.by)):
+        for cel in expressions(link.need):
             check(cel, link.block.line, member)
 
 
 def _input(need: Need, nodes: Mapping[str, Node]) -> _Place:
     producer = nodes[need.node]
-    return _Place(producer, () if need.facet == ATOMIC else (need.facet,), need.key_levels(producer), material=True)
+    return _Place(producer, () if need.facet == ATOMIC else (need.facet,), key_levels(need, producer), material=True)
 
 
 def _check(draft: Draft, line: int, place: _Place, nodes: Mapping[str, Node]) -> None:

@@ -14,11 +14,11 @@ from reactor.compiler.resolve import (
 )
 from reactor.compiler.scripts.given import label_of
 from reactor.contract.markdown import CLOSE, OPEN, Block
-from reactor.contract.needs import CLAUSES, NeedForm
+from reactor.contract.needs import NeedForm
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Rejected, suggest
 from reactor.core.plan import ATOMIC, Need
-from reactor.rules.cel import expression
+from reactor.rules.operators import chain, written
 
 _FAN_IN = re.compile(rf"\b(?:all|every|fans?[- ]in)\b[^.;,{OPEN}]*{OPEN}[^{CLOSE}]*:[<{{]", re.IGNORECASE)
 
@@ -84,16 +84,12 @@ def link_to(draft: Draft, block: Block, target: Target, form: NeedForm | None = 
     stated = form or NeedForm()
     placeholder = bool(re.fullmatch(r"[<{].*[>}]", item))
     key = "" if placeholder else item
-    if "by" in stated.clauses and not stated.each:
-        raise Rejected("`by` makes one instance for each group. Start the need with `each`.")
     if key and stated.each:
         raise Rejected("`each` reads every item, so it cannot name one. Drop `each` or the key.")
-    for cel in stated.clauses.values():
-        if expression(cel).reads - {"item", "key"}:
-            raise Rejected(f"`{cel}` can read only `item` and `key`. Subscribe to the rest, and test it in a field.")
     name = producer.name + ("" if facet == ATOMIC else f".{facet}") + (f":{key}" if key else "")
     each = stated.each or (placeholder and not _FAN_IN.search(block.marked))
     link = Link(Need(name, producer.name, facet, key, each, **stated.clauses), block, bool(form or item), bool(form))
+    chain(link.need)
     if earlier := next((other for other in draft.links if other.need.name == name), None):
         if form and earlier.exact and earlier.need != link.need:
             raise Rejected(
@@ -114,10 +110,7 @@ def exact_form(need: Need) -> str:
     """By the name of its input, which may leave out a collection that is all that its node has."""
     facet = need.name[len(need.node) :].removeprefix(".")
     source = f"`{ATOMIC * facet.startswith(':')}{facet}` from `{need.node}`" if facet else f"`{need.node}`"
-    clauses = (
-        " " + written.replace("CEL", getattr(need, name)) for name, written in CLAUSES.items() if getattr(need, name)
-    )
-    return ("each " if need.each else "") + source + "".join(clauses)
+    return ("each " if need.each else "") + source + written(need)
 
 
 def pin_needs(draft: Draft) -> None:

@@ -7,16 +7,16 @@ from reactor.contract.forms import REMARK, SPAN, form, spans
 from reactor.contract.markdown import OPEN, unmark
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Rejected
+from reactor.rules.operators import OPERATORS
 
-# Each clause, by the member of `Need` that it sets, as it is written.
-CLAUSES = {"where": "where `CEL`", "by": "by `CEL`"}
+_FORMS = {name: operator.form for name, operator in OPERATORS.items()}
 
-SHOWN = "Write ``each `facet` from `node` " + " ".join(CLAUSES.values()) + " ``, with only the parts that you need."
+SHOWN = "Write ``each `facet` from `node` " + " ".join(_FORMS.values()) + " ``, with only the parts that you need."
 _PRODUCER = form(r"(each )?(?:CODES from CODES|CODE)")
 _WORDED = form(
     rf"(?:{SPAN}: )?(each )?(?:the )?(?:CODES(?: facets?)? from (?:the )?CODES|CODE)(?: node| gateway| responsibility)?"
 )
-_READERS = {name: form(",? " + written.replace("`CEL`", "CODE")) for name, written in CLAUSES.items()}
+_READERS = {name: form(",? " + re.sub("`.*`", "CODE", written)) for name, written in _FORMS.items()}
 _NOUN = form(r" (?:node|gateway|responsibility)\b")
 # English that goes on about a producer, or names another.
 _GOES_ON = form(

@@ -34,6 +34,10 @@ def text(value: Json) -> str:
     return encode(value).decode()
 
 
+def as_key(value: Json) -> str:
+    return value if isinstance(value, str) and value else text(value)
+
+
 def brief(value: Json, limit: int = 80) -> str:
     """A value as it is quoted in a message."""
     shown = text(value)

@@ -3,7 +3,7 @@
 A field at its default is left out of the encoding, so adding one changes no stored hash.
 """
 
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from msgspec import Struct, to_builtins
 from msgspec.structs import replace
@@ -36,7 +36,11 @@ class _Frozen(Struct, frozen=True, omit_defaults=True):
 
 
 class Need(_Frozen, frozen=True):
-    """A subscription. `name` is what the render calls it."""
+    """A subscription: a producer, and a chain of operators. `name` is what the render calls it.
+
+    A reader takes all that the chain gives, or the item with one `key`, or has an instance for `each`. The members
+    after those hold the arguments of the operators, in the order in which they are applied.
+    """
 
     name: str
     node: str
@@ -47,14 +51,23 @@ class Need(_Frozen, frozen=True):
     by: str = ""
 
     def __str__(self) -> str:
-        clauses = "".join(f" {word} {cel}" for word, cel in (("where", self.where), ("by", self.by)) if cel)
-        return ("each " if self.each else "") + self.name + clauses
+        return ("each " if self.each else "") + self.name + "".join(f" {n} {a}" for n, a in self.clauses.items())
 
-    def key_levels(self, producer: "Node") -> int:
-        """How many layers of keys stand above the fields of this input."""
-        collected = self.facet in producer.collections
-        many = (producer.keyed or collected) and (bool(self.by) or not (self.each or self.key))
-        return many + (producer.keyed and collected)
+    @property
+    def clauses(self) -> dict[str, str]:
+        """The argument of each operator that it has."""
+        return {name: argument for name in _OPERATORS if (argument := getattr(self, name))}
+
+    def picks(self, instance: str) -> str | None:
+        """Which of the chain's results an instance reads, or None for all."""
+        return instance if self.each else self.key or None
+
+    def bare(self) -> "Need":
+        """This need with no operators."""
+        return Need(self.name, self.node, self.facet, self.key, self.each)
+
+
+_OPERATORS = Need.__struct_fields__[Need.__struct_fields__.index("each") + 1 :]
 
 
 class Rule(_Frozen, frozen=True):
@@ -82,19 +95,50 @@ class Check(_Frozen, frozen=True):
     facet: str = ""
 
 
+class BodyKind(NamedTuple):
+    """What the rest of Reactor must know of a kind of body.
+
+    The rules alone give a truth that is `derived`, so replay derives it again. One that `folds` takes a gateway's
+    evidence. One that `watches` is never woken: it follows each commit in that commit's transaction, and has ticks
+    for its clock. One that `spends` always calls a model, and one that is `portable` can run on a worker.
+    """
+
+    derived: bool = False
+    folds: bool = False
+    watches: bool = False
+    spends: bool = False
+    portable: bool = False
+
+
+BODY_KINDS = {
+    "upsert": BodyKind(derived=True, folds=True),
+    "latest": BodyKind(derived=True, folds=True),
+    "computed": BodyKind(derived=True),
+    "reflex": BodyKind(derived=True, watches=True),
+    "python": BodyKind(portable=True),
+    "model": BodyKind(spends=True, portable=True),
+    "script": BodyKind(),
+    "workflow": BodyKind(),
+}
+
+
 class Body(_Frozen, frozen=True):
     """`program` is a script, a workflow or a reflex as compiled. `asks_model` says if one may call a model.
 
     `models` has the model of each function in a script that names its own.
     """
 
-    kind: Literal["upsert", "latest", "computed", "reflex", "python", "model", "script", "workflow"]
+    kind: str
     function: str = ""
     code: str = ""
     model: str = ""
     program: Object = {}
     asks_model: bool = False
     models: dict[str, str] = {}
+
+    def __post_init__(self) -> None:
+        if self.kind not in BODY_KINDS:
+            raise ValueError(f"`{self.kind}` is no kind of body")
 
 
 class Grant(_Frozen, frozen=True):
@@ -180,19 +224,26 @@ class Node(_Frozen, frozen=True):
         return any(need.each for need in self.needs)
 
     @property
+    def driver(self) -> Need | None:
+        """The need that decides its instances."""
+        return next((need for need in self.needs if need.each), None)
+
+    @property
     def folds(self) -> bool:
-        """Whether code alone takes this gateway's evidence."""
-        return self.body.kind in ("upsert", "latest")
+        return BODY_KINDS[self.body.kind].folds
+
+    @property
+    def watches(self) -> bool:
+        return BODY_KINDS[self.body.kind].watches
 
     @property
     def derived(self) -> bool:
-        """Whether the rules alone give its truth, so that replay can derive it again."""
-        return self.body.kind in ("upsert", "latest", "computed", "reflex")
+        return BODY_KINDS[self.body.kind].derived
 
     @property
     def spends(self) -> bool:
         """Whether a render may cost tokens."""
-        return self.body.kind == "model" or self.body.asks_model
+        return BODY_KINDS[self.body.kind].spends or self.body.asks_model
 
     @property
     def facets(self) -> list[str]:

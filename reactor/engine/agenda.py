@@ -10,6 +10,7 @@ from reactor.core.plan import Node, Plan
 from reactor.core.records import Source, Unit
 from reactor.engine.alarms import Alarms
 from reactor.engine.calls import Call, Job
+from reactor.rules.operators import in_lane
 
 _PATIENCE = timedelta(seconds=30)  # how long a stream of evidence may keep a woken node from its turn
 _LONGEST_DEBOUNCE = 10  # times the node's own
@@ -27,7 +28,7 @@ class _Place:
         for need in node.needs:
             producer = places[need.node]
             self.above |= producer.above | producer.bit
-            if need.each and not need.by and producer.node.keyed:
+            if in_lane(need) and producer.node.keyed:
                 self.awaits |= producer.awaits
                 self.lanes |= producer.lanes | {producer}
             else:

@@ -13,7 +13,7 @@ from reactor.core.records import Unit
 from reactor.core.render import Context
 from reactor.engine.edits import Edits
 from reactor.engine.lapses import Lapses
-from reactor.explain.inputs import driver_of
+from reactor.rules.operators import in_lane, rekeys
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.rules.cel import expression
@@ -90,22 +90,22 @@ class Doubt:
     moves: frozenset[str] = frozenset()
 
     def surely_moves(self, need: Need) -> bool:
-        return need.facet in self.moves and not (need.where or need.by)
+        return need.facet in self.moves and not need.clauses
 
     def keeps_instance(self, driver: Need, producer: Node) -> bool:
         """Whether the instance that reads it through `driver` is sure to be there afterwards."""
         required = (ATOMIC, *producer.schema.get("required", ()))
-        return self.stays and not (driver.where or driver.by) and driver.facet in required
+        return self.stays and not driver.clauses and driver.facet in required
 
 
 def reach(node: Node, need: Need, producer: Node, doubts: dict[str, Doubt]) -> dict[str | None, Doubt]:
     """The instances of `node` for which the producer's `doubts` leave `need` in doubt. None stands for all."""
     doubts = {key: doubt for key, doubt in doubts.items() if need.facet not in doubt.known}
-    drives = need is driver_of(node)
+    drives = need is node.driver
     # Of a keyed producer, ANY is a new instance. Of another, it is any item.
-    if need.each and not need.by and (ANY not in doubts or (producer.keyed and drives)):
+    if in_lane(need) and (ANY not in doubts or (producer.keyed and drives)):
         return dict(doubts.items())
-    if need.key and not need.by:
+    if need.key and not rekeys(need):
         doubts = {key: doubt for key, doubt in doubts.items() if key in (need.key, ANY)}
     if not doubts:
         return {}

@@ -14,7 +14,6 @@ from reactor.core.plan import ATOMIC, Need, Node
 from reactor.core.records import Delivery, Patch, Receipt, Status, Tick, Unit, Wake
 from reactor.core.render import Context
 from reactor.explain.estimates import ANY, Doubt, Outputs, reach
-from reactor.explain.inputs import driver_of
 from reactor.rules.skip import Action, MemoKey
 from reactor.rules.world import Arrival, Step, World
 
@@ -94,7 +93,7 @@ class Forecast:
         return list(self._effects.values())
 
     def _visit(self, node: Node, unit: Unit, cause: Cause, doubted: dict[Need, Doubt]) -> None:
-        step, driver, wanted = self._world.step(unit), driver_of(node), self._world.inputs.wanted(unit)
+        step, driver, wanted = self._world.step(unit), node.driver, self._world.inputs.wanted(unit)
         stays = self._unsure.get(node.name, True)
         if driver and driver in doubted:
             stays = stays and wanted and doubted[driver].keeps_instance(driver, self._world.nodes[driver.node])
@@ -120,7 +119,7 @@ class Forecast:
             return step.action is Action.RENDER
         # What is in doubt was left as it stood, so a doubted input that moved did so in some other part.
         settled = step.unit not in self._behind
-        unsure = {n.name for n in doubted if n.where or n.by or not settled or n.node in self._world.reflexes}
+        unsure = {n.name for n in doubted if n.clauses or not settled or n.node in self._world.reflexes}
         now, before = (
             memo._replace(inputs={name: found for name, found in memo.inputs.items() if name not in unsure})
             for memo in (step.memo, standing)

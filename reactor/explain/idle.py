@@ -10,8 +10,9 @@ from reactor.core.errors import NotFoundError, suggest
 from reactor.core.plan import ATOMIC, Need, Node, Plan
 from reactor.core.records import Unit
 from reactor.explain.changes import Event, Gap, Past, differences
-from reactor.explain.inputs import arrivals, driver_of, only_key
+from reactor.explain.inputs import arrivals
 from reactor.ledger.reader import END
+from reactor.rules.operators import in_lane, only_key, ungrouped
 
 _NAMED = 4  # fields or keys in one reason
 _MOST_NOTES = 20
@@ -60,7 +61,7 @@ def _own(past: Past, node: Node, last: Event, changed: int) -> Iterator[Note]:
 
 def _waiting(past: Past, nodes: dict[str, Node], node: Node, key: str | None) -> Iterator[Note]:
     unit = Unit(node.name, key or "" if node.keyed else "")
-    driver = driver_of(node)
+    driver = node.driver
     if driver and key is not None:
         yield from _no_instance(past, nodes, unit, driver)
         return
@@ -87,10 +88,10 @@ def _no_instance(past: Past, nodes: dict[str, Node], unit: Unit, driver: Need) -
     source, slot = (
         (Unit(driver.node, unit.key), ()) if producer.keyed else (Unit(driver.node), (driver.facet, unit.key))
     )
-    if not driver.by and past.value(source, None, slot, END) is not Gap.ABSENT:
-        cause = f"`{driver}` does not select its item" if driver.where else "its item has not reached it yet"
-        yield Note(unit, None, "filtered" if driver.where else "behind", f"has no instance: {cause}")
-    elif producer.keyed and not driver.by:
+    if in_lane(driver) and past.value(source, None, slot, END) is not Gap.ABSENT:
+        cause = f"`{driver}` does not select its item" if driver.clauses else "its item has not reached it yet"
+        yield Note(unit, None, "filtered" if driver.clauses else "behind", f"has no instance: {cause}")
+    elif producer.keyed and in_lane(driver):
         try:
             last = _last(past, producer, unit.key)
             above = [_unfinished(last)] if last else list(_waiting(past, nodes, producer, unit.key))
@@ -122,7 +123,7 @@ def _above(
             yield from map(_unfinished, islice(past.unfinished(need.node), _NAMED))
         if last and last.entry.status in ("failed", "suspended"):
             yield _unfinished(last)
-        elif last and last.entry.seq > since and last.entry.moved and node.body.kind == "reflex":
+        elif last and last.entry.seq > since and last.entry.moved and node.watches:
             yield Note(last.unit, last.entry.seq, "filtered", f"{_moved_only(last)}, which changes no match")
         elif last and last.entry.seq > since:
             yield _stopped(past, Unit(node.name, key or ""), need, producer, last)
@@ -136,7 +137,7 @@ def _stopped(past: Past, reader: Unit, need: Need, producer: Node, last: Event) 
     if not receipt.moved:
         return _unmoved(past, last)
     # Asked about all of its instances, a keyed node reads what any of them would.
-    asked = need if reader.key or not need.each else replace(need, each=False, by="")
+    asked = need if reader.key or not need.each else ungrouped(need)
     if arrival := next(arrivals(past, asked, producer, reader.key, [last]), None):
         # Of a keyed node as a whole, or of values that are pruned, it cannot be told that a render is due.
         standing = past.ledger.head("truth", reader)
@@ -145,9 +146,7 @@ def _stopped(past: Past, reader: Unit, need: Need, producer: Node, last: Event) 
                 last.unit, receipt.seq, "behind", f"moved what `{reader}` reads, which has yet to have its turn"
             )
         return Note(last.unit, receipt.seq, "unread", f"{_moved_only(last)}, and `{reader}` has not rendered on that")
-    if any(
-        arrivals(past, replace(asked, where="", by="", each=asked.each and not need.by), producer, reader.key, [last])
-    ):
+    if any(arrivals(past, replace(asked.bare(), each=in_lane(asked)), producer, reader.key, [last])):
         return Note(last.unit, receipt.seq, "filtered", f"{_moved_only(last)}, which `{need}` leaves out of `{reader}`")
     return Note(last.unit, receipt.seq, "unread", f"{_moved_only(last)}, which `{reader}` does not read")
 

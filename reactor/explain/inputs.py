@@ -14,7 +14,7 @@ from reactor.core.render import Context
 from reactor.explain.changes import Change, Event, Gap, Past, at, decisive, differences, equal, overlaps
 from reactor.rules.cel import expression
 from reactor.rules.gate import Gate
-from reactor.rules.selection import Selection
+from reactor.rules.operators import Selection, only_key
 
 _MOST_ITEMS = 2000  # in the inputs of an expression that is evaluated again
 _MOST_WORK = 20_000  # those items, times the changes that are tried on them
@@ -55,7 +55,7 @@ def bearing(past: Past, event: Event, results: Sequence[Change], arrived: list[A
 
     def compute(truths: Object) -> Json:
         inputs = {n.name: read(n, nodes[n.node], receipt.key, truths.get(n.node, {})) for n in node.needs}
-        item = next((inputs[need.name] for need in node.needs if need.each), None)
+        item = inputs[node.driver.name] if node.driver else None
         try:
             truth = gate.admit({}, Context(inputs, item, receipt.key or None), validate=False)
         except Rejected:
@@ -94,17 +94,7 @@ def read(need: Need, producer: Node, key: str, truths: Object) -> Json:
     for name, item in items.items():
         if item is not Gap.ABSENT and (item is not None or not producer.keyed):
             selection.update(name, item, "present")
-    return selection.value(key if need.each else need.key or None)
-
-
-def driver_of(node: Node) -> Need | None:
-    """The need that decides a node's instances."""
-    return next((need for need in node.needs if need.each), None)
-
-
-def only_key(need: Need, key: str) -> str | None:
-    """The one item that a subscription reads, if its key alone tells."""
-    return None if need.by else key if need.each else need.key or None
+    return selection.value(need.picks(key))
 
 
 def _slots_read(past: Past, need: Need, producer: Node, key: str, event: Event) -> list[Path]:
@@ -119,7 +109,7 @@ def _slots_read(past: Past, need: Need, producer: Node, key: str, event: Event) 
 
 def _seen(need: Need, producer: Node, key: str, unit: Unit, net: Change) -> list[Change]:
     changes = list(differences(net))
-    if net.before is Gap.PRUNED or not (need.where or need.by) or not (unit.key or net.path[1:]):
+    if net.before is Gap.PRUNED or not need.clauses or not (unit.key or net.path[1:]):
         return changes
 
     def seen(truth: Json) -> Json:

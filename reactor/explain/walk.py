@@ -9,7 +9,8 @@ from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node, Path
 from reactor.core.records import Evidence, Receipt
 from reactor.explain.changes import Change, Event, Gap, Past, differences
-from reactor.explain.inputs import Arrival, arrivals, bearing, matched, only_key
+from reactor.explain.inputs import Arrival, arrivals, bearing, matched
+from reactor.rules.operators import only_key
 
 SHOWN = 20  # causes of a hop, and changes in each of them
 _WEIGHED = 200  # changes among which those are chosen
@@ -82,7 +83,7 @@ def _causes(past: Past, hop: Hop, most: int) -> list[tuple[Event, list[Change]]]
         hop.more = len(delivered) > most
         return [(event, []) for event in delivered[:most]] + found
     arrived = list(islice(_arrivals(past, hop.event, tries, standing, since, added, found), _WEIGHED + 1))
-    if node.body.kind == "reflex":
+    if node.watches:
         arrived = matched(past, hop.event, list(hop.changes.values()), arrived)
     elif standing and len(arrived) + len(found) > 1 and len(arrived) <= _WEIGHED:
         arrived = bearing(past, hop.event, list(hop.changes.values()), arrived) or ([] if found else arrived)
@@ -118,7 +119,7 @@ def _arrivals(
     # A start wakes what is behind in the name of the plan, since the wakes of a crashed process are lost.
     told = (
         added
-        or nodes[receipt.node].body.kind == "reflex"
+        or nodes[receipt.node].watches
         or (refs and sum(isinstance(e.entry, Receipt) for e in woken_by) == len(refs))
     )
     for need in needs:

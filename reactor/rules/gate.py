@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from reactor.core.errors import Rejected
-from reactor.core.jsonvalue import Json, Object, brief, fingerprint, normal, text
+from reactor.core.jsonvalue import Json, Object, as_key, brief, fingerprint, member_at, normal
 from reactor.core.plan import Check, Computed, Node, Path
 from reactor.core.render import Context
 from reactor.rules.blame import Hopeless, is_false_anyway, is_hopeless, reads_only
@@ -101,7 +101,7 @@ class Gate:
     def key_of(self, facet: str, item: Json) -> str | None:
         """The key that an item states, if it states one."""
         path = self.node.collections[facet]
-        value = _lookup(item, path)
+        value = member_at(item, path)
         if value is None or value == "":
             return None
         if isinstance(value, dict | list):
@@ -109,7 +109,7 @@ class Gate:
         bare: Json = value
         for name in reversed(path):
             bare = {name: bare}
-        canonical = _lookup(self.canonical.item(facet, bare), path)
+        canonical = member_at(self.canonical.item(facet, bare), path)
         return as_key(value if canonical is None else canonical)
 
     def key_for(self, facet: str, item: Json) -> str:
@@ -186,10 +186,6 @@ class Gate:
             raise
 
 
-def as_key(value: Json) -> str:
-    return value if isinstance(value, str) and value else text(value)
-
-
 def _reads(fields: Iterable[Computed], checks: Iterable[Check]) -> set[str]:
     sources = [field.cel for field in fields] + [check.cel for check in checks]
     return {variable for source in sources for variable in expression(source).reads}
@@ -204,14 +200,8 @@ def _unmet(check: Check) -> Rejected:
     return Rejected(f"the postcondition `{check.cel}`{wording} is false")
 
 
-def _lookup(value: Json, path: Path) -> Json:
-    for name in path:
-        value = value.get(name) if isinstance(value, dict) else None
-    return value
-
-
 def _remove(value: Json, path: Path) -> None:
-    holder = _lookup(value, path[:-1])
+    holder = member_at(value, path[:-1])
     if isinstance(holder, dict):
         holder.pop(path[-1], None)
 

@@ -8,7 +8,7 @@ from reactor.core.jsonvalue import Json, Object, fingerprint
 from reactor.core.plan import ATOMIC, Need, Node, Plan
 from reactor.core.records import Patch, Unit
 from reactor.rules.canonical import Canonicalizer
-from reactor.rules.selection import Selection
+from reactor.rules.operators import Selection, written
 from reactor.rules.view import View
 
 _ABSENT = fingerprint(None)
@@ -16,7 +16,7 @@ _ABSENT = fingerprint(None)
 
 @dataclass(slots=True)
 class _Readers:
-    """The nodes that read one facet through one `where` and `by`."""
+    """The nodes that read one facet through one chain of operators."""
 
     selection: Selection | None
     whole: list[str] = field(default_factory=list)
@@ -29,7 +29,7 @@ class Inputs:
         self._nodes = {node.name: node for node in plan.nodes}
         self._canonical = {node.name: Canonicalizer(node) for node in plan.nodes}
         self._views: dict[str, dict[str, View]] = {name: {} for name in self._nodes}
-        self._readers: dict[tuple[str, str], dict[tuple[str, str], _Readers]] = defaultdict(dict)
+        self._readers: dict[tuple[str, str], dict[str, _Readers]] = defaultdict(dict)
         self._selections: dict[Need, Selection | None] = {}
         self._subscribers: dict[str, dict[str, None]] = defaultdict(dict)
         self._drivers: dict[str, Selection] = {}
@@ -39,12 +39,12 @@ class Inputs:
 
     def _subscribe(self, node: Node, need: Need) -> None:
         producer, shared = self._nodes[need.node], self._readers[need.node, need.facet]
-        if (need.where, need.by) not in shared:
+        if (operators := written(need)) not in shared:
             has_items = producer.keyed or need.facet in producer.collections
-            shared[need.where, need.by] = _Readers(Selection(need, node.edition) if has_items else None)
-        readers = shared[need.where, need.by]
+            shared[operators] = _Readers(Selection(need, node.edition) if has_items else None)
+        readers = shared[operators]
         self._selections[need] = readers.selection
-        if node.body.kind == "reflex":  # it is evaluated at each commit, and needs no wake
+        if node.watches:
             return
         self._subscribers[need.node][node.name] = None
         if need.each and readers.selection:
@@ -73,7 +73,7 @@ class Inputs:
         found = {}
         for need in self._nodes[unit.node].needs:
             if selection := self._selections[need]:
-                found[need.name] = selection.fingerprint(_key(need, unit)) or _ABSENT
+                found[need.name] = selection.fingerprint(need.picks(unit.key)) or _ABSENT
             else:
                 view = self._views[need.node].get("")
                 found[need.name] = view.fingerprints.get(need.facet, _ABSENT) if view else _ABSENT
@@ -83,7 +83,7 @@ class Inputs:
         found = {}
         for need in self._nodes[unit.node].needs:
             if selection := self._selections[need]:
-                found[need.name] = selection.value(_key(need, unit))
+                found[need.name] = selection.value(need.picks(unit.key))
             else:
                 view = self._views[need.node].get("")
                 found[need.name] = view.value(need.facet) if view else None
@@ -94,9 +94,9 @@ class Inputs:
         return driver.value(unit.key) if driver else None
 
     def fault(self, unit: Unit) -> str | None:
-        """Why the unit's inputs cannot be told, if a `where` or `by` failed."""
+        """Why the unit's inputs cannot be told, if an operator failed."""
         for need in self._nodes[unit.node].needs:
-            if (selection := self._selections[need]) and (fault := selection.fault(_key(need, unit))):
+            if (selection := self._selections[need]) and (fault := selection.fault(need.picks(unit.key))):
                 return f"input `{need.name}`, {fault}"
         return None
 
@@ -156,7 +156,7 @@ class Inputs:
                 yield from self._waiting_on(subscriber) if subscriber in self._drivers else [Unit(subscriber)]
 
     def _matches_nothing(self, name: str) -> bool:
-        views = self._views[name].values() if self._nodes[name].body.kind == "reflex" else None
+        views = self._views[name].values() if self._nodes[name].watches else None
         return views is not None and not any(items.values for view in views for items in view.collections.values())
 
     def _published(self, need: Need) -> bool:
@@ -166,12 +166,7 @@ class Inputs:
         if self._views[need.node] or not producer.keyed:
             return bool(self._views[need.node])
         # A keyed node with no items to read has published an empty mapping.
-        driver = next(each for each in producer.needs if each.each)
-        return not self._drivers[need.node].present and self._published(driver)
-
-
-def _key(need: Need, unit: Unit) -> str | None:
-    return unit.key if need.each else need.key or None
+        return not self._drivers[need.node].present and self._published(producer.driver or need)
 
 
 def _items(unit: Unit, view: View, facet: str, keys: list[str]) -> Iterator[tuple[str, Json, str | None]]:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Need, Node, Plan
 from reactor.core.records import Unit
+from reactor.rules.operators import in_lane, only_key, rekeys
 
 MISSING = "@missing"  # in a memo key, the fingerprint of what a model was told that its inputs lack
 UNFINISHED = "unfinished"  # the status of a unit whose first render is under way, or was cut short
@@ -30,9 +31,9 @@ class Reach(NamedTuple):
     keys: frozenset[str] = frozenset()
 
     def through(self, need: Need, producer: Node) -> "Reach":
-        if not self.lane or (need.each and not need.by and producer.keyed):
+        if not self.lane or (in_lane(need) and producer.keyed):
             return self
-        if need.key and producer.keyed:
+        if need.key and not rekeys(need) and producer.keyed:
             return Reach(self.every, False, self.keys | {need.key})
         return Reach(every=True)
 
@@ -106,7 +107,7 @@ class Gaps:
         told: Object = {}
         for need in self._nodes[unit.node].needs:
             producer = self._nodes[need.node]
-            own = unit.key if need.each and not need.by else need.key or None
+            own = only_key(need, unit.key)
             if not producer.keyed:
                 own = ""
             direct = self._keys(need.node, Reach(lane=True), own) if need.node in self._behind else ([], 0)

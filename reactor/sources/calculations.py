@@ -9,6 +9,7 @@ from cel_expr_python.ext import ext_lists, ext_math
 
 from reactor.core.celtree import Tree
 from reactor.core.plan import Node
+from reactor.rules.operators import expressions
 
 _ARITHMETIC = {"_-_", "_*_", "_/_", "_%_", "-_"}
 _ON_NUMBERS = _ARITHMETIC | {"sum", "sort", "@sortByAssociatedKeys"}
@@ -26,7 +27,7 @@ def expressions_over(gateway: Node, nodes: tuple[Node, ...]) -> Iterator[tuple[s
         if not needs and node.name != gateway.name:
             continue
         copies = {name: fields for need in needs for name, fields in carriers[need.node].items()}
-        yield from ((source, copies) for need in needs for source in (need.where, need.by) if source)
+        yield from ((source, copies) for need in needs for source in expressions(need))
         for field in node.computed:
             yield field.cel, copies
             if node.derived:

@@ -29,7 +29,7 @@ def wake_source(node: Node) -> str:
 
 
 def edge(node: Node, need: Need) -> Object:
-    selectors = {name: value for name in ("key", "each", "where", "by") if (value := getattr(need, name))}
+    selectors = {name: value for name in ("key", "each") if (value := getattr(need, name))} | need.clauses
     return {"subscriber": node.name, "producer": need.node, "facet": need.facet} | selectors
 
 

@@ -20,6 +20,7 @@ from reactor.core.plan import ATOMIC, Need, Node
 from reactor.core.render import Context
 from reactor.core.yamltext import load_yaml
 from reactor.rules.gate import Gate
+from reactor.rules.operators import key_levels
 
 _FIXTURE = re.compile(r"(?:`([^`]+)`|([\w.-]+)) ?(?::|=| [—–-]) ?(.*)")
 _EXACT = re.compile(r"(?:postcondition: ?)?`([^`]+)`\.?", re.IGNORECASE)
@@ -94,7 +95,7 @@ def context_for(draft: Draft, nodes: Mapping[str, Node], fixtures: Fixtures) -> 
     node, given = nodes[draft.name], dict[str, Json]()
     names: dict[str, Term] = {need.name: input_named(need.name) for need in node.needs} | given_to(draft)
     names |= {name: Name(name) for name in ("prior", "key") if name not in names}
-    driver = next((need for need in node.needs if need.each), None)
+    driver = node.driver
     names |= {"item": input_named(driver.name)} if driver else {}
     for name, (value, line) in fixtures.items():
         if name not in names:
@@ -105,7 +106,9 @@ def context_for(draft: Draft, nodes: Mapping[str, Node], fixtures: Fixtures) -> 
                 given[target] = _as_seen(part, need, nodes[need.node]) if need else part
         except Rejected as error:
             raise BadScript(f"`{name}` cannot be that input: {error}.", line, "bad_test") from None
-    inputs = {need.name: given.get(need.name, {} if need.key_levels(nodes[need.node]) else None) for need in node.needs}
+    inputs = {
+        need.name: given.get(need.name, {} if key_levels(need, nodes[need.node]) else None) for need in node.needs
+    }
     inputs |= {"evidence": given.get("evidence", [])} if node.gateway else {}
     item, key = inputs[driver.name] if driver else None, given.get("key")
     if driver and key is None:
@@ -128,7 +131,7 @@ def _as_seen(value: Json, need: Need, producer: Node) -> Json:
     if producer.keyed or value is None:
         return value
     gate = Gate(producer)
-    if need.facet in producer.collections and not need.key_levels(producer):
+    if need.facet in producer.collections and not key_levels(need, producer):
         return gate.canonical.item(need.facet, value)
     # Where a truth is one collection, a list stands for it.
     lone = next(iter(producer.facets), "") if len(producer.facets) == 1 and not isinstance(value, dict) else ""

@@ -5,10 +5,9 @@ from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from reactor.core.jsonvalue import Json, Object
+from reactor.core.jsonvalue import Json, Object, as_key
 from reactor.core.plan import ATOMIC, Node, Path
 from reactor.core.records import Unit
-from reactor.rules.gate import as_key
 from reactor.rules.reflex.program import Source
 from reactor.rules.reflex.values import differs, is_number
 from reactor.rules.view import View
