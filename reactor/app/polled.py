@@ -15,6 +15,7 @@ from reactor.engine.reconciler import Reconciler
 from reactor.ledger.history import History
 from reactor.ledger.reader import END, Reader
 from reactor.rules.intake import Offered, examine
+from reactor.rules.refold import Gateways
 from reactor.rules.world import World
 from reactor.sources.connectors import CURSOR, FAULT, MISSING, PASSED_OVER, REFUSED, Poll
 from reactor.sources.holdings import Holdings, News, holding, marked
@@ -30,7 +31,10 @@ class Polled:
 
     def __init__(self, source: Source, poll: Poll, sources: Sequence[Source], world: World, ledger: Reader) -> None:
         self._source, self._poll, self._world, self._ledger = source, poll, world, ledger
-        self._gate, self._ahead = world.gates[source.node.name], cache(partial(world.ahead, source.node.name))
+        self._gate, self._ahead = (
+            world.gates[source.node.name],
+            cache(partial(Gateways.of(world).ahead, source.node.name)),
+        )
         self._stored = ledger.cursor(source.cursor)
         self._missing = removals.missing_in(self._stored.get(MISSING))
         self._seeded: dict[str, str] = {}

@@ -12,6 +12,7 @@ from reactor.engine.calls import Call
 from reactor.engine.reconciler import Reconciler
 from reactor.ledger.reader import Reader
 from reactor.rules.intake import Offered
+from reactor.rules.refold import Gateways
 from reactor.sources.connectors import MISSING
 from reactor.sources.holdings import Holdings
 
@@ -78,9 +79,9 @@ def answer(reconciler: Reconciler, call: Call, verdict: Verdict) -> None:
         ledger.append(verdict)
         return
     marks = missing_in(stored[MISSING]).marks
-    holdings = Holdings(world.gates[question.node], lambda: world.ahead(question.node), stored)
+    holdings = Holdings(world.gates[question.node], lambda: Gateways.of(world).ahead(question.node), stored)
     delivery = holdings.removal(marks)
-    world.require_fit(question.node, delivery)
+    Gateways.of(world).require_fit(question.node, delivery)
     ledger.append(verdict)
     ledger.move_cursor(cursor, dict.fromkeys([*marks, MISSING]))
     reconciler.store(call, question.node, delivery, question.key)

@@ -17,6 +17,7 @@ from reactor.app.project import Project
 from reactor.app.reflex.reacting import reacting
 from reactor.app.remembering import remembering
 from reactor.app.toolbox import PythonTools
+from reactor.audit.derivations import DERIVATIONS
 from reactor.bodies.python import RenderFunction
 from reactor.core.clock import Clock
 from reactor.core.plan import Cadence, Node, Plan
@@ -100,7 +101,9 @@ def program_for(
     budget, cadences = budget_of(project, plan), cadences_of(project, plan)
     answerers = {node.name: here.answerer(node, budget) for node in plan.nodes if node.spends}
     observers = Notices(rules_of(project, plan, writing=True), plan, ledger, project.name), reacting(planner, ledger)
-    program = Program(plan, record, bodies, concurrency, budget, cadences, options.stays, observers, answerers)
+    program = Program(
+        plan, record, bodies, DERIVATIONS, concurrency, budget, cadences, options.stays, observers, answerers
+    )
     return remembering(program, ledger, options.clock)
 
 

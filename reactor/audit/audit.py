@@ -58,7 +58,7 @@ def audit(
                 again = Replay(archive, start)
                 again.run(entries)
                 if shelves is not None:
-                    check_shelves(shelves, again.world.reflexes.shelves.dump())
+                    check_shelves(shelves, again.world.working_state.dump())
                 if replay:
                     verdict["unsettled"] = sorted(str(unit) for unit in again.world.due())
             else:

@@ -18,7 +18,7 @@ def firing_fault(reflexes: Reflexes, entry: Entry, data: bytes) -> str | None:
         return next(
             (f"its `{name}` is not the {brief(derived.body[name], 300)} that replay derives" for name in wrong), None
         )
-    expected = isinstance(entry, Receipt) and reflexes.owes(entry.node) and not reflexes.firings
+    expected = isinstance(entry, Receipt) and entry.node in reflexes.owed() and not reflexes.firings
     if not expected and isinstance(entry, Compiled | Evidence | Tick | Receipt) and (gap := unrecorded(reflexes)):
         return f"{gap} is missing before it"
     return None
@@ -27,7 +27,7 @@ def firing_fault(reflexes: Reflexes, entry: Entry, data: bytes) -> str | None:
 def unrecorded(reflexes: Reflexes) -> str | None:
     if reflexes.firings:
         return f"a firing of `{reflexes.firings[0].body['reflex']}`"
-    return f"a receipt of `{owed[0]}`" if (owed := reflexes.owed()) else None
+    return f"a receipt of `{owed}`" if (owed := next(iter(reflexes.owed()), None)) else None
 
 
 def before_reflexes(ledger: Reader, until: int) -> int:

@@ -11,17 +11,19 @@ from itertools import islice
 import msgspec
 
 from reactor.audit.approvals import Approvals
-from reactor.audit.base import load_base
+from reactor.audit.derivations import DERIVATIONS
 from reactor.audit.firings import firing_fault, unrecorded
 from reactor.audit.start import Start
 from reactor.audit.verify import Verified
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import brief, decode, encode, fingerprint
-from reactor.core.records import Base, Compiled, Delivery, Entry, Evidence, Patch, Receipt, Tick, Unit, renamed
+from reactor.core.records import Base, Compiled, Delivery, Entry, Evidence, Patch, Pruned, Receipt, Tick, Unit, renamed
 from reactor.core.truth import Truth
 from reactor.ledger.format import Archive, Mismatch, decode_delivery, decode_entry, decode_patch, decode_plan
+from reactor.rules.reflex.reflexes import Reflexes
+from reactor.rules.refold import Gateways
 from reactor.rules.skip import Action
-from reactor.rules.world import Arrival, Step, World
+from reactor.rules.world import Lookback, Step, World, stored_as
 
 
 class _Differs(Exception):
@@ -35,7 +37,8 @@ class Replay:
         self, archive: Archive, start: Start, observe: Callable[[Receipt, Step], None] = lambda receipt, step: None
     ) -> None:
         self._archive, self._start, self._observe = archive, start, observe
-        self.world = World(self._deliveries, self._receipts)
+        self.world = World(DERIVATIONS, Lookback(self._deliveries, self._receipts))
+        self._reflexes = Reflexes.of(self.world)
         self._plan = ""
         self._approvals = Approvals()
         self.pins = self._find_pins()
@@ -62,7 +65,7 @@ class Replay:
             for unit, _ in self.pins.get(entry.seq, ()):
                 if unit.node in self.world.nodes:
                     self._pinned[entry.seq, unit] = self.world.step(unit)
-        if gap := unrecorded(self.world.reflexes):
+        if gap := unrecorded(self._reflexes):
             raise Mismatch(f"{gap} is missing at the end")
 
     def _pass_over(self, entry: Entry) -> None:
@@ -79,7 +82,7 @@ class Replay:
             self._begin(self._start.base)
 
     def _begin(self, base: Base) -> None:
-        load_base(self.world, base)
+        self.world.apply(Pruned(self._start.until), base, stored_as(""))
         if base.plan.hash != self._plan:
             raise Mismatch("the plan in its base state is not the one that was in force", self._start.signed_at)
         held = {unit for unit, head in self.world.heads.items() if head.truth}
@@ -96,17 +99,16 @@ class Replay:
             self._evidence.setdefault(Unit(node), []).extend((seq, delivery) for seq, _, delivery in waiting)
 
     def _follow(self, entry: Entry, entry_hash: str, data: bytes) -> None:
-        if fault := firing_fault(self.world.reflexes, entry, data):
+        if fault := firing_fault(self._reflexes, entry, data):
             raise _Differs(fault)
         if isinstance(entry, Compiled):
-            self.world.rename(entry.renamed)
             self._evidence = renamed(self._evidence, entry.renamed)
-            self.world.adopt(decode_plan(data))
+            self.world.apply(entry, decode_plan(data), stored_as(entry_hash))
         elif isinstance(entry, Evidence):
-            self.world.inbox[entry.node].append(Arrival(entry.seq, entry_hash, decode_delivery(data)))
+            self.world.apply(entry, decode_delivery(data), stored_as(entry_hash))
             self._evidence.setdefault(entry.unit, []).append((entry.seq, None))
         elif isinstance(entry, Tick):
-            self.world.tick(entry)
+            self.world.apply(entry, None, stored_as(entry_hash))
         elif isinstance(entry, Receipt):
             self._receipt(entry, entry_hash, data)
 
@@ -124,17 +126,15 @@ class Replay:
         status, patch = self._outcome(receipt, step, data)
         _expect("decision", "retired" if receipt.retired else receipt.status, status)
         _expect("evidence cursor", receipt.cursor, world.cursor(step, receipt.status))
-        moved: dict[str, list[str]] = {}
         if patch is not None and encode(patch) != data:
             raise _Differs(f"its truth is {brief(decode(data), 200)}, and replay derives {brief(patch, 200)}")
-        if patch is not None or receipt.retired:
-            moved, _ = world.publish(unit, patch)
-        _expect("fingerprints", receipt.fingerprints, world.inputs.published(unit))
-        _expect("moved facets", receipt.moved, moved)
         if receipt.scope:
             _expect("scope", receipt.scope, world.scope(step))
+        fingerprints, moved = receipt.fingerprints, receipt.moved
+        world.apply(receipt, patch, stored_as(receipt_hash))
+        _expect("fingerprints", fingerprints, receipt.fingerprints)
+        _expect("moved facets", moved, receipt.moved)
         self._check_reuse(receipt, receipt_hash, step)
-        world.follow(receipt, receipt_hash)
         self._observe(receipt, step)
 
     def _outcome(self, receipt: Receipt, step: Step, data: bytes) -> tuple[str, Patch | None]:
@@ -142,7 +142,7 @@ class Replay:
             return {Action.SKIP: "skipped", Action.RETIRE: "retired", Action.WAIT: "to wait"}[step.action], None
         gate = self.world.gates[step.unit.node]
         # A gateway that folded its evidence again, before a prune took some, is taken at its word.
-        refolded = gate.node.folds and receipt.seq < self._start.signed_at and self.world.refolds(step)
+        refolded = gate.node.folds and receipt.seq < self._start.signed_at and Gateways.of(self.world).refolds(step)
         try:
             if step.fault or (gate.node.derived and not refolded):
                 patch = self.world.derive(step)

@@ -3,12 +3,12 @@
 from reactor.core.jsonvalue import Object, text
 from reactor.ledger.format import Mismatch
 from reactor.ledger.reader import Reader
-from reactor.ledger.shelves import shelf_rows
+from reactor.ledger.working_state import stored_working_state
 
 
 def stored_shelves(ledger: Reader) -> set[tuple[str, str, str]] | None:
     """None if there are none, and no plan has had a reflex."""
-    rows = set(shelf_rows(ledger))
+    rows = stored_working_state(ledger)
     return rows if rows or ledger.ever_planned("reflex") else None
 
 

@@ -71,7 +71,7 @@ def topology(
     """Show the nodes, and what each subscribes to."""
     from reactor.app.reports import overview
     from reactor.app.reports.truths import recorded_plan
-    from reactor.cli.output import emit, say, table
+    from reactor.cli.output import Piece, emit, say, table
 
     with shared.project().reading() as ledger:
         plan = recorded_plan(ledger)
@@ -81,7 +81,9 @@ def topology(
         say(overview.mermaid(plan))
     else:
         reads = {n.name: ", ".join(map(str, n.needs)) or ("evidence" if n.gateway else "nothing") for n in plan.nodes}
-        rows = ([(n.name, "bold"), n.body.kind, ", ".join(n.facets), reads[n.name]] for n in plan.nodes)
+        rows: list[list[Piece]] = [
+            [(n.name, "bold"), n.body.kind, ", ".join(n.facets), reads[n.name]] for n in plan.nodes
+        ]
         table(rows, ["node", "body", "maintains", "reads"])
 
 

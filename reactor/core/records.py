@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.plan import Plan
@@ -289,13 +289,13 @@ class Standing(Struct, frozen=True):
 
 
 class Base(Struct, frozen=True, omit_defaults=True):
-    """All that replay needs to start in the middle of a ledger. `shelves` is what reflexes remember."""
+    """All that replay needs to start in the middle of a ledger."""
 
     plan: Plan
     units: list[Standing]
     epochs: list[tuple[str, str, int]]
     inbox: dict[str, list[tuple[int, str, Delivery]]]
-    shelves: dict[str, Object] = {}
+    working_state: dict[str, Object] = field(default={}, name="shelves")
 
 
 AnyEntry: TypeAlias = (

@@ -9,6 +9,7 @@ from reactor.core.records import Unit
 from reactor.core.render import Change, Render
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
+from reactor.rules.inputs import Inputs
 from reactor.rules.skip import MemoKey
 from reactor.rules.world import Head, Step, World
 
@@ -48,14 +49,12 @@ class Changes:
         memo, inputs = self._seen.get(unit, (None, {}))
         if memo == head.memo:
             return inputs
-        then, world = History(self._ledger).as_of(head.pinned), World(lambda node, until: ())
+        then = History(self._ledger).as_of(head.pinned)
         try:
-            for need in then.node(unit.node).needs:
-                world.heads.update((producer, Head(truth=truth)) for producer, truth in then.truths(need.node).items())
+            truths = {at: truth for need in then.node(unit.node).needs for at, truth in then.truths(need.node).items()}
         except NotFoundError:  # pruned
             return {}
-        world.adopt(then.plan)
-        return world.inputs.values(unit)
+        return Inputs(then.plan, truths).values(unit)
 
 
 def _tracked(node: Node) -> bool:

@@ -62,7 +62,6 @@ class Committer:
             # A refused output is kept so that replay can refuse it again, which is not worth a secret.
             data = None if isinstance(data, dict) and scrub(output := text(data)) != output else data
         patch = data if isinstance(data, Patch) else None
-        moved, woken = world.publish(unit, patch) if patch is not None or retired else ({}, [])
         arrived = tuple(arrival.hash for arrival in step.arrivals)
         receipt = Receipt(
             node=unit.node,
@@ -76,14 +75,12 @@ class Committer:
             inputs=step.memo.inputs,
             epoch=step.memo.epoch,
             cursor=world.cursor(step, status),
-            fingerprints=world.inputs.published(unit),
-            moved=moved,
             retired=retired,
             reason=reason[:_REASON_LIMIT].encode(errors="replace").decode(),
             **members,
         )
-        receipt_hash = self._ledger.append(receipt, data)
-        woken += world.follow(receipt, receipt_hash)
+        receipt_hash, woken = world.apply(receipt, data, self._ledger.append)
+        self._ledger.keep(world.working_state.take_unsaved())
         for observe in self._observers:
             observe(Commit(world, step, receipt, receipt_hash, patch, rendered, retrying))
         dropped = patch.drop.values() if patch and world.nodes[unit.node].gateway else ()
@@ -92,20 +89,23 @@ class Committer:
         for subscriber in woken:
             self._agenda.wake(subscriber, "input", [receipt_hash], job.calls)
         self._unsynced.append(receipt)
-        if unit.node not in world.reflexes:
-            self.commit_reflexes("input", receipt_hash, job.calls)
+        if not world.nodes[unit.node].watches:
+            self.commit_owed("input", receipt_hash, job.calls)
         return receipt
 
-    def commit_reflexes(self, source: Source, cause: str, calls: set[Call]) -> None:
-        """What reflexes made of an entry goes in its transaction, so a crash cannot part them."""
-        for unit in self._world.reflexes.owed():
-            step, job = self._world.step(unit), Job(source, {cause: None}, calls)
-            try:
-                patch = self._world.derive(step)
-            except Rejected as error:
-                self.commit(step, job, "failed", reason=str(error))
-            else:
-                self.commit(step, job, "rendered" if patch else "skipped", patch, reason="" if patch else "nothing new")
+    def derive(self, step: Step, job: Job) -> Receipt:
+        """Runs a body that is code alone, and commits what comes of it."""
+        try:
+            patch = self._world.derive(step)
+        except Rejected as error:
+            return self.commit(step, job, "failed", reason=str(error))
+        reason = self._world.derivation(step.unit).account(step, patch)
+        return self.commit(step, job, "rendered" if patch else "skipped", patch, reason=reason)
+
+    def commit_owed(self, source: Source, cause: str, calls: set[Call]) -> None:
+        """What the nodes that watch made of an entry goes in its transaction, so a crash cannot part them."""
+        for unit in self._world.owed():
+            self.derive(self._world.step(unit), Job(source, {cause: None}, calls))
 
     def sync(self) -> list[Receipt]:
         """Makes all that was committed durable, and returns those receipts."""

@@ -11,6 +11,7 @@ from reactor.core.records import Delivery, Unit
 from reactor.engine.calls import Call
 from reactor.engine.reconciler import Reconciler
 from reactor.rules.intake import Offered, accept
+from reactor.rules.refold import Gateways
 from reactor.rules.world import World
 
 
@@ -42,7 +43,7 @@ def take(reconciler: Reconciler, call: Call, sent: list[Sent], source: str) -> N
         if gate.node is not gateway:  # the plan has changed while the evidence was being read
             offered = [Offered(f"item {number}", item) for number, item in enumerate(delivery.items, 1)]
             delivery = accept(gate, offered, replace(delivery, items=[]))
-        world.require_fit(name, delivery)
+        Gateways.of(world).require_fit(name, delivery)
         passed.append((name, delivery, keys, {once: f"{ledger.seq:016} {mark}"} if once else {}))
     for name, delivery, keys, receipt in passed:
         ledger.move_cursor(keys, receipt)

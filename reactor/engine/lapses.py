@@ -34,7 +34,7 @@ class Lapses:
         if node is None or node.gateway or not head.alive:
             return
         cadences = self._cadences.get(unit.node, ())
-        truth = None if node.body.kind == "reflex" else head.truth
+        truth = None if node.watches else head.truth
         ends = list(expiries([truth.fields, truth.collections, item])) if truth else []
         if not (cadences or ends) or not (since := read_instant(head.checked)):
             return

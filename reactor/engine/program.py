@@ -8,6 +8,7 @@ from reactor.core.records import Unit
 from reactor.core.render import RenderBody
 from reactor.engine.budget import Budget
 from reactor.engine.commit import Observer
+from reactor.rules.world import Derivations
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,7 @@ class Program:
     plan: Plan
     record: Callable[[], str]
     bodies: Mapping[str, RenderBody]
+    derivations: Derivations
     concurrency: int
     budget: Budget = field(default_factory=Budget)
     cadences: Mapping[str, tuple[Cadence, ...]] = field(default_factory=dict)

@@ -2,11 +2,9 @@
 
 from collections import deque
 from collections.abc import Iterator
-from functools import partial
 
 from reactor.core.clock import Clock
-from reactor.core.errors import Rejected
-from reactor.core.records import Delivery, Evidence, Patch, Source, Tick, Unit, Verdict
+from reactor.core.records import Delivery, Evidence, Source, Tick, Unit, Verdict
 from reactor.engine.agenda import Agenda
 from reactor.engine.alarms import Alarms
 from reactor.engine.approvals import answered_by
@@ -18,14 +16,14 @@ from reactor.engine.renders import Renders
 from reactor.engine.restore import restore
 from reactor.ledger.writer import Writer
 from reactor.rules.skip import Action
-from reactor.rules.world import Arrival, Step
+from reactor.rules.world import Step
 
 
 class Reconciler:
     def __init__(self, program: Program, ledger: Writer, clock: Clock, alarms: Alarms, post: Post) -> None:
         self.program, self.ledger, self._alarms = program, ledger, alarms
         self._plan_entry = program.record()
-        self.world = restore(ledger.read, program.plan)
+        self.world = restore(ledger.read, program.plan, program.derivations)
         self._agenda = Agenda(program.plan, clock, alarms if program.debounce else None)
         self.committer = Committer(program.plan.hash, self.world, ledger, self._agenda, program.observers)
         self._lapses = Lapses(self.world, program.cadences, alarms, self._lapse)
@@ -44,8 +42,8 @@ class Reconciler:
         """Wakes whatever is behind, failed or lapsed. Nothing else needs to survive a restart."""
         for unit in self.world.heads:
             self._watch(unit)
-        for unit in self.world.reflexes.behind():
-            self._evaluate(unit, "register", "self", calls)
+        for unit in self.world.unready():
+            self._tick(unit, "register", "self", calls)
         for unit in self.world.due():
             memo = self.world.head(unit).memo
             edited = not memo or memo.contract != self.world.nodes[unit.node].fingerprint
@@ -58,8 +56,7 @@ class Reconciler:
 
     def store(self, call: Call, node: str, delivery: Delivery, source: str) -> None:
         entry = Evidence(source, node=node)
-        entry_hash = self.ledger.append(entry, delivery)
-        self.world.inbox[node].append(Arrival(entry.seq, entry_hash, delivery))
+        self.world.apply(entry, delivery, self.ledger.append)
         self._arrived.append((Unit(node), call))
         call.open += 1
         if self.world.nodes[node].folds:
@@ -67,10 +64,10 @@ class Reconciler:
 
     def trigger(self, call: Call, unit: Unit, force: bool) -> None:
         """Forcing is a tick, so that the memo key moves and replay agrees."""
-        if unit.node in self.world.reflexes:
-            self._evaluate(unit, "force" if force else "trigger", "external", [call])
-        elif unit.node in self.world.nodes:
-            self._look_again(unit, "external", [self._tick(unit, "force")] if force else [], [call])
+        if (node := self.world.nodes.get(unit.node)) and (force or node.watches):
+            self._tick(unit, "force" if force else "trigger", "external", [call])
+        elif node:
+            self._look_again(unit, "external", [], [call])
 
     def decide(self, call: Call, verdict: Verdict) -> None:
         """Raises `ReactorError` unless a render is waiting for just this."""
@@ -96,23 +93,16 @@ class Reconciler:
                 self._agenda.wake(unit, "external", (), [call])
                 call.open -= 1
 
-    def _tick(self, unit: Unit, cause: str) -> str:
-        tick = Tick(cause, node=unit.node, key=unit.key)
-        tick_hash = self.ledger.append(tick)
-        self.world.tick(tick)
-        return tick_hash
-
     def _lapse(self, unit: Unit, cause: str) -> None:
-        if unit.node in self.world.reflexes:
-            self._evaluate(unit, cause, "self", self._resuming)
-            return
-        self._look_again(unit, "self", [self._tick(unit, cause)], self._resuming)
-        self._watch(unit)
+        self._tick(unit, cause, "self", self._resuming)
 
-    def _evaluate(self, reflex: Unit, cause: str, source: Source, calls: list[Call]) -> None:
-        """The tick is the reflex's clock."""
-        self.committer.commit_reflexes(source, self._tick(reflex, cause), set(calls))
-        self._watch(reflex)
+    def _tick(self, unit: Unit, cause: str, source: Source, calls: list[Call]) -> None:
+        tick, _ = self.world.apply(Tick(cause, node=unit.node, key=unit.key), None, self.ledger.append)
+        if self.world.owed():
+            self.committer.commit_owed(source, tick, set(calls))
+        else:
+            self._look_again(unit, source, [tick], calls)
+        self._watch(unit)
 
     def _watch(self, unit: Unit) -> None:
         self._lapses.watch(unit, self.world.inputs.item(unit))
@@ -149,29 +139,12 @@ class Reconciler:
         while True:
             # Deliveries share a wake, but each sender hears only of its own.
             sender = self._senders.pop(step.arrivals[0].seq, None) if step.arrivals else None
-            commit = partial(self.committer.commit, step, Job("external", calls={sender}) if sender else job)
-            try:
-                patch = self.world.derive(step)
-            except Rejected as error:
-                commit("failed", reason=str(error))
-            else:
-                said = self._account(step, patch)
-                receipt = commit("rendered", patch, reason=said) if patch else commit("skipped", reason=said)
-                if sender and not receipt.moved:
-                    sender.repeats = True
+            receipt = self.committer.derive(step, Job("external", calls={sender}) if sender else job)
+            if sender and not receipt.moved and receipt.status != "failed":
+                sender.repeats = True
             if not step.arrivals or not self.world.inbox[step.unit.node]:
                 return
             step = self.world.step(step.unit)
-
-    def _account(self, step: Step, patch: Patch | None) -> str:
-        """What a gateway's receipt says of its delivery, beside what moved."""
-        said = []
-        if patch and self.world.nodes[step.unit.node].folds and (gone := sum(map(len, patch.drop.values()))):
-            said.append(f"removed {gone:,} item{'s' * (gone > 1)}")
-        if older := self.world.passed_over(step):
-            keys = ", ".join(f"`{key}`" for key in older[:5] if key) + ", …" * bool(older[5:])
-            said.append(f"passed over an older version{f' of {keys}' if keys else ''}")
-        return "; ".join(said) or ("" if patch else "nothing new")
 
     def _done(self, unit: Unit, job: Job) -> None:
         self._watch(unit)

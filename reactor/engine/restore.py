@@ -1,32 +1,37 @@
-"""Rebuilds the world from a ledger's tables, at a cost that follows the units and not their history."""
+"""A world from a ledger's tables, at a cost that follows the units and not their history."""
+
+from itertools import chain
 
 from reactor.core.plan import Plan
-from reactor.core.records import Receipt
+from reactor.core.records import Compiled, Evidence, Receipt
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader, damaged
-from reactor.ledger.shelves import read_shelves
-from reactor.rules.world import Arrival, Head, World
+from reactor.ledger.working_state import read_working_state
+from reactor.rules.world import Derivations, Lookback, World, stored_as
 
 
-def restore(ledger: Reader, plan: Plan) -> World:
-    history = History(ledger)
-    world = World(history.evidence, lambda node, until: history.receipts(node))
+def restore(ledger: Reader, plan: Plan, derivations: Derivations, renamed: dict[str, str] | None = None) -> World:
+    """Applies each unit's last entries, and then `plan`. A plan that is only on trial says what it has `renamed`."""
+    history, was = History(ledger), {new: old for old, new in (renamed or {}).items()}
+    lookback = Lookback(
+        lambda node, until: history.evidence(was.get(node, node), until),
+        lambda node, until: history.receipts(was.get(node, node)),
+    )
+    world, published = World(derivations, lookback), list[Receipt]()
     with ledger.snapshot():
         truths = ledger.truths()
-        published: list[Receipt] = []
         for receipt, receipt_hash in ledger.heads("truth"):
-            head = world.heads[receipt.unit] = Head(truth=truths.get(receipt.unit))
-            head.follow(receipt, receipt_hash)
+            truth = truths.pop(receipt.unit, None)
+            world.apply(receipt, truth and truth.whole(), stored_as(receipt_hash))
             published.append(receipt)
-        for receipt, receipt_hash in ledger.heads("receipt"):
-            world.follow(receipt, receipt_hash)
-        for tick, _ in ledger.heads("tick"):
-            world.tick(tick)
-        for evidence, _ in ledger.heads("evidence"):
-            waiting = history.deliveries(evidence.node, after=world.head(evidence.unit).cursor)
-            world.inbox[evidence.node].extend(map(Arrival._make, waiting))
-        world.reflexes.shelves.load(read_shelves(ledger))
-    world.adopt(plan)
+        for entry, entry_hash in chain(ledger.heads("receipt"), ledger.heads("tick")):
+            if entry_hash != world.head(entry.unit).receipt:
+                world.apply(entry, None, stored_as(entry_hash))
+        for last, _ in ledger.heads("evidence"):
+            for seq, entry_hash, delivery in history.deliveries(last.node, after=world.head(last.unit).cursor):
+                world.apply(Evidence("", seq=seq, node=last.node), delivery, stored_as(entry_hash))
+        world.working_state.load(read_working_state(ledger))
+    world.apply(Compiled(renamed=renamed or {}), plan, stored_as(""))
     # Otherwise an edited truth would flow on into newly signed receipts.
     for receipt in published:
         if world.belies(receipt.unit, receipt):

@@ -11,11 +11,11 @@ from typing import Literal, NamedTuple, TypeAlias
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import ATOMIC, Need, Node
-from reactor.core.records import Delivery, Patch, Receipt, Status, Tick, Unit, Wake
+from reactor.core.records import Delivery, Entry, Evidence, Patch, Receipt, Status, Tick, Unit, Wake
 from reactor.core.render import Context
 from reactor.explain.estimates import ANY, Doubt, Outputs, reach
 from reactor.rules.skip import Action, MemoKey
-from reactor.rules.world import Arrival, Step, World
+from reactor.rules.world import Step, World
 
 Outcome: TypeAlias = Literal["renders", "reuses", "retires", "fails"]
 
@@ -48,8 +48,8 @@ class Forecast:
 
     def resume(self, lapsed: dict[Unit, str], edits: dict[str, str]) -> None:
         """Wakes what a start would. `edits` says of a node what has happened to its contract."""
-        for unit, why in (lapsed | dict.fromkeys(self._world.reflexes.behind(), "register")).items():
-            self._world.tick(Tick(why, seq=next(self._seqs), as_of=self._now, node=unit.node, key=unit.key))
+        for unit, why in (lapsed | dict.fromkeys(self._world.unready(), "register")).items():
+            self._world.apply(Tick(why, node=unit.node, key=unit.key), None, self._store)
             self._drain(Cause(1, edits.get(unit.node, "it is evaluated again")))
         self._behind = set(self._world.due())
         for unit in sorted(self._behind):
@@ -57,7 +57,7 @@ class Forecast:
             self.wake(unit, Cause(1, edits.get(unit.node, behind)))
 
     def deliver(self, gateway: str, delivery: Delivery) -> None:
-        self._world.inbox[gateway].append(Arrival(next(self._seqs), "trial", delivery))
+        self._world.apply(Evidence("trial", node=gateway), delivery, self._store)
         self.wake(Unit(gateway), Cause(0, "it takes the evidence"))
 
     def wake(self, unit: Unit, cause: Cause) -> None:
@@ -102,9 +102,7 @@ class Forecast:
         elif step.action is Action.RETIRE:
             self._commit(step, None, "retires", cause)
         elif doubted and wanted:
-            self._doubt(
-                unit, cause, certain=node.name not in self._world.reflexes and self._renders_anyhow(step, doubted)
-            )
+            self._doubt(unit, cause, certain=not node.watches and self._renders_anyhow(step, doubted))
         elif step.action is Action.RENDER and node.derived:
             self._derive(step, cause)
         elif step.action is Action.RENDER:
@@ -119,7 +117,7 @@ class Forecast:
             return step.action is Action.RENDER
         # What is in doubt was left as it stood, so a doubted input that moved did so in some other part.
         settled = step.unit not in self._behind
-        unsure = {n.name for n in doubted if n.clauses or not settled or n.node in self._world.reflexes}
+        unsure = {n.name for n in doubted if n.clauses or not settled or self._world.nodes[n.node].watches}
         now, before = (
             memo._replace(inputs={name: found for name, found in memo.inputs.items() if name not in unsure})
             for memo in (step.memo, standing)
@@ -189,40 +187,39 @@ class Forecast:
     def _fail(self, step: Step, cause: Cause, reason: str) -> None:
         if step.arrivals or not self._tried(step):
             self._effects.setdefault(step.unit, Effect(step.unit, "fails", True, cause._replace(reason=reason)))
-        self._follow(step, "failed")
+        for unit in self._follow(step, "failed"):
+            self.wake(unit, Cause(cause.depth + 1, f"`{step.unit}` falls behind"))
 
     def _commit(self, step: Step, patch: Patch | None, outcome: Outcome, cause: Cause, watched: bool = True) -> None:
-        moved, woken = self._world.publish(step.unit, patch)
         self._effects[step.unit] = Effect(step.unit, outcome, True, cause)
-        self._follow(step, "skipped" if patch is None else "rendered", moved if watched else {})
-        for unit in woken:
+        for unit in self._follow(step, "skipped" if patch is None else "rendered", patch, watched):
             names = [need.name for need in self._world.nodes[unit.node].needs if need.node == step.unit.node]
             self.wake(unit, Cause(cause.depth + 1, f"`{names[0] if len(names) == 1 else step.unit.node}` moves"))
-        if step.unit.node not in self._world.reflexes:
+        if not self._world.nodes[step.unit.node].watches:
             self._drain(Cause(cause.depth + 1, f"`{step.unit.node}` moves its matches"))
 
     def _drain(self, cause: Cause) -> None:
         """A reflex is evaluated at the commit itself."""
-        for unit in self._world.reflexes.owed():
+        for unit in self._world.owed():
             self._derive(self._world.step(unit), cause)
 
-    def _follow(self, step: Step, status: Status, moved: dict[str, list[str]] | None = None) -> None:
-        seq, (contract, inputs, epoch) = next(self._seqs), step.memo
+    def _follow(self, step: Step, status: Status, patch: Patch | None = None, watched: bool = True) -> list[Unit]:
+        """Applies the receipt that `step` would leave. Returns whom that wakes."""
+        (contract, inputs, epoch), (node, key) = step.memo, step.unit
         receipt = Receipt(
-            seq=seq,
-            as_of=self._now,
-            node=step.unit.node,
-            key=step.unit.key,
-            status=status,
-            plan="",
-            contract=contract,
-            wake=Wake("input", ()),
-            pinned=seq - 1,
-            inputs=inputs,
-            epoch=epoch,
-            cursor=self._world.cursor(step, status),
-            moved=moved or {},
-            retired=step.action is Action.RETIRE,
+            node=node, key=key, status=status, plan="", contract=contract, wake=Wake("input", ()), pinned=0
         )
-        for unit in self._world.follow(receipt, f"trial {seq}"):
-            self.wake(unit, Cause(1, f"`{step.unit}` {'falls behind' if status == 'failed' else 'catches up'}"))
+        receipt.inputs, receipt.epoch, receipt.cursor = inputs, epoch, self._world.cursor(step, status)
+        receipt.retired = step.action is Action.RETIRE
+
+        def store(entry: Receipt, data: object) -> str:
+            entry.moved = entry.moved if watched else {}
+            entry_hash = self._store(entry, data)
+            entry.pinned = entry.seq - 1
+            return entry_hash
+
+        return self._world.apply(receipt, patch, store)[1]
+
+    def _store(self, entry: Entry, data: object) -> str:
+        entry.seq, entry.as_of = next(self._seqs), self._now
+        return f"trial {entry.seq}"

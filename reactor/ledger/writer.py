@@ -8,7 +8,7 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from reactor.core.clock import Clock, stamp
-from reactor.core.jsonvalue import digest, encode
+from reactor.core.jsonvalue import Object, digest, encode, text
 from reactor.core.records import Base, Checkpoint, Entry, Patch, Pruned, Signer, Unit
 from reactor.ledger.database import explained, open_for_writing, state_error
 from reactor.ledger.format import PRUNABLE, checkpoint_message, entry_message
@@ -16,6 +16,7 @@ from reactor.ledger.index import Index
 from reactor.ledger.outbox import Outbox
 from reactor.ledger.reader import Reader, damaged
 from reactor.ledger.reasoning import Revision, revise
+from reactor.ledger.working_state import WORKING_STATE
 
 
 class Writer:
@@ -78,6 +79,11 @@ class Writer:
                 "DELETE FROM cursors WHERE source = ? AND item = ?",
                 [(source, item) for item, value in seen.items() if not value],
             )
+
+    def keep(self, changed: Mapping[str, Object]) -> None:
+        """Stores what has changed in the working state. None forgets a key."""
+        for name, items in changed.items():
+            self.move_cursor(WORKING_STATE + name, {k: None if v is None else text(v) for k, v in items.items()})
 
     def commit(self) -> None:
         if not self._connection.in_transaction:

@@ -1,12 +1,13 @@
 """Who reads what: every unit's inputs, and the units that a published truth wakes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from reactor.core.jsonvalue import Json, Object, fingerprint
 from reactor.core.plan import ATOMIC, Need, Node, Plan
 from reactor.core.records import Patch, Unit
+from reactor.core.truth import Truth
 from reactor.rules.canonical import Canonicalizer
 from reactor.rules.operators import Selection, written
 from reactor.rules.view import View
@@ -25,7 +26,8 @@ class _Readers:
 
 
 class Inputs:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, truths: Mapping[Unit, Truth]) -> None:
+        """It starts from the stored `truths`, which wake nobody."""
         self._nodes = {node.name: node for node in plan.nodes}
         self._canonical = {node.name: Canonicalizer(node) for node in plan.nodes}
         self._views: dict[str, dict[str, View]] = {name: {} for name in self._nodes}
@@ -36,6 +38,9 @@ class Inputs:
         for node in plan.nodes:
             for need in node.needs:
                 self._subscribe(node, need)
+        for unit, truth in truths.items():
+            if unit.node in self._nodes and bool(unit.key) == self._nodes[unit.node].keyed:
+                self._load(unit, as_patch(truth, self._nodes[unit.node]))
 
     def _subscribe(self, node: Node, need: Need) -> None:
         producer, shared = self._nodes[need.node], self._readers[need.node, need.facet]
@@ -108,8 +113,7 @@ class Inputs:
         """By instance."""
         return self._views[name]
 
-    def load(self, unit: Unit, whole: Patch) -> None:
-        """As `publish`, for a stored truth: it wakes nobody."""
+    def _load(self, unit: Unit, whole: Patch) -> None:
         view = self._views[unit.node][unit.key] = View()
         for facet, keys in view.apply(whole, self._canonical[unit.node]).items():
             for readers in self._readers.get((unit.node, facet), {}).values():
@@ -178,3 +182,10 @@ def _items(unit: Unit, view: View, facet: str, keys: list[str]) -> Iterator[tupl
         yield from ((key, items.values.get(key), items.fingerprints.get(key)) for key in keys)
     else:
         yield from ((key, None, None) for key in keys)
+
+
+def as_patch(truth: Truth, node: Node) -> Patch:
+    """A stored truth as one patch, its collections being those that `node` declares."""
+    value = truth.value()
+    put = {facet: value.pop(facet) for facet in node.collections if isinstance(value.get(facet), dict)}
+    return Patch(value, put)

@@ -1,30 +1,84 @@
-"""Folding all of a gateway's evidence again, under a contract that has changed since it came."""
+"""The gateways that code folds: one delivery at a time, or all of them again after the contract has changed."""
 
 from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain
 
 from msgspec.structs import replace
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, brief
-from reactor.core.records import Delivery, Patch
+from reactor.core.records import Delivery, Patch, Unit
 from reactor.core.render import Context
 from reactor.core.truth import Truth
 from reactor.rules.declared import redeclared
 from reactor.rules.fold import Changes, fold, stands
 from reactor.rules.gate import Gate
-from reactor.rules.intake import clashes
+from reactor.rules.intake import clashes, fault_in_whole, refusal
 from reactor.rules.routing import Routed, route
+from reactor.rules.world import Arrival, Derivation, Step
 
 
-def refold(gate: Gate, truth: Truth, history: Iterable[Delivery]) -> Patch:
-    """Raises `Rejected`, naming an item that remains and does not fit."""
-    rebuilt = Rebuilt(gate, truth, history)
-    if rebuilt.faults:
-        raise Rejected(min(rebuilt.faults.items())[1])
-    # Evidence that has since been replaced need not fit the new contract. What remains must.
-    value = gate.admit(rebuilt.truth.value(), Context({}, prior=rebuilt.prior))
-    patch = truth.patch_to(value, list(gate.node.collections))
-    return replace(patch, deleted=truth.newly_deleted(rebuilt.truth.deleted))
+class Gateways(Derivation):
+    def adopt(self) -> None:
+        self._ahead: dict[str, tuple[int, Truth]] = {}
+
+    def derive(self, work: Step) -> Patch | None:
+        gate, head = self.world.gates[work.unit.node], self.world.head(work.unit)
+        truth = head.truth or Truth()
+        if not self.refolds(work):
+            patch = fold(gate, truth, work.arrivals[0].delivery)
+            return patch if head.truth is None or truth.changed_by(patch) else None
+        rebuilt = self._rebuilt(work.unit, work.arrivals)
+        if rebuilt.faults:
+            raise Rejected(min(rebuilt.faults.items())[1])
+        # Evidence that has since been replaced need not fit the new contract. What remains must.
+        value = gate.admit(rebuilt.truth.value(), Context({}, prior=rebuilt.prior))
+        return replace(self.world.patch(work, value), deleted=truth.newly_deleted(rebuilt.truth.deleted))
+
+    def account(self, work: Step, patch: Patch | None) -> str:
+        gate, said = self.world.gates[work.unit.node], []
+        if gone := sum(map(len, patch.drop.values())) if patch else 0:
+            said.append(f"removed {gone:,} item{'s' * (gone > 1)}")
+        if work.arrivals and (gate.node.latest_by or work.arrivals[0].delivery.order):
+            older = Changes(gate, self.world.head(work.unit).truth or Truth(), work.arrivals[0].delivery).older
+            keys = ", ".join(f"`{key}`" for key in older[:5] if key) + ", …" * bool(older[5:])
+            said += [f"passed over an older version{f' of {keys}' if keys else ''}"] * bool(older)
+        return "; ".join(said) or super().account(work, patch)
+
+    def refolds(self, work: Step) -> bool:
+        """Whether a gateway must start again from its first evidence, since its contract or epoch moved."""
+        head = self.world.head(work.unit)
+        return head.memo != work.memo and bool(head.receipt or not work.arrivals)
+
+    def ahead(self, gateway: str) -> Truth:
+        """The truth that new evidence will meet, once the gateway has folded all that is stored. Don't change it."""
+        unit, gate = Unit(gateway), self.world.gates[gateway]
+        head, waiting = self.world.head(unit), self.world.inbox.get(gateway, ())
+        truth = head.truth or Truth()
+        if head.receipt and head.memo != self.world.step(unit).memo:
+            return self._rebuilt(unit, waiting).truth
+        if not waiting:
+            return truth
+        # A burst of deliveries is folded ahead once, and not once for each that follows.
+        folded, earlier = self._ahead.get(gateway, (0, truth))
+        truth = earlier if folded >= waiting[0].seq else Truth.of(truth.whole())
+        for arrival in waiting:
+            with suppress(Rejected):
+                if arrival.seq > folded:
+                    truth.apply(fold(gate, truth, arrival.delivery))
+        self._ahead[gateway] = waiting[-1].seq, truth
+        return truth
+
+    def require_fit(self, gateway: str, delivery: Delivery) -> None:
+        """Raises `EvidenceError` if the gateway would refuse to fold a delivery whose items it has accepted."""
+        if fault := fault_in_whole(self.world.gates[gateway], lambda: self.ahead(gateway), delivery):
+            raise refusal(self.world.gates[gateway], [fault])
+
+    def _rebuilt(self, unit: Unit, arrivals: Iterable[Arrival]) -> "Rebuilt":
+        head = self.world.head(unit)
+        history = chain(self.world.lookback.evidence(unit.node, head.cursor), (new.delivery for new in arrivals))
+        return Rebuilt(self.world.gates[unit.node], head.truth or Truth(), history)
 
 
 def _redeclared(gate: Gate, delivery: Delivery) -> Delivery:
@@ -42,13 +96,13 @@ class Rebuilt:
         self._gate, self._standing = gate, standing
         self.truth, self.faults = Truth(), dict[tuple[str, str], str]()
         self.prior: Object | None = None
-        folded, refusal = False, "it has no evidence"
+        folded, cause = False, "it has no evidence"
         for stored in history:
             delivery = _redeclared(gate, stored) if gate.node.edition >= 3 else stored
             try:
                 patch = fold(gate, self.truth, delivery)
             except Rejected as error:
-                refusal = str(error)
+                cause = str(error)
                 if (unfit := self._unfit(delivery)) is None:
                     continue
                 patch = unfit
@@ -58,7 +112,7 @@ class Rebuilt:
             folded = True
         self.faults = {at: fault for at, fault in self.faults.items() if at[1] in self.truth.collections.get(at[0], ())}
         if not folded:
-            self.faults["", ""] = refusal
+            self.faults["", ""] = cause
 
     def _unfit(self, delivery: Delivery) -> Patch | None:
         """What to keep of a delivery that the contract refuses. All that was acknowledged as stored must stay."""

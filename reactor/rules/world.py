@@ -1,25 +1,38 @@
-"""The state that the ledger adds up to. The engine and replay each keep one, by the same steps."""
+"""The world: the state that a ledger adds up to.
+
+`World.apply` is the one way in which it changes. The engine, a restart, replay, `waste` and `what-if` all go through
+it, so they cannot disagree about a rule.
+"""
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self, TypeAlias
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, fingerprint
-from reactor.core.plan import Node, Plan
-from reactor.core.records import Delivery, Patch, Receipt, Tick, Unit, renamed
+from reactor.core.plan import BODY_KINDS, Node, Plan
+from reactor.core.records import (
+    Base,
+    Compiled,
+    Delivery,
+    Entry,
+    Evidence,
+    Patch,
+    Pruned,
+    Receipt,
+    Standing,
+    Tick,
+    Unit,
+    renamed,
+)
 from reactor.core.render import Context
 from reactor.core.truth import Truth
-from reactor.rules.fold import Changes, fold
 from reactor.rules.gate import Gate
-from reactor.rules.inputs import Inputs
-from reactor.rules.intake import fault_in_whole, refusal
+from reactor.rules.inputs import Inputs, as_patch
 from reactor.rules.partial import MISSING, Gaps
-from reactor.rules.reflex.reflexes import Past, Reflexes
-from reactor.rules.refold import Rebuilt, refold
 from reactor.rules.skip import Action, MemoKey, decide
+from reactor.rules.working_state import WorkingState
 
 ARRIVALS = "evidence"
 
@@ -91,45 +104,108 @@ _NOTHING = Context({})
 _UNBORN = Head()
 
 
-class World:
-    """`history(node, seq)` gives a gateway's deliveries up to entry `seq`, and `past` a node's receipts."""
+class Lookback(NamedTuple):
+    """What a body may read of the entries up to one: a gateway's deliveries, and a node's receipts and hashes."""
 
-    def __init__(self, history: Callable[[str, int], Iterable[Delivery]], past: Past = lambda node, until: ()) -> None:
-        self._history = history
-        self.reflexes = Reflexes(past)
+    evidence: Callable[[str, int], Iterable[Delivery]]
+    receipts: Callable[[str, int], Iterable[tuple[Receipt, str]]]
+
+
+class Derivation:
+    """The code that derives the truths of all the nodes with one kind of body. This one computes their fields."""
+
+    def __init__(self, world: "World") -> None:
+        self.world = world
+
+    @classmethod
+    def of(cls, world: "World") -> Self:
+        return next(found for found in world.derivations.values() if isinstance(found, cls))
+
+    def adopt(self) -> None:
+        """The world has taken a new plan."""
+
+    def follow(self, entry: Entry, entry_hash: str) -> None:
+        """The world has applied a receipt or a tick."""
+
+    def owed(self) -> Iterable[str]:
+        """The nodes that watch, and whose receipts must come next in the ledger."""
+        return ()
+
+    def unready(self) -> Iterable[str]:
+        """The nodes that watch, and are new, edited or failed. A tick brings each up to date."""
+        return ()
+
+    def derive(self, work: Step) -> Patch | None:
+        """None means that nothing is new. Raises `Rejected`."""
+        return self.world.patch(work, self.world.gates[work.unit.node].admit({}, work.context))
+
+    def account(self, work: Step, patch: Patch | None) -> str:
+        """What the receipt is to say, beside what moved."""
+        return "" if patch else "nothing new"
+
+
+Derivations: TypeAlias = Mapping[str, type[Derivation]]  # by the kind of body
+# Numbers an entry and gives its hash: by appending it to a ledger, or because one has it already.
+Store: TypeAlias = Callable[[Any, Any], str]
+
+
+def stored_as(entry_hash: str) -> Store:
+    return lambda entry, data: entry_hash
+
+
+class World:
+    def __init__(self, derivations: Derivations, lookback: Lookback) -> None:
+        self.lookback, self.working_state = lookback, WorkingState()
         self.heads: dict[Unit, Head] = {}
         self.epochs: dict[Unit, int] = {}
         self.inbox: dict[str, deque[Arrival]] = defaultdict(deque)
-        self.adopt(Plan(()))
+        made = {kind: kind(self) for kind in derivations.values()}
+        self.derivations = {name: made[kind] for name, kind in derivations.items()}
+        self._watching = [made[kind] for name, kind in derivations.items() if BODY_KINDS[name].watches]
+        self._adopt(Plan(()))
 
-    def adopt(self, plan: Plan) -> None:
-        """Reads every stored truth anew, under the canonicalizers and wiring of `plan`."""
-        self.plan = plan
-        self.nodes: dict[str, Node] = {node.name: node for node in plan.nodes}
-        self.gates = {node.name: Gate(node) for node in plan.nodes}
-        self.inputs = Inputs(plan)
-        self.gaps = Gaps(plan, ((unit, head.behind) for unit, head in self.heads.items() if head.failed))
-        self._told: dict[str, set[str]] = defaultdict(set)
-        self._ahead: dict[str, tuple[int, Truth]] = {}
-        for unit, head in self.heads.items():
-            node = self.nodes.get(unit.node)
-            if head.was_told:
-                self._told[unit.node].add(unit.key)
-            if node and head.truth and bool(unit.key) == node.keyed:
-                self.inputs.load(unit, _whole(head.truth, node))
-        self.reflexes.adopt(self.nodes, self.inputs)
+    def apply(self, entry: Entry, data: Any, store: Store) -> tuple[str, list[Unit]]:
+        """Takes the next entry, with its data. Returns its hash, and the units that it wakes.
 
-    def rename(self, names: dict[str, str]) -> None:
-        """To be followed by `adopt`."""
-        self.heads, self.epochs = renamed(self.heads, names), renamed(self.epochs, names)
-        waiting = renamed({Unit(node): arrivals for node, arrivals in self.inbox.items()}, names)
-        self.inbox = defaultdict(deque, {unit.node: arrivals for unit, arrivals in waiting.items()})
+        A receipt is given its `moved` and `fingerprints` here, before it is stored.
+        """
+        woken = self._publish(entry, data) if isinstance(entry, Receipt) else []
+        entry_hash = store(entry, data)
+        match entry:
+            case Receipt():
+                woken += self._follow(entry, entry_hash)
+            case Evidence():
+                self.inbox[entry.node].append(Arrival(entry.seq, entry_hash, data))
+            case Tick():
+                self.epochs[entry.unit] = entry.seq
+                if head := self.heads.get(entry.unit):
+                    head.checked = max(head.checked, entry.as_of)
+            case Compiled():
+                self._rename(entry.renamed)
+                self._adopt(data)
+            case Pruned():
+                self._start_from(data)
+        for derivation in self._watching:
+            derivation.follow(entry, entry_hash)
+        return entry_hash, woken
 
-    def tick(self, tick: Tick) -> None:
-        self.epochs[tick.unit] = tick.seq
-        if head := self.heads.get(tick.unit):
-            head.checked = max(head.checked, tick.as_of)
-        self.reflexes.tick(tick)
+    def base(self) -> Base:
+        """All that `apply` needs of a prune to come to this world."""
+        units = [
+            Standing(
+                *unit, h.receipt, h.alive, h.failed, h.cursor, h.memo, h.pinned, h.truth.whole() if h.truth else None
+            )
+            for unit, h in self.heads.items()
+        ]
+        inbox = {node: list[tuple[int, str, Delivery]](waiting) for node, waiting in self.inbox.items() if waiting}
+        epochs = [(*unit, seq) for unit, seq in self.epochs.items()]
+        return Base(self.plan, units, epochs, inbox, self.working_state.dump())
+
+    def owed(self) -> list[Unit]:
+        return [Unit(name) for derivation in self._watching for name in derivation.owed()]
+
+    def unready(self) -> list[Unit]:
+        return [Unit(name) for derivation in self._watching for name in derivation.unready()]
 
     def head(self, unit: Unit) -> Head:
         return self.heads.get(unit, _UNBORN)
@@ -157,7 +233,7 @@ class World:
             return Step(unit, action, memo, _NOTHING)
         node, truth = self.nodes[unit.node], self.head(unit).truth
         waiting = self.inbox.get(unit.node, ())
-        if unit.node in self.reflexes:
+        if node.watches:
             return Step(unit, action, memo, _NOTHING)
         if node.folds:
             # One delivery at a time, so that each has its own receipt.
@@ -166,61 +242,19 @@ class World:
         inputs = self.inputs.values(unit)
         if node.gateway:
             inputs[ARRIVALS] = [item for arrival in arrivals for item in arrival.delivery.items]
-        item = next((inputs[need.name] for need in node.needs if need.each), None)
+        item = inputs[driver.name] if (driver := node.driver) else None
         prior, missing = truth.value() if truth and not node.pure else None, MISSING in memo.inputs
         context = Context(inputs, item, unit.key or None, prior, missing=self.gaps.told(unit) if missing else {})
         return Step(unit, action, memo, context, arrivals, self.inputs.fault(unit))
 
-    def derive(self, step: Step) -> Patch | None:
+    def derive(self, work: Step) -> Patch | None:
         """Runs a body that is code alone. None means that nothing is new. Raises `Rejected`."""
-        gate, head = self.gates[step.unit.node], self.head(step.unit)
-        if step.fault:
-            raise Rejected(step.fault)
-        if step.unit.node in self.reflexes:
-            return self.reflexes.derive(step.unit.node)
-        if not gate.node.folds:
-            return self.patch(step, gate.admit({}, step.context))
-        truth = head.truth or Truth()
-        if self.refolds(step):
-            return refold(gate, truth, self._history(step.unit.node, self.cursor(step, "rendered")))
-        patch = fold(gate, truth, step.arrivals[0].delivery)
-        return patch if head.truth is None or truth.changed_by(patch) else None
+        if work.fault:
+            raise Rejected(work.fault)
+        return self.derivation(work.unit).derive(work)
 
-    def ahead(self, gateway: str) -> Truth:
-        """The truth that new evidence will meet, once the gateway has folded all that is stored. Don't change it."""
-        unit, gate = Unit(gateway), self.gates[gateway]
-        head, waiting = self.head(unit), self.inbox.get(gateway)
-        truth = head.truth or Truth()
-        if head.receipt and head.memo != self._decide(unit)[1]:
-            return Rebuilt(gate, truth, self._history(gateway, waiting[-1].seq if waiting else head.cursor)).truth
-        if not waiting:
-            return truth
-        # A burst of deliveries is folded ahead once, and not once for each that follows.
-        folded, earlier = self._ahead.get(gateway, (0, truth))
-        truth = earlier if folded >= waiting[0].seq else Truth.of(truth.whole())
-        for arrival in waiting:
-            with suppress(Rejected):
-                if arrival.seq > folded:
-                    truth.apply(fold(gate, truth, arrival.delivery))
-        self._ahead[gateway] = waiting[-1].seq, truth
-        return truth
-
-    def require_fit(self, gateway: str, delivery: Delivery) -> None:
-        """Raises `EvidenceError` if the gateway would refuse to fold a delivery whose items it has accepted."""
-        if fault := fault_in_whole(self.gates[gateway], lambda: self.ahead(gateway), delivery):
-            raise refusal(self.gates[gateway], [fault])
-
-    def passed_over(self, step: Step) -> list[str]:
-        """The keys of which a gateway's next delivery has a version older than the one that it knows."""
-        node = self.nodes[step.unit.node]
-        if not (node.folds and step.arrivals and (node.latest_by or step.arrivals[0].delivery.order)):
-            return []
-        return Changes(self.gates[node.name], self.head(step.unit).truth or Truth(), step.arrivals[0].delivery).older
-
-    def refolds(self, step: Step) -> bool:
-        """Whether a gateway must start again from its first evidence, since its contract or epoch moved."""
-        head = self.head(step.unit)
-        return head.memo != step.memo and bool(head.receipt or not step.arrivals)
+    def derivation(self, unit: Unit) -> Derivation:
+        return self.derivations[self.nodes[unit.node].body.kind]
 
     def patch(self, step: Step, value: Object) -> Patch:
         """The patch that makes an admitted value the unit's truth."""
@@ -245,18 +279,53 @@ class World:
                 return last.scope
         return self.attempt(step)
 
-    def publish(self, unit: Unit, patch: Patch | None) -> tuple[dict[str, list[str]], list[Unit]]:
-        """Stores a truth, or with None retires it. Returns what moved and whom that wakes."""
-        head, node = self._own(unit), self.nodes[unit.node]
-        if patch is None:
-            head.truth = None
-            return self.inputs.publish(unit, None)
-        head.truth = head.truth or Truth()
-        reshaped = head.truth.collections.keys() != patch.put.keys()
-        head.truth.apply(patch)
-        return self.inputs.publish(unit, _whole(head.truth, node) if reshaped else patch, whole=reshaped)
+    def _adopt(self, plan: Plan) -> None:
+        """Reads every stored truth anew, under the canonicalizers and wiring of `plan`."""
+        self.plan = plan
+        self.nodes: dict[str, Node] = {node.name: node for node in plan.nodes}
+        self.gates = {node.name: Gate(node) for node in plan.nodes}
+        self.inputs = Inputs(plan, {unit: head.truth for unit, head in self.heads.items() if head.truth})
+        self.gaps = Gaps(plan, ((unit, head.behind) for unit, head in self.heads.items() if head.failed))
+        self._told: dict[str, set[str]] = defaultdict(set)
+        for unit in (unit for unit, head in self.heads.items() if head.was_told):
+            self._told[unit.node].add(unit.key)
+        for derivation in dict.fromkeys(self.derivations.values()):
+            derivation.adopt()
 
-    def follow(self, receipt: Receipt, receipt_hash: str) -> list[Unit]:
+    def _rename(self, names: dict[str, str]) -> None:
+        if names:
+            self.heads, self.epochs = renamed(self.heads, names), renamed(self.epochs, names)
+            waiting = renamed({Unit(node): arrivals for node, arrivals in self.inbox.items()}, names)
+            self.inbox = defaultdict(deque, {unit.node: arrivals for unit, arrivals in waiting.items()})
+
+    def _start_from(self, base: Base) -> None:
+        for u in base.units:
+            truth, memo = Truth.of(u.truth) if u.truth else None, MemoKey(*u.memo) if u.memo else None
+            self.heads[Unit(u.node, u.key)] = Head(u.receipt, u.alive, u.failed, u.cursor, truth, memo, u.pinned)
+        self.epochs = {Unit(node, key): seq for node, key, seq in base.epochs}
+        self.inbox.update({node: deque(map(Arrival._make, waiting)) for node, waiting in base.inbox.items()})
+        self.working_state.load(base.working_state)
+        self._adopt(base.plan)
+
+    def _publish(self, receipt: Receipt, data: object) -> list[Unit]:
+        """A node that the plan lacks keeps its truth, for a plan that has it."""
+        unit, node = receipt.unit, self.nodes.get(receipt.node)
+        head, patch, reshaped = self._own(unit), data if isinstance(data, Patch) else None, False
+        if patch is not None:
+            head.truth = head.truth or Truth()
+            reshaped = head.truth.collections.keys() != patch.put.keys()
+            head.truth.apply(patch)
+        elif receipt.retired:
+            head.truth = None
+        if node is None:
+            return []
+        patch = as_patch(head.truth, node) if reshaped and head.truth else patch
+        moves = patch is not None or receipt.retired
+        receipt.moved, woken = self.inputs.publish(unit, patch, whole=reshaped) if moves else ({}, [])
+        receipt.fingerprints = self.inputs.published(unit)
+        return woken
+
+    def _follow(self, receipt: Receipt, receipt_hash: str) -> list[Unit]:
         """Returns whom it wakes by falling behind or catching up."""
         (head := self._own(receipt.unit)).follow(receipt, receipt_hash)
         if head.was_told:
@@ -266,7 +335,6 @@ class World:
         waiting = self.inbox.get(receipt.node)
         while waiting and waiting[0].seq <= receipt.cursor:
             waiting.popleft()
-        self.reflexes.follow(receipt, receipt_hash)
         return list(self._concerned(receipt.unit)) if self.gaps.note(receipt.unit, receipt.status) else []
 
     def _concerned(self, origin: Unit) -> Iterator[Unit]:
@@ -286,8 +354,8 @@ class World:
         node, head, wanted = self.nodes[unit.node], self.head(unit), self.inputs.wanted(unit)
         epoch = max(self.epochs.get(unit, 0), self.epochs.get(Unit(unit.node), 0)) if self.epochs else 0
         memo = MemoKey(node.fingerprint, self.inputs.fingerprints(unit) if wanted else {}, epoch)
-        if unit.node in self.reflexes:
-            return Action.RENDER if wanted and self.reflexes.owes(unit.node) else Action.WAIT, memo
+        if node.watches:
+            return Action.RENDER if wanted and unit.node in self.derivation(unit).owed() else Action.WAIT, memo
         lacks = bool(self.gaps) and wanted and self.gaps.lacks(*unit)
         # Falling behind above costs no call. A model is told when it renders anyway, and again if that changes.
         if lacks and node.spends and node.edition >= 3 and memo != head.memo:
@@ -303,10 +371,3 @@ class World:
             fed = not node.unwired and (head.memo is not None or self.inputs.fed(node))
         held = lacks and node.complete
         return decide(memo, standing, wanted=wanted, alive=head.alive, fed=fed, mail=mail, held=held), memo
-
-
-def _whole(truth: Truth, node: Node) -> Patch:
-    """A stored truth as one patch, its collections being those that `node` declares."""
-    value = truth.value()
-    put = {facet: value.pop(facet) for facet in node.collections if isinstance(value.get(facet), dict)}
-    return Patch(value, put)

@@ -6,7 +6,6 @@ from itertools import islice
 
 from reactor.app.project import Project
 from reactor.app.startup import Options, open_ledger, take_lock
-from reactor.audit.base import base_of
 from reactor.audit.firings import before_reflexes
 from reactor.audit.replay import Replay
 from reactor.audit.start import find_start
@@ -44,7 +43,7 @@ async def prune(project: Project, age: float, options: Options) -> Object:
         except Mismatch as error:
             raise damaged(project.state, f"entry {error.seq}: {error}") from None
         keep_files(ledger, until)
-        ledger.prune(until, base_of(replay.world))
+        ledger.prune(until, replay.world.base())
         return {"status": "pruned", "until": until, "bytesBefore": before, "bytesAfter": file.stat().st_size}
 
 

@@ -137,7 +137,7 @@ def _event(commit: Commit, facet: str) -> str:
         return "" if commit.retrying else "fails"
     if receipt.status == "suspended":
         return "approval" if receipt.approval else "over_budget"
-    if receipt.node in commit.world.reflexes and not any(receipt.moved.values()):
+    if commit.world.nodes[receipt.node].watches and not any(receipt.moved.values()):
         return ""  # a reflex's first truth, with no match in it
     return "moves" if facet in receipt.moved else ""
 

@@ -1,8 +1,6 @@
 """`what-if`, in the shape that `--json`, HTTP, Python and MCP give: FlowScript's, with the renders and their cost."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -14,21 +12,23 @@ from reactor.app.questions.trials import Trial, edited_plan
 from reactor.app.reports.truths import locate, recorded_plan
 from reactor.app.runtime import Runtime
 from reactor.app.startup import cadences_of
+from reactor.audit.derivations import DERIVATIONS
 from reactor.compiler.difference import difference
 from reactor.core.clock import Clock, stamp
 from reactor.core.errors import NotFoundError, UsageError, suggest
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node, Plan
-from reactor.core.records import Delivery, Unit
+from reactor.core.records import Unit
 from reactor.engine.alarms import Alarms
 from reactor.engine.lapses import Lapses
 from reactor.engine.restore import restore
 from reactor.explain.estimates import ANY, Outputs
 from reactor.explain.forecast import Effect, Forecast
 from reactor.explain.target import field_path, split_field
-from reactor.ledger.history import History
 from reactor.ledger.lock import holder_of
 from reactor.ledger.reader import Reader
+from reactor.rules.reflex.reflexes import Reflexes
+from reactor.rules.refold import Gateways
 from reactor.rules.world import World
 from reactor.sources.connectors import Poll
 from reactor.sources.guide import Guide
@@ -73,8 +73,7 @@ def _answer(
     recorded = compiled[1] if (compiled := ledger.compiled()) else Plan(())
     plan = plan or recorded_plan(ledger)
     was = {new: old for old, new in plan.renames(recorded).items()}
-    tried: dict[str, list[Delivery]] = defaultdict(list)
-    world, alarms = _world(ledger, plan, was, tried), Alarms(clock, lambda: None)
+    world, alarms = restore(ledger, plan, DERIVATIONS, plan.renames(recorded)), Alarms(clock, lambda: None)
     lapsed: dict[Unit, str] = {}
     lapses = Lapses(world, cadences_of(project, plan), alarms, lapsed.__setitem__)
     outputs, changes = Outputs(ledger, lapses, clock, was), difference(recorded, plan) if plan != recorded else None
@@ -89,46 +88,26 @@ def _answer(
         forecast.resume(lapsed, edits | dict.fromkeys(changes["added"] if changes else (), "its contract is new"))
     for polled, poll in polls.items():
         if (news := Polled(polled, poll, list(polls), world, ledger).news) and news.delivery:
-            tried[polled.node.name].append(news.delivery)
             forecast.deliver(polled.node.name, news.delivery)
     source = {"id": plan.hash, "content": "the contracts are taken up as edited" if changes else "it runs now"}
     if trial.node is not None:
         name, facet = split_field(world.nodes, trial.node, trial.facet)
         node, key = locate(plan, name, trial.key)
         if trial.evidence or trial.supposes:
-            source = _put(world, forecast, replace(trial, facet=facet), node, key, tried)
+            source = _put(world, forecast, replace(trial, facet=facet), node, key)
     effects = [effect for effect in forecast.run() if trial.depth is None or effect.cause.depth <= trial.depth]
     return _shaped(ledger, world, outputs, effects) | {"source": source, "changes": changes, "open": list(unsure)}
-
-
-def _world(ledger: Reader, plan: Plan, was: dict[str, str], tried: dict[str, list[Delivery]]) -> World:
-    """As a start under `plan` would restore it. A gateway that folds its evidence again takes the `tried` too."""
-    history, stored = History(ledger), restore(ledger, Plan(()))
-
-    def evidence(node: str, until: int) -> Iterator[Delivery]:
-        yield from history.evidence(was.get(node, node), until)
-        yield from tried[node] if until > _last_entry(ledger) else ()
-
-    world = World(evidence, lambda node, until: history.receipts(was.get(node, node)))
-    world.reflexes.shelves.load(stored.reflexes.shelves.dump())
-    world.heads, world.epochs, world.inbox = stored.heads, stored.epochs, stored.inbox
-    world.rename({old: new for new, old in was.items()})
-    world.adopt(plan)
-    return world
 
 
 def _last_entry(ledger: Reader) -> int:
     return checkpoint.seq if (checkpoint := ledger.checkpoint()) else 0
 
 
-def _put(
-    world: World, forecast: Forecast, trial: Trial, node: Node, key: str | None, tried: dict[str, list[Delivery]]
-) -> Object:
+def _put(world: World, forecast: Forecast, trial: Trial, node: Node, key: str | None) -> Object:
     """Puts the trial to its node, and says what it is."""
     if trial.evidence:
         delivery = delivery_for(world.gates[node.name], trial.evidence(Guide(node, world.plan)), trial.snapshot)
-        world.require_fit(node.name, delivery)
-        tried[node.name].append(delivery)
+        Gateways.of(world).require_fit(node.name, delivery)
         forecast.deliver(node.name, delivery)
         count = f"{len(delivery.items):,} item{'s' * (len(delivery.items) != 1)}"
         return {"id": node.name, "content": f"{node.name} is given {'a snapshot of ' * trial.snapshot}{count}"}
@@ -183,7 +162,7 @@ def _shaped(ledger: Reader, world: World, outputs: Outputs, effects: list[Effect
         "failed": [item["id"] for item in items if item["outcome"] == "fails"],
         "firings": [
             {name: body[name] for name in ("reflex", "bindings")}
-            for body, suppressed in world.reflexes.firings
+            for body, suppressed in Reflexes.of(world).firings
             if not suppressed
         ],
         "tokens": {

@@ -1,4 +1,4 @@
-"""What follows a reflex's receipt, in its transaction: its firings, their messages, and what it remembers."""
+"""What follows a reflex's receipt, in its transaction: its firings, and their messages."""
 
 from reactor.app.memory import related_decisions
 from reactor.app.planner import Planner
@@ -8,8 +8,8 @@ from reactor.core.records import Fired, Unit
 from reactor.engine.commit import Commit, Observer
 from reactor.ledger.outbox import Message
 from reactor.ledger.reader import Reader
-from reactor.ledger.shelves import as_cursors
 from reactor.ledger.writer import Writer
+from reactor.rules.reflex.reflexes import Reflexes
 from reactor.rules.world import World
 
 
@@ -17,9 +17,7 @@ def reacting(planner: Planner, ledger: Writer) -> Observer:
     declared = planner.reflexes.catalogue.reflexes if planner.reflexes else {}
 
     def observe(commit: Commit) -> None:
-        reflexes = commit.world.reflexes
-        for source, seen in as_cursors(reflexes.shelves.take_unsaved()):
-            ledger.move_cursor(source, seen)
+        reflexes = Reflexes.of(commit.world)
         while reflexes.firings:
             firing, suppressed = reflexes.firings.popleft()
             body, reflex = with_decisions(firing, commit.world, ledger.read), declared[firing["reflex"]]

@@ -16,6 +16,7 @@ from reactor.core.jsonvalue import Object
 from reactor.core.plan import Plan
 from reactor.engine.restore import restore
 from reactor.rules.reflex.program import Reflex, Vertex, every_goal
+from reactor.rules.reflex.reflexes import Reflexes
 
 
 class Chosen:
@@ -88,7 +89,7 @@ def unknown_entities(project: Project, plan: Plan, reflexes: Iterable[Declared])
     if not named:
         return
     with project.reading() as ledger:
-        stored = restore(ledger, plan).reflexes
+        stored = Reflexes.of(restore(ledger, plan, {"reflex": Reflexes}))
     for declared, vertex in named:
         if vertex.id and not stored.has_entity(vertex.id):
             message = f"no entity has the id `{vertex.id}` yet. For a variable, give a type, as in `(x:*)`."

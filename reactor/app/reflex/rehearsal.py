@@ -9,13 +9,14 @@ from reactor.app.reflex.reacting import with_decisions
 from reactor.core.clock import read_instant, stamp
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Plan
-from reactor.core.records import Receipt, Tick, Unit
+from reactor.core.records import Base, Pruned, Receipt, Tick
 from reactor.core.truth import Truth
 from reactor.ledger.format import decode_base, decode_patch
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.rules.freshness import next_by_cadence
-from reactor.rules.world import Head, World
+from reactor.rules.reflex.reflexes import Reflexes
+from reactor.rules.world import Lookback, World, stored_as
 
 
 class Rehearsal:
@@ -25,16 +26,14 @@ class Rehearsal:
         self._ledger, history = ledger, History(ledger)
         self._name_now = history.name_now
         self._reflexes = {node.name: node for node in plan.nodes if node.body.kind == "reflex"}
-        self._world = World(history.evidence, lambda n, until: (r for r in history.receipts(n) if r[0].seq <= until))
-        self.start, self.commits = 0, 0
+        lookback = Lookback(history.evidence, lambda n, until: (r for r in history.receipts(n) if r[0].seq <= until))
+        self._world, pruned = World({"reflex": Reflexes}, lookback), ledger.pruned()
+        self.start, self.commits = pruned[0].until if pruned else 0, 0
         self.firings: list[Object] = []
         self.failures: dict[str, str] = {}
-        if pruned := ledger.pruned():
-            self.start = pruned[0].until
-            for unit in decode_base(pruned[1]).units:
-                truth = Truth.of(unit.truth) if unit.truth else None
-                self._world.heads[Unit(self._name_now(unit.node, self.start), unit.key)] = Head(truth=truth)
-        self._world.adopt(plan)
+        units = decode_base(pruned[1]).units if pruned else []
+        units = [replace(unit, node=self._name_now(unit.node, self.start)) for unit in units]
+        self._world.apply(Pruned(self.start), Base(plan, units, [], {}), stored_as(""))
         self._ticks: dict[str, datetime | None] = {}
 
     def run(self, now: datetime) -> None:
@@ -44,8 +43,7 @@ class Rehearsal:
         seq = self.start
         for receipt, receipt_hash, data in self._commits():
             self._tick_until(read_instant(receipt.as_of) or now, seq)
-            moved, _ = world.publish(receipt.unit, None if receipt.retired else decode_patch(data))
-            world.follow(replace(receipt, moved=moved), receipt_hash)
+            world.apply(receipt, None if receipt.retired else decode_patch(data), stored_as(receipt_hash))
             self._settle()
             seq, self.commits = receipt.seq, self.commits + 1
         self._tick_until(now, seq)
@@ -61,13 +59,13 @@ class Rehearsal:
     def _tick_until(self, until: datetime, seq: int) -> None:
         while due := min(((at, name) for name, at in self._ticks.items() if at and at <= until), default=None):
             at, name = due
-            self._world.tick(Tick("dry-run", seq=seq, as_of=stamp(at), node=name))
+            self._world.apply(Tick("dry-run", seq=seq, as_of=stamp(at), node=name), None, stored_as(""))
             self._settle()
             self._ticks[name] = next_by_cadence(self._reflexes[name].cadences, at)
 
     def _settle(self) -> None:
-        reflexes = self._world.reflexes
-        for unit in reflexes.owed():
+        reflexes = Reflexes.of(self._world)
+        for unit in self._world.owed():
             outcome = reflexes.settle(unit.node)
             self.failures |= {unit.node: outcome.fault} if outcome.fault else {}
             for body, suppressed in outcome.firings:

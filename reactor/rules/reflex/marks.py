@@ -6,7 +6,7 @@ from typing import NamedTuple
 from reactor.core.jsonvalue import text
 from reactor.core.records import Receipt
 from reactor.rules.reflex.graph import Changes, Edge, Entity, Graph
-from reactor.rules.reflex.shelves import Shelf, Shelves
+from reactor.rules.working_state import StateMap, WorkingState
 
 
 class Cause(NamedTuple):
@@ -24,37 +24,38 @@ class Mark(NamedTuple):
 
 class Marks:
     def __init__(
-        self, graph: Graph, shelves: Shelves, past: Callable[[str, int], Iterable[tuple[Receipt, str]]]
+        self, graph: Graph, working_state: WorkingState, past: Callable[[str, int], Iterable[tuple[Receipt, str]]]
     ) -> None:
         self._graph, self._past = graph, past
-        self._shelves = {
-            type: (shelves.of(f"@{type}", "entities"), shelves.of(f"@{type}", "edges")) for type in graph.entities
+        self._maps = {
+            type: (working_state.of(f"@{type}", "entities"), working_state.of(f"@{type}", "edges"))
+            for type in graph.entities
         }
         self.owners = [f"@{type}" for type in graph.entities]
 
     def of(self, thing: Entity | Edge) -> Mark:
-        shelf, key = self._place(thing)
-        return Mark(*shelf.items.get(key, ()))
+        stored, key = self._place(thing)
+        return Mark(*stored.items.get(key, ()))
 
     def follow(self, changes: Changes, cause: Cause) -> None:
         for thing, (old, new) in (changes.entities | changes.edges).items():
-            shelf, key = self._place(thing)
+            stored, key = self._place(thing)
             if new is None:
-                shelf.drop(key)
-            elif old is None or key in shelf.items:
-                shelf.put(key, [cause.hash, cause.at if old is None else shelf.items[key][1]])
+                stored.drop(key)
+            elif old is None or key in stored.items:
+                stored.put(key, [cause.hash, cause.at if old is None else stored.items[key][1]])
 
     def catch_up(self, type: str, cause: Cause) -> None:
         """Marks what came while no reflex was reading. Receipts name only items, so an edge is as old as its item."""
         entities = {id: id for id in self._graph.entities[type]}
         edges = {self._place(edge)[1]: id for id in entities for edge in self._graph.edges_from(Entity(type, id))}
         recalled: dict[str, Mark] | None = None
-        for shelf, wanted in zip(self._shelves[type], (entities, edges), strict=True):
-            for key in shelf.items.keys() - wanted.keys():
-                shelf.drop(key)
-            for key in wanted.keys() - shelf.items.keys():
+        for stored, wanted in zip(self._maps[type], (entities, edges), strict=True):
+            for key in stored.items.keys() - wanted.keys():
+                stored.drop(key)
+            for key in wanted.keys() - stored.items.keys():
                 recalled = self._recall(type, cause) if recalled is None else recalled
-                shelf.put(key, list(recalled.get(wanted[key], Mark(cause.hash))))
+                stored.put(key, list(recalled.get(wanted[key], Mark(cause.hash))))
 
     def _recall(self, type: str, cause: Cause) -> dict[str, Mark]:
         moves: list[tuple[int, str, str, str]] = []
@@ -69,7 +70,7 @@ class Marks:
             marks[id] = Mark(receipt_hash, marks[id].created if id in marks else at)
         return marks
 
-    def _place(self, thing: Entity | Edge) -> tuple[Shelf, str]:
+    def _place(self, thing: Entity | Edge) -> tuple[StateMap, str]:
         if isinstance(thing, Entity):
-            return self._shelves[thing.type][0], thing.id
-        return self._shelves[thing.origin.type][1], text([thing.origin.id, thing.type, thing.target])
+            return self._maps[thing.type][0], thing.id
+        return self._maps[thing.origin.type][1], text([thing.origin.id, thing.type, thing.target])

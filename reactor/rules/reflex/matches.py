@@ -6,7 +6,7 @@ from heapq import heappop, heappush
 from reactor.core.jsonvalue import Object
 from reactor.rules.reflex.program import Binding
 from reactor.rules.reflex.seeds import Seed
-from reactor.rules.reflex.shelves import Shelf
+from reactor.rules.working_state import StateMap
 
 
 class Matches:
@@ -39,20 +39,20 @@ class Matches:
 class Turns:
     """For each binding that waits on a filter, the next instant at which time alone changes its answer."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self._shelf = shelf
-        self._heap: list[tuple[int, str]] = sorted((instant, key) for key, instant in shelf.items.items())
+    def __init__(self, stored: StateMap) -> None:
+        self._stored = stored
+        self._heap: list[tuple[int, str]] = sorted((instant, key) for key, instant in stored.items.items())
 
     def set(self, key: str, instant: int) -> None:
-        if self._shelf.items.get(key) != instant:
-            self._shelf.put(key, instant)
+        if self._stored.items.get(key) != instant:
+            self._stored.put(key, instant)
             heappush(self._heap, (instant, key))
 
     def take_due(self, now: int) -> list[str]:
         due = []
         while self._heap and self._heap[0][0] <= now:
             instant, key = heappop(self._heap)
-            if self._shelf.items.get(key) == instant:
-                self._shelf.drop(key)
+            if self._stored.items.get(key) == instant:
+                self._stored.drop(key)
                 due.append(key)
         return due

@@ -1,12 +1,12 @@
-"""What one reflex remembers between evaluations, on its shelves."""
+"""What one reflex remembers between evaluations, in its working state."""
 
 from reactor.rules.reflex.matches import Turns
 from reactor.rules.reflex.program import Trigger, Vertex, every_goal
-from reactor.rules.reflex.shelves import Shelf
 from reactor.rules.reflex.tallies import tallies_in
 from reactor.rules.reflex.transitions import Transitions
+from reactor.rules.working_state import StateMap
 
-SHELVES = ("changed", "fired", "cooling", "seen", "turns", "tallies")
+MAPS = ("changed", "fired", "cooling", "seen", "turns", "tallies")
 SPENT = "spent"
 
 
@@ -16,8 +16,8 @@ class Memory:
     `fired` has the transitions that each match has fired on, or `SPENT` if it rests only on spent ones.
     """
 
-    def __init__(self, trigger: Trigger, shelves: dict[str, Shelf]) -> None:
-        self.changed, self.fired, self.cooling, self.seen = (shelves[name] for name in SHELVES[:4])
+    def __init__(self, trigger: Trigger, working_state: dict[str, StateMap]) -> None:
+        self.changed, self.fired, self.cooling, self.seen = (working_state[name] for name in MAPS[:4])
         self.transitions = Transitions((g for g in every_goal(trigger.goals) if isinstance(g, Vertex)), self.seen)
-        self.turns = Turns(shelves["turns"])
-        self.tallies = {own.goal.order: own for own in tallies_in(trigger.goals, set(), shelves["tallies"])}
+        self.turns = Turns(working_state["turns"])
+        self.tallies = {own.goal.order: own for own in tallies_in(trigger.goals, set(), working_state["tallies"])}

@@ -8,8 +8,8 @@ from reactor.rules.inputs import Inputs
 from reactor.rules.reflex.graph import Graph
 from reactor.rules.reflex.marks import Cause, Marks
 from reactor.rules.reflex.program import MATCHES, Reflex
-from reactor.rules.reflex.shelves import Shelves
 from reactor.rules.reflex.watcher import Outcome, Watcher
+from reactor.rules.working_state import WorkingState
 
 
 class Network:
@@ -18,7 +18,7 @@ class Network:
         reflexes: list[Node],
         nodes: dict[str, Node],
         inputs: Inputs,
-        shelves: Shelves,
+        working_state: WorkingState,
         past: Callable[[str, int], Iterable[tuple[Receipt, str]]],
     ) -> None:
         self._inputs = inputs
@@ -26,11 +26,11 @@ class Network:
         for producer in graph.sources:
             for key, published in inputs.views(producer).items():
                 graph.update(Unit(producer, key), published, None)
-        self._marks = marks = Marks(graph, shelves, past)
+        self._marks = marks = Marks(graph, working_state, past)
         self.watchers: dict[str, Watcher] = {}
         for node in reflexes:
             held = view.value(MATCHES) if (view := inputs.views(node.name).get("")) else None
-            self.watchers[node.name] = Watcher(node, nodes, held or {}, graph, marks, shelves)
+            self.watchers[node.name] = Watcher(node, nodes, held or {}, graph, marks, working_state)
         self.owners = {*self.watchers, *marks.owners}
 
     def tick(self, tick: Tick, tick_hash: str) -> Outcome:

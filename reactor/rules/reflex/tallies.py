@@ -12,10 +12,10 @@ from reactor.core.jsonvalue import Json, decode, text
 from reactor.rules.reflex.graph import Edge, Entity
 from reactor.rules.reflex.program import Absence, Either, Goal, Total, Vertex, every_goal
 from reactor.rules.reflex.seeds import Seeds
-from reactor.rules.reflex.shelves import Shelf
 from reactor.rules.reflex.tally import Tally
 from reactor.rules.reflex.values import lookup
 from reactor.rules.reflex.walks import Walker
+from reactor.rules.working_state import StateMap
 
 WORTH_KEEPING = 100  # steps to count a group afresh
 
@@ -24,14 +24,14 @@ _Group: TypeAlias = tuple[Entity, ...]
 
 
 class Tallies:
-    """They are on a shelf, since a restart must not change the steps that an evaluation takes."""
+    """They are on a stored, since a restart must not change the steps that an evaluation takes."""
 
-    def __init__(self, goal: Total, outer: Iterable[str], shelf: Shelf) -> None:
-        self.goal, self._outer, self._shelf = goal, tuple(sorted(outer)), shelf
+    def __init__(self, goal: Total, outer: Iterable[str], stored: StateMap) -> None:
+        self.goal, self._outer, self._stored = goal, tuple(sorted(outer)), stored
         self._seeds = Seeds(goal.goals, (goal.slot, *self._outer))
         self._kept: dict[_Group, Tally] = {}
         self._with: dict[tuple[str, str], set[_Group]] = defaultdict(set)  # by variable and id
-        for key, (number,) in list(shelf.items.items()):
+        for key, (number,) in list(stored.items.items()):
             order, group, member = decode(key)
             if order == goal.order:
                 self._put(tuple(map(Entity._make, group)), member and Entity(*member), number)
@@ -62,7 +62,7 @@ class Tallies:
             for group in self._with.pop((slot, id), ()):
                 for member in (Entity(type, id) for type in walker.types):
                     self._kept[group].drop(member)
-                    self._shelf.drop(self._key(group, member))
+                    self._stored.drop(self._key(group, member))
             for member in walker.graph.named(id, walker.types):
                 for group in self._kept.keys() & set(map(self._group, solve(self.goal, {slot: member}))):
                     self._put(group, member, lookup(walker.graph.props(member), self.goal.test.path))
@@ -82,29 +82,29 @@ class Tallies:
         if member:
             self._kept[group].put(member, value)
             self._with[self.goal.slot, member.id].add(group)
-        self._shelf.put(self._key(group, member), [member and self._kept[group].members[member]])
+        self._stored.put(self._key(group, member), [member and self._kept[group].members[member]])
 
     def _end(self, group: _Group) -> None:
         members = self._kept.pop(group).members
         for member in (None, *members):
-            self._shelf.drop(self._key(group, member))
+            self._stored.drop(self._key(group, member))
         for name, entity in (*zip(self._outer, group, strict=True), *((self.goal.slot, m) for m in members)):
             self._with[name, entity.id].discard(group)
             if not self._with[name, entity.id]:
                 del self._with[name, entity.id]
 
 
-def tallies_in(goals: tuple[Goal, ...], around: set[str], shelf: Shelf) -> Iterator[Tallies]:
+def tallies_in(goals: tuple[Goal, ...], around: set[str], stored: StateMap) -> Iterator[Tallies]:
     """The inner before the outer. There are none for an aggregate whose matches do not each name their group."""
     around = around | _always_bound(goals)
     for goal in goals:
         if isinstance(goal, Either | Absence | Total):
             for inner in goal.branches if isinstance(goal, Either) else [goal.goals]:
-                yield from tallies_in(inner, around, shelf)
+                yield from tallies_in(inner, around, stored)
         if isinstance(goal, Total):
             outer = around & {g.slot for g in every_goal(goal.goals) if isinstance(g, Vertex)}
             if outer <= _always_bound(goal.goals):
-                yield Tallies(goal, outer, shelf)
+                yield Tallies(goal, outer, stored)
 
 
 def _always_bound(goals: tuple[Goal, ...]) -> set[str]:

@@ -8,8 +8,8 @@ from reactor.core.jsonvalue import Json, Object, text
 from reactor.rules.reflex.graph import Entity
 from reactor.rules.reflex.marks import Cause
 from reactor.rules.reflex.program import Vertex, Watch
-from reactor.rules.reflex.shelves import Shelf
 from reactor.rules.reflex.values import ABSENT, SECOND, differs, instant, is_end, lookup
+from reactor.rules.working_state import StateMap
 
 
 class Transition(NamedTuple):
@@ -39,13 +39,13 @@ class Transition(NamedTuple):
 
 
 class Transitions:
-    def __init__(self, vertices: Iterable[Vertex], shelf: Shelf) -> None:
-        self._shelf = shelf
+    def __init__(self, vertices: Iterable[Vertex], stored: StateMap) -> None:
+        self._stored = stored
         self._watches = {watch.order: (vertex, watch) for vertex in vertices for watch in vertex.watches}
         self.seen: dict[int, dict[Entity, dict[str, Transition]]] = {order: {} for order in self._watches}
         self._fresh: dict[str, Transition] = {}
         self._closing: list[tuple[int, str]] = []
-        for stored in list(shelf.items.values()):
+        for stored in list(stored.items.values()):
             self._keep(Transition(*stored))
 
     def of(self, watch: Watch, entity: Entity) -> list[Transition]:
@@ -69,7 +69,7 @@ class Transitions:
         """Before an evaluation: spends those whose window has closed. Returns their entities."""
         closed = []
         while self._closing and self._closing[0][0] < now:
-            if stored := self._shelf.items.get(heappop(self._closing)[1]):
+            if stored := self._stored.items.get(heappop(self._closing)[1]):
                 self._spend(transition := Transition(*stored), entities)
                 closed.append(transition.entity)
         return closed
@@ -94,7 +94,7 @@ class Transitions:
 
     def _keep(self, transition: Transition) -> None:
         key = transition.key
-        self._shelf.put(key, list(transition))
+        self._stored.put(key, list(transition))
         self.seen[transition.watch].setdefault(transition.entity, {})[key] = transition
         if transition.state == "fresh":
             self._fresh[key] = transition
@@ -103,7 +103,7 @@ class Transitions:
 
     def _forget(self, transition: Transition) -> None:
         key, by_entity = transition.key, self.seen[transition.watch]
-        self._shelf.drop(key)
+        self._stored.drop(key)
         self._fresh.pop(key, None)
         del by_entity[transition.entity][key]
         if not by_entity[transition.entity]:

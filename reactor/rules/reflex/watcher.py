@@ -1,6 +1,6 @@
 """One reflex at work: when it is evaluated, what then holds, and what fires.
 
-All that it knows is in its truth and on its shelves, so a restart changes neither its answers nor its work.
+All that it knows is in its truth and in its working state, so a restart changes neither its answers nor its work.
 """
 
 from typing import NamedTuple
@@ -15,12 +15,12 @@ from reactor.rules.reflex.limits import check_matches
 from reactor.rules.reflex.marks import Cause, Marks
 from reactor.rules.reflex.matcher import Matcher
 from reactor.rules.reflex.matches import Matches
-from reactor.rules.reflex.memory import SHELVES, SPENT, Memory
+from reactor.rules.reflex.memory import MAPS, SPENT, Memory
 from reactor.rules.reflex.program import MATCHES, Binding, Reflex
 from reactor.rules.reflex.relevance import calls_for, properties_read
-from reactor.rules.reflex.shelves import Shelves
 from reactor.rules.reflex.standing import Standing
 from reactor.rules.reflex.values import FOREVER, SECOND, differs, instant, lookup
+from reactor.rules.working_state import WorkingState
 
 
 class Outcome(NamedTuple):
@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
 class Watcher:
     def __init__(
-        self, node: Node, nodes: dict[str, Node], held: Object, graph: Graph, marks: Marks, shelves: Shelves
+        self, node: Node, nodes: dict[str, Node], held: Object, graph: Graph, marks: Marks, working_state: WorkingState
     ) -> None:
         self._node, self._graph, self._marks = node, graph, marks
         self._reflex = reflex = Reflex.of(node)
@@ -42,10 +42,10 @@ class Watcher:
         self._read, self._matches = properties_read(reflex.trigger), Matches(held)
         # An edit to a producer can change the graph with no commit.
         reads = fingerprint([node.fingerprint, *(nodes[need.node].fingerprint for need in node.needs)])
-        self.standing = Standing(shelves.of(node.name, "standing"), fingerprint(reflex.trigger), reads)
-        self._shelves = {name: shelves.of(node.name, name) for name in SHELVES}
+        self.standing = Standing(working_state.of(node.name, "standing"), fingerprint(reflex.trigger), reads)
+        self._maps = {name: working_state.of(node.name, name) for name in MAPS}
         if self.standing.registered:
-            self._open_shelves()
+            self._open_maps()
 
     def follow(self, changes: Changes, cause: Cause) -> Outcome | None:
         """After a commit. None if there is nothing to record."""
@@ -103,15 +103,15 @@ class Watcher:
     def _register(self) -> None:
         """A new or rewritten trigger starts with no memory."""
         if not self.standing.registered:
-            for shelf in self._shelves.values():
-                shelf.clear()
+            for stored in self._maps.values():
+                stored.clear()
             self.standing.register()
-            self._open_shelves()
+            self._open_maps()
             for key in self._matches.held:
                 self._memory.fired.put(key, SPENT)
 
-    def _open_shelves(self) -> None:
-        self._memory = Memory(self._trigger, self._shelves)
+    def _open_maps(self) -> None:
+        self._memory = Memory(self._trigger, self._maps)
         self._matcher = Matcher(self._trigger, self._types, self._graph, self._marks, self._matches, self._memory)
 
     def _put_off(self, changed: list[Entity | Edge]) -> None:

@@ -1,11 +1,11 @@
-"""What reflexes remember beside their truths. It follows from the entries, so replay derives its own."""
+"""Working state: what derived bodies remember beside their truths. Replay derives its own."""
 
 from collections.abc import Container
 
 from reactor.core.jsonvalue import Json, Object
 
 
-class Shelf:
+class StateMap:
     """Values by key, none of them None. `unsaved` has the keys that changed since it was last stored."""
 
     __slots__ = ("items", "unsaved")
@@ -28,25 +28,25 @@ class Shelf:
         self.items.clear()
 
 
-class Shelves:
-    """Each is named `owner/purpose`."""
+class WorkingState:
+    """Maps, each named `owner/purpose`."""
 
     def __init__(self) -> None:
-        self._held: dict[str, Shelf] = {}
+        self._held: dict[str, StateMap] = {}
 
     def load(self, stored: dict[str, Object]) -> None:
-        self._held = {name: Shelf(dict(items)) for name, items in stored.items()}
+        self._held = {name: StateMap(dict(items)) for name, items in stored.items()}
 
     def dump(self) -> dict[str, Object]:
-        return {name: shelf.items for name, shelf in self._held.items() if shelf.items}
+        return {name: kept.items for name, kept in self._held.items() if kept.items}
 
-    def of(self, owner: str, purpose: str) -> Shelf:
-        return self._held.setdefault(f"{owner}/{purpose}", Shelf({}))
+    def of(self, owner: str, purpose: str) -> StateMap:
+        return self._held.setdefault(f"{owner}/{purpose}", StateMap({}))
 
     def keep_only(self, owners: Container[str]) -> None:
-        for name, shelf in self._held.items():
+        for name, kept in self._held.items():
             if name.rpartition("/")[0] not in owners:
-                shelf.clear()
+                kept.clear()
 
     def take_unsaved(self) -> dict[str, Object]:
         """What changed since the last call, with None for what went."""
