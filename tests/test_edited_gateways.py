@@ -67,3 +67,16 @@ def test_a_latest_truth_whose_collection_was_a_list_fails_a_new_rule_and_recover
     project.ingest("feed", {"items": [{"id": "a", "v": 1}]})
     assert project.show("feed") == {"items": {"a": {"id": "a", "v": 1}}}
     assert project.replays()
+
+
+def test_an_expression_that_is_added_over_stored_text_asks_for_a_type(project):
+    project.gateway()
+    ingest_table(project, "id,a,b,due\nx,12,3,2026-01-31\n")
+    project.node("late", requires=["each `items` from `feed`"], maintains=['`late` = `item.due < "2026-02-01"`'])
+    project.node("total", requires=["each `items` from `feed`"], maintains=["`total` = `item.a + item.b`"])
+    for _ in range(2):
+        assert "Declare the column in the gateway's contract, as in `a` (number)" in project.cli("run", code=1).text
+    project.gateway(maintains=[*KEYED, *NUMBERS])
+    project.cli("run")
+    assert (project.show("total[x]"), project.show("late[x]")) == ({"total": 15}, {"late": True})
+    assert project.replays()

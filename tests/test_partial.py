@@ -142,6 +142,17 @@ def test_a_node_that_nothing_provides_for_is_missing(project):
     assert states(project) == {"feed": "ok", "sky": "waiting", "both": "partial"}
 
 
+async def test_a_node_that_must_be_complete_waits_for_each_input_to_be_published(project):
+    for name in ("a", "b"):
+        project.gateway(name)
+    project.node(
+        "both", requires=["`a`", "`b`"], maintains=["`n` = `size(inputs.b.items)`"], runtime=["`complete`: true"]
+    )
+    async with project.open() as r:
+        assert (await r.ingest("a", {"id": 1})).failed == []
+        assert (await r.ingest("b", {"id": 1})).rendered == ["b", "both"]
+
+
 @pytest.mark.parametrize("seed", range(4))
 async def test_a_truth_is_what_a_rebuild_gives_or_says_that_it_is_partial(project, seed):
     rng, held = random.Random(seed), {}

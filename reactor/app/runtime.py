@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from reactor.app import removals
 from reactor.app.budgets import budget_of
+from reactor.app.columns import require_declared
 from reactor.app.notify.courier import Courier
 from reactor.app.notify.notices import Notices, write_all
 from reactor.app.notify.rules import rules_of
@@ -23,12 +24,12 @@ from reactor.core.plan import Node, Path, Plan
 from reactor.core.records import Ask, Question, Unit, Verdict
 from reactor.engine.calls import Call
 from reactor.engine.engine import Engine
-from reactor.engine.intake import Sent, take
 from reactor.engine.program import Program
-from reactor.engine.reconciler import Reconciler
+from reactor.engine.reconciler import Reconciler, Sent
 from reactor.ledger.lock import WriterLock
 from reactor.ledger.writer import Writer
 from reactor.models.client import Models
+from reactor.sources.connectors import Poll
 from reactor.sources.evidence import Items
 from reactor.sources.guide import Guide
 from reactor.sources.offers import delivery_for, given
@@ -63,10 +64,21 @@ class _Build:
             log.warning("%s The plan is kept in the ledger only.", error)
 
     def program(self, ledger: Writer, lock: WriterLock) -> Program:
+        require_declared(self.plan, ledger.read)
         if self.project.config.executor.remote:
             self.workers = dispatcher(self.project, ledger.read, lock.wait_for)
         program = program_for(self.project, self.plan, self.planner, self.models, ledger, self.workers, self._options)
         return replace(program, show_running=lock.show_running)
+
+    def store_polls(self, reconciler: Reconciler, call: Call, polls: dict[Source, Poll]) -> None:
+        def announce(question: Question, entry_hash: str, ask: Ask) -> None:
+            notices = Notices(rules_of(self.project, self.plan), self.plan, reconciler.ledger, self.project.name)
+            notices.announce(question, entry_hash, ask)
+
+        if reconciler.program.plan is self.plan:  # after an edit, the sources of the new plan poll again
+            for source, poll in polls.items():
+                polled = Polled(source, poll, self.sources, reconciler.world, reconciler.ledger.read)
+                polled.store(reconciler, call, announce)
 
     def _check(self, final: bool) -> None:
         plan = with_renders(self.planner.plan, self._options.renders)
@@ -112,28 +124,14 @@ class Runtime:
         return self.engine.world.nodes.get(name) or self.plan.node(name)
 
     def resume(self, call: Call) -> Call:
-        self.engine.resume(call)
-        return call
+        return self.engine.ask(call, Reconciler.resume)
 
     async def poll(self, sources: list[Source], *, resume: bool = False) -> Call:
         """Reads every source, and only then delivers, so that nothing renders on a part of the news."""
         now, build = self.options.clock.now(), self._build
         polls = await asyncio.gather(*(source.poll(self.ledger.read, now) for source in sources))
-
-        def announce(question: Question, entry_hash: str, ask: Ask) -> None:
-            notices = Notices(rules_of(build.project, build.plan), build.plan, self.ledger, build.project.name)
-            notices.announce(question, entry_hash, ask)
-
-        def deliver(reconciler: Reconciler) -> None:
-            # After an edit, the sources of the new plan poll again.
-            if reconciler.program.plan is build.plan:
-                for source, poll in zip(sources, polls, strict=True):
-                    polled = Polled(source, poll, build.sources, reconciler.world, self.ledger.read)
-                    polled.store(reconciler, call, announce)
-
         call = self.resume(Call()) if resume else Call()
-        self.engine.act(call, deliver)
-        return call
+        return self.engine.ask(call, build.store_polls, dict(zip(sources, polls, strict=True)))
 
     def checked(self, name: str, found: Items, snapshot: bool = False, order: Path = (), once: str = "") -> Sent:
         """Evidence whose items a gateway accepts. It changes nothing, so any thread may ask."""
@@ -141,8 +139,7 @@ class Runtime:
         return Sent(gate.node, delivery_for(gate, found, snapshot, order), once)
 
     def send(self, call: Call, sent: list[Sent], source: str) -> Call:
-        self.engine.act(call, lambda reconciler: take(reconciler, call, sent, source))
-        return call
+        return self.engine.ask(call, Reconciler.deliver, sent, source)
 
     def ingest(self, call: Call, name: str, evidence: object, source: str, snapshot: bool) -> Call:
         """One item or a list, as a program passes them."""
@@ -150,8 +147,7 @@ class Runtime:
 
     def decide(self, call: Call, verdict: Verdict) -> Call:
         answer = removals.answer if removals.is_question(self.ledger.read, verdict.approval) else Reconciler.decide
-        self.engine.act(call, lambda reconciler: answer(reconciler, call, verdict))
-        return call
+        return self.engine.ask(call, answer, verdict)
 
     def trigger(self, call: Call, name: str, key: str | None, force: bool) -> Call:
         named = Unit.parse(name)
@@ -159,8 +155,7 @@ class Runtime:
         if unit.key and not self.engine.world.inputs.wanted(unit):
             known = [other.key for other in self.engine.world.inputs.units(unit.node)[:1000] if other.key]
             raise NotFoundError(f"`{unit.node}` has no instance `{unit.key}`. {suggest(unit.key, known)}")
-        self.engine.trigger(call, unit, force)
-        return call
+        return self.engine.ask(call, Reconciler.trigger, unit, force)
 
     async def reload(self) -> bool:
         """Takes up the project's files as they are now, and says if they had changed. If this raises, nothing has."""

@@ -9,12 +9,12 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from reactor.audit.signatures import checked_ahead, is_valid
 from reactor.core.jsonvalue import digest
-from reactor.core.records import FREE, AnyEntry, Checkpoint, Compiled, Cost, Receipt, Signer, Unit, renamed
+from reactor.core.records import FREE, Entry, Checkpoint, Compiled, Cost, Receipt, Signer, Unit, renamed
 from reactor.ledger.format import PRUNABLE, Archive, Mismatch, Record, checkpoint_message, decode_entry, entry_message
 
 
 class Verified(NamedTuple):
-    entry: AnyEntry
+    entry: Entry
     record: Record
 
 
@@ -63,10 +63,10 @@ class Verifier:
         if self.kept and self.kept.seq > self.seq:
             raise Mismatch(f"it ends at entry {self.seq}, and the checkpoint shows that it once had {self.kept.seq}")
 
-    def _check(self, record: Record, signer: Ed25519PublicKey | None) -> AnyEntry:
+    def _check(self, record: Record, signer: Ed25519PublicKey | None) -> Entry:
         seq = self.seq + 1
         try:
-            entry: AnyEntry = decode_entry(record.body)
+            entry: Entry = decode_entry(record.body)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError) as error:
             raise Mismatch(f"it cannot be read: {error}", seq) from None
         if fault := self._fault(entry, record, signer):
@@ -82,7 +82,7 @@ class Verifier:
                 chain.cost += entry.cost
         return entry
 
-    def _fault(self, entry: AnyEntry, record: Record, signer: Ed25519PublicKey | None) -> str | None:
+    def _fault(self, entry: Entry, record: Record, signer: Ed25519PublicKey | None) -> str | None:
         if digest(record.body) != record.hash:
             return "its content does not match its hash"
         if (entry.seq, entry.link) != (self.seq + 1, self.head):

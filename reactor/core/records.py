@@ -1,6 +1,6 @@
 """The entries of the ledger, and the data that each carries. The format is in docs/ledger.md."""
 
-from typing import Literal, NamedTuple, TypeAlias, TypeVar
+from typing import ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 
 from msgspec import Struct, field
 
@@ -103,7 +103,13 @@ class Ask(Struct, frozen=True, omit_defaults=True):
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
-    """`link` is the hash of the entry before, and `data` the hash of what is stored with this one."""
+    """`link` is the hash of the entry before, and `data` the hash of what is stored with this one.
+
+    Each class below is a kind of entry, and says all that storing, pruning and listing one needs. A kind that
+    changes the world also has a case in `World.apply`.
+    """
+
+    prunable: ClassVar[bool] = False  # whether a prune drops its data
 
     seq: int = 0
     link: str = ""
@@ -125,11 +131,20 @@ class Entry(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
         """What the entry can be looked up by, if anything."""
         return ""
 
+    @property
+    def gist(self) -> str:
+        """What a list of entries says of it, beside its kind and its unit."""
+        return ""
+
 
 class Signer(Entry, tag="signer"):
     """The public key that signs this entry and those after it."""
 
     public_key: str
+
+    @property
+    def gist(self) -> str:
+        return f"signed from here on by {self.public_key[:16]}…"
 
 
 class Compiled(Entry, tag="plan"):
@@ -141,17 +156,31 @@ class Compiled(Entry, tag="plan"):
     cost: Cost = FREE
     renamed: dict[str, str] = {}
 
+    @property
+    def gist(self) -> str:
+        return "the contracts were compiled"
+
 
 class Evidence(Entry, tag="evidence"):
     """Its data is a `Delivery`."""
 
+    prunable = True
+
     source: str
+
+    @property
+    def gist(self) -> str:
+        return f"from {self.source}"
 
 
 class Tick(Entry, tag="tick"):
     """Advances the freshness epoch of a node, or of one instance."""
 
     cause: str
+
+    @property
+    def gist(self) -> str:
+        return self.cause
 
 
 class Receipt(Entry, tag="receipt", kw_only=True):
@@ -164,6 +193,8 @@ class Receipt(Entry, tag="receipt", kw_only=True):
 
     Only ledgers of format 2 or older have `drift`, on a render that saw just the changes to its inputs.
     """
+
+    prunable = True
 
     status: Status
     plan: str
@@ -193,9 +224,15 @@ class Receipt(Entry, tag="receipt", kw_only=True):
     def address(self) -> str:
         return self.memo or self.approval
 
+    @property
+    def gist(self) -> str:
+        return self.reason or ("an earlier result was reused" if self.reuses else "")
+
 
 class Stepped(Entry, tag="step"):
     """A finished step of a render, with its result as data. The render's receipt carries the cost again."""
+
+    prunable = True
 
     name: str
     memo: str
@@ -204,6 +241,10 @@ class Stepped(Entry, tag="step"):
     @property
     def address(self) -> str:
         return self.memo
+
+    @property
+    def gist(self) -> str:
+        return self.name
 
 
 class Question(Entry, tag="question"):
@@ -217,6 +258,10 @@ class Question(Entry, tag="question"):
     @property
     def address(self) -> str:
         return self.approval
+
+    @property
+    def gist(self) -> str:
+        return f"asked about `{self.key}`" if self.approval else f"the question about `{self.key}` is void"
 
 
 class Verdict(Entry, tag="verdict"):
@@ -232,9 +277,15 @@ class Verdict(Entry, tag="verdict"):
     def address(self) -> str:
         return self.approval
 
+    @property
+    def gist(self) -> str:
+        return f"{'approved' if self.approved else 'rejected'} by {self.by}" + (self.note and f": {self.note}")
+
 
 class File(Entry, tag="file"):
     """Its data is a published file, whose bytes have the hash `content`."""
+
+    prunable = True
 
     content: str
 
@@ -246,12 +297,18 @@ class File(Entry, tag="file"):
 class Fired(Entry, tag="firing"):
     """Its data is what a reflex sends. One that a cooldown `suppressed` is not sent."""
 
+    prunable = True
+
     id: str
     suppressed: bool = False
 
     @property
     def address(self) -> str:
         return self.id
+
+    @property
+    def gist(self) -> str:
+        return "held back by its cooldown" if self.suppressed else ""
 
 
 class Remembered(Entry, tag="memory"):
@@ -267,9 +324,15 @@ class Remembered(Entry, tag="memory"):
     def address(self) -> str:
         return self.receipt
 
+    @property
+    def gist(self) -> str:
+        return self.event
+
 
 class Pruned(Entry, tag="prune"):
     """The evidence and truths stored with entries up to `until` were dropped. Its data is the `Base` as of then."""
+
+    prunable = True
 
     until: int
 
@@ -298,9 +361,7 @@ class Base(Struct, frozen=True, omit_defaults=True):
     working_state: dict[str, Object] = field(default={}, name="shelves")
 
 
-AnyEntry: TypeAlias = (
-    Signer | Compiled | Evidence | Tick | Receipt | Stepped | Question | Verdict | File | Fired | Remembered | Pruned
-)
+ENTRY_KINDS = Entry.__subclasses__()
 
 
 def renamed(held: dict[Unit, _T], names: dict[str, str]) -> dict[Unit, _T]:

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from functools import partial
+from typing import Concatenate, ParamSpec, TypeAlias
 
 from reactor.core.clock import Clock
 from reactor.core.errors import ReactorError, StateError
@@ -21,6 +22,9 @@ from reactor.engine.program import Program
 from reactor.engine.reconciler import Reconciler
 from reactor.ledger.writer import Writer
 from reactor.rules.world import World
+
+_P = ParamSpec("_P")
+Request: TypeAlias = Callable[Concatenate[Reconciler, Call, _P], object]
 
 _PATIENCE = timedelta(seconds=10)  # how long a new plan waits for a Python render
 _SLICE = 0.25  # seconds of unbroken work, after which the loop lets other tasks run
@@ -61,24 +65,17 @@ class Engine:
         """The calls whose work is not yet done."""
         return len(self._callers)
 
-    def resume(self, call: Call) -> None:
-        self._post(lambda: self._reconciler.resume([call]), call)
-
-    def act(self, call: Call, action: Callable[[Reconciler], object]) -> None:
-        """Has the loop do something for a caller. `action` may refuse with a `ReactorError` before it has written."""
-        self._post(partial(self._unless_refused, call, lambda: action(self._reconciler)), call)
-
-    def trigger(self, call: Call, unit: Unit, force: bool) -> None:
-        self._post(lambda: self._reconciler.trigger(call, unit, force), call)
+    def ask(self, call: Call, action: Request[_P], *arguments: _P.args, **named: _P.kwargs) -> Call:
+        """Has the loop do `action` for a caller. It may refuse with a `ReactorError` before it has written anything."""
+        self._post(partial(self._answer, call, action, *arguments, **named), call)
+        return call
 
     async def write(self, change: Callable[[Writer], object]) -> None:
         """Has the loop make a change to the ledger, and returns once it is durable.
 
         `change` may refuse with a `ReactorError` before it has written anything.
         """
-        call = Call()
-        self._post(partial(self._unless_refused, call, partial(change, self._ledger)), call)
-        await call.stored()
+        await self.ask(Call(), lambda reconciler, call: change(reconciler.ledger)).stored()
 
     def adopt(self, call: Call, program: Program) -> None:
         """Changes to another plan once the renders under way have committed. `call` is stored when it has."""
@@ -103,7 +100,7 @@ class Engine:
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._idle.wait(), grace)
         finally:
-            tasks = [self.loop, *self._reconciler.renders.running.values()]
+            tasks = [self.loop, *(task for _, task in self._reconciler.renders.running.values())]
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
@@ -117,9 +114,9 @@ class Engine:
         self._mail.append((letter, call))
         self._stirred.set()
 
-    def _unless_refused(self, call: Call, letter: Callable[[], object]) -> None:
+    def _answer(self, call: Call, action: Request[_P], *arguments: _P.args, **named: _P.kwargs) -> None:
         try:
-            letter()
+            action(self._reconciler, call, *arguments, **named)
         except StateError:
             raise
         except ReactorError as error:
@@ -172,7 +169,7 @@ class Engine:
         self._sync(answer=False)
         self._alarms.clear()
         self._reconciler = Reconciler(program, self._ledger, self._clock, self._alarms, self._post)
-        self._reconciler.resume(self._callers.start_over())
+        self._reconciler.resume(*self._callers.start_over())
 
     async def _pass(self) -> None:
         pause = time.monotonic() + _SLICE

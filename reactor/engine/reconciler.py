@@ -1,9 +1,15 @@
 """What is done about each woken unit, under one plan. Only the engine's loop calls into this."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from reactor.core.clock import Clock
+from reactor.core.errors import ConflictError, EvidenceError
+from reactor.core.jsonvalue import fingerprint
+from reactor.core.plan import Node
 from reactor.core.records import Delivery, Evidence, Source, Tick, Unit, Verdict
 from reactor.engine.agenda import Agenda
 from reactor.engine.alarms import Alarms
@@ -15,8 +21,18 @@ from reactor.engine.program import Program
 from reactor.engine.renders import Renders
 from reactor.engine.restore import restore
 from reactor.ledger.writer import Writer
+from reactor.rules.intake import Offered, accept
+from reactor.rules.refold import Gateways
 from reactor.rules.skip import Action
-from reactor.rules.world import Step
+from reactor.rules.world import Step, World
+
+
+class Sent(NamedTuple):
+    """A delivery whose items `gateway` has accepted. Under one `once` key it is stored only once."""
+
+    gateway: Node
+    delivery: Delivery
+    once: str = ""
 
 
 class Reconciler:
@@ -32,13 +48,13 @@ class Reconciler:
         )
         self._arrived: deque[tuple[Unit, Call]] = deque()
         self._senders: dict[int, Call] = {}
-        self._resuming: list[Call] = []
+        self._resuming: Sequence[Call] = ()
 
     @property
     def backlog(self) -> int:
         return len(self._agenda) + len(self._arrived)
 
-    def resume(self, calls: list[Call]) -> None:
+    def resume(self, *calls: Call) -> None:
         """Wakes whatever is behind, failed or lapsed. Nothing else needs to survive a restart."""
         for unit in self.world.heads:
             self._watch(unit)
@@ -52,7 +68,33 @@ class Reconciler:
         self._resuming = calls
         for lapse in self._alarms.due():
             lapse()
-        self._resuming = []
+        self._resuming = ()
+
+    def deliver(self, call: Call, sent: list[Sent], source: str) -> None:
+        """Stores a caller's evidence, all of it or none. Raises `ReactorError` before anything is written."""
+        world, ledger, passed = self.world, self.ledger, []
+        for gateway, delivery, once in sent:
+            name = _name_now(world, gateway)
+            call.gateways.add(name)
+            keys, mark = (
+                f"@once/{gateway.identity}",
+                fingerprint(Delivery(delivery.items, delivery.snapshot)) if once else "",
+            )
+            if earlier := once and ledger.read.seen(keys, once):
+                if not earlier.endswith(mark):
+                    raise ConflictError(f"The key `{once}` was already used for other evidence. Use a new one.")
+                call.repeats = True
+                call.note_idle(Unit(name), "already received")
+                continue
+            gate = world.gates[name]
+            if gate.node is not gateway:  # the plan has changed while the evidence was being read
+                offered = [Offered(f"item {number}", item) for number, item in enumerate(delivery.items, 1)]
+                delivery = accept(gate, offered, replace(delivery, items=[]))
+            Gateways.of(world).require_fit(name, delivery)
+            passed.append((name, delivery, keys, {once: f"{ledger.seq:016} {mark}"} if once else {}))
+        for name, delivery, keys, receipt in passed:
+            ledger.move_cursor(keys, receipt)
+            self.store(call, name, delivery, source)
 
     def store(self, call: Call, node: str, delivery: Delivery, source: str) -> None:
         entry = Evidence(source, node=node)
@@ -96,7 +138,7 @@ class Reconciler:
     def _lapse(self, unit: Unit, cause: str) -> None:
         self._tick(unit, cause, "self", self._resuming)
 
-    def _tick(self, unit: Unit, cause: str, source: Source, calls: list[Call]) -> None:
+    def _tick(self, unit: Unit, cause: str, source: Source, calls: Sequence[Call]) -> None:
         tick, _ = self.world.apply(Tick(cause, node=unit.node, key=unit.key), None, self.ledger.append)
         if self.world.owed():
             self.committer.commit_owed(source, tick, set(calls))
@@ -107,7 +149,7 @@ class Reconciler:
     def _watch(self, unit: Unit) -> None:
         self._lapses.watch(unit, self.world.inputs.item(unit))
 
-    def _look_again(self, unit: Unit, source: Source, refs: list[str], calls: list[Call]) -> None:
+    def _look_again(self, unit: Unit, source: Source, refs: list[str], calls: Sequence[Call]) -> None:
         for target in [unit] if unit.key else self.world.inputs.units(unit.node):
             self.renders.retries.clear(target)
             self._agenda.wake(target, source, refs, calls)
@@ -151,3 +193,12 @@ class Reconciler:
         self._agenda.release(unit)
         for call in job.calls:
             call.open -= 1
+
+
+def _name_now(world: World, gateway: Node) -> str:
+    if world.nodes.get(gateway.name) is gateway:
+        return gateway.name
+    for node in world.nodes.values():
+        if node.identity == gateway.identity and node.gateway:
+            return node.name
+    raise EvidenceError(f"`{gateway.name}` is no longer a gateway. Nothing was stored.")

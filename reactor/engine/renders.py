@@ -17,7 +17,7 @@ from reactor.engine.agenda import Agenda
 from reactor.engine.alarms import Alarms
 from reactor.engine.approvals import is_waiting
 from reactor.engine.attempt import Admitted, Refused, attempt
-from reactor.engine.budget import Purse
+from reactor.engine.budget import Purse, Tab
 from reactor.engine.calls import Job, Post
 from reactor.engine.changes import Changes
 from reactor.engine.commit import Committer
@@ -33,6 +33,27 @@ from reactor.ledger.unfinished import note_begun, note_ended, unfinished
 from reactor.ledger.writer import Writer
 from reactor.rules.freshness import has_expired
 from reactor.rules.world import Step, World
+
+
+@dataclass(frozen=True, slots=True)
+class Flight:
+    """A render under way. It read its inputs at entry `pinned`, and `earlier` tries have yet to be billed.
+
+    It has a `tab` if it may call a model, which is renewed `tomorrow`.
+    """
+
+    step: Step
+    job: Job
+    render: Render
+    pinned: int
+    started: datetime
+    earlier: Cost
+    tab: Tab | None
+    tomorrow: datetime
+
+    @property
+    def is_in_code(self) -> bool:
+        return not self.tab or bool(self.render.in_code)
 
 
 @dataclass
@@ -56,8 +77,7 @@ class Renders:
         self._purse = Purse(self._program.budget, lambda: nullcontext(self._ledger.read), self._clock)
         self._lingering = Lingering(self._program.show_running, partial(self._post, lambda: None))
         self._noted: dict[str, Object] = {}
-        self._in_code: dict[Unit, list[str]] = {}
-        self.running: dict[Unit, asyncio.Task[None]] = {}
+        self.running: dict[Unit, tuple[Flight, asyncio.Task[None]]] = {}
         self.retries = Retries()
         self.paused = False
         note_ended(self._ledger, unfinished(self._ledger.read))  # those that are still due begin again
@@ -90,14 +110,14 @@ class Renders:
     def abandon_functions(self, unless_in: Plan | None) -> None:
         """Gives up on renders that are in Python, but for nodes that a plan has unchanged."""
         kept = {node.fingerprint for node in unless_in.nodes} if unless_in else set()
-        for unit in list(self.running):
-            node = self._world.nodes[unit.node]
-            if (not node.spends or self._in_code[unit]) and node.fingerprint not in kept:
-                self.running.pop(unit).cancel()
+        for unit, (flight, task) in list(self.running.items()):
+            if flight.is_in_code and self._world.nodes[unit.node].fingerprint not in kept:
+                del self.running[unit]
+                task.cancel()
 
     def abandon_all(self) -> None:
         while self.running:
-            self.running.popitem()[1].cancel()
+            self.running.popitem()[1][1].cancel()
 
     def _standing_failure(self, step: Step) -> Receipt | None:
         """The unit's last receipt, if the same model failed there on just what `step` sees."""
@@ -146,7 +166,7 @@ class Renders:
         self._alarms.set(("retry", unit), time, partial(self._agenda.wake, unit, *job.cause, ()))
 
     def _start(self, step: Step, job: Job) -> None:
-        unit, pinned, started, head = step.unit, self._ledger.seq, self._clock.now(), self._world.head(step.unit)
+        unit, head = step.unit, self._world.head(step.unit)
         fresh = head.alive and step.memo.epoch > head.pinned
         journal = LedgerJournal(self._ledger, self._post, unit, step.memo.epoch, self._clock, self._noted)
         earlier, spends = self.bill(unit), self._world.nodes[unit.node].spends
@@ -154,35 +174,31 @@ class Renders:
         tab = self._purse.tab(unit.node, earlier.charge + self._tried_for(step), in_turn) if spends else None
         # An earlier answer may be older than a cadence allows, or the very one that someone wants asked again.
         reuses = not self._program.cadences.get(unit.node) and not (head.failed and unit in self.retries.bidden)
-        attempt_id, scope, tomorrow = self._world.attempt(step), self._world.scope(step), self._purse.tomorrow
+        attempt_id, scope = self._world.attempt(step), self._world.scope(step)
         render = Render(step.context, fresh, tab, reuses, id=attempt_id, scope=scope, journal=journal)
         render = self._changes.added_to(render, step)
-        if first := not head.alive:
+        flight = Flight(step, job, render, self._ledger.seq, self._clock.now(), earlier, tab, self._purse.tomorrow)
+        if not head.alive:
             note_begun(self._ledger, unit)
+        self.running[unit] = flight, asyncio.create_task(self._run(flight))
 
-        def finish(result: Admitted | Refused) -> None:
-            if not self.running.pop(unit, None):  # abandoned
-                return
-            del self._in_code[unit]
-            note_ended(self._ledger, [unit] if first else [])
-            self._agenda.overtook(unit, started)
-            if tab and tab.ran_out and isinstance(result, Refused) and result.suspended and not result.ask:
-                self._wake_at(tomorrow, unit, job)
-            cost = earlier + result.cost
-            self._finish(step, job, result, partial(self._committer.commit, step, job, pinned=pinned, cost=cost))
+    async def _run(self, flight: Flight) -> None:
+        """The only part that is off the engine's loop. It changes nothing, and posts its result there."""
+        unit, render = flight.step.unit, flight.render
+        try:
+            with self._lingering.watching(unit, lambda: flight.is_in_code):
+                result = await attempt(self._program.bodies[unit.node], self._world.gates[unit.node], render)
+        except Exception as error:
+            result = Refused(f"{type(error).__name__}: {error}", FREE)
+        self._post(partial(self._finish, flight, result))
 
-        async def run() -> None:
-            try:
-                with self._lingering.watching(unit, lambda: not spends or bool(render.in_code)):
-                    result = await attempt(self._program.bodies[unit.node], self._world.gates[unit.node], render)
-            except Exception as error:
-                result = Refused(f"{type(error).__name__}: {error}", FREE)
-            self._post(partial(finish, result))
-
-        self.running[unit], self._in_code[unit] = asyncio.create_task(run()), render.in_code
-
-    def _finish(self, step: Step, job: Job, result: Admitted | Refused, commit: Callable[..., object]) -> None:
-        unit = step.unit
+    def _finish(self, flight: Flight, result: Admitted | Refused) -> None:
+        step, job, unit = flight.step, flight.job, flight.step.unit
+        if not self.running.pop(unit, None):  # abandoned
+            return
+        note_ended(self._ledger, [] if self._world.head(unit).alive else [unit])
+        self._agenda.overtook(unit, flight.started)
+        commit = partial(self._committer.commit, step, job, pinned=flight.pinned, cost=flight.earlier + result.cost)
         if isinstance(result, Admitted):
             rendered = result.rendered
             commit(
@@ -197,6 +213,8 @@ class Renders:
             self._changes.remember(step)
             self.retries.settle(unit)
         else:
+            if flight.tab and flight.tab.ran_out and result.suspended and not result.ask:
+                self._wake_at(flight.tomorrow, unit, job)
             pause = self.retries.after_failure(unit, step.memo, result.transient, result.retry_after)
             commit(
                 "suspended" if result.suspended else "failed",

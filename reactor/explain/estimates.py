@@ -13,12 +13,12 @@ from reactor.core.records import Unit
 from reactor.core.render import Context
 from reactor.engine.edits import Edits
 from reactor.engine.lapses import Lapses
-from reactor.rules.operators import in_lane, rekeys
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.rules.cel import expression
 from reactor.rules.freshness import has_expired
 from reactor.rules.gate import Gate
+from reactor.rules.operators import in_lane, rekeys
 from reactor.rules.world import Step, World
 
 _SAMPLE = 20  # instances, and receipts of each, that an estimate is taken from

@@ -1,22 +1,11 @@
 """The ledger's entries, as rows in a list and one in full, and the clipping that keeps every answer small."""
 
-from itertools import islice
-
 import msgspec
 
 from reactor.core.jsonvalue import Json, Object, decode, encode
 from reactor.core.records import (
-    Compiled,
     Entry,
-    Evidence,
-    Fired,
-    Question,
     Receipt,
-    Remembered,
-    Signer,
-    Stepped,
-    Tick,
-    Verdict,
 )
 from reactor.ledger.history import AsOf
 
@@ -30,13 +19,13 @@ def row(then: AsOf, entry: Entry) -> Object:
     found: Object = {"seq": entry.seq, "kind": entry.kind, "time": entry.as_of, "key": entry.key}
     found["node"] = then.history.name_now(entry.node, entry.seq)
     if not isinstance(entry, Receipt):
-        return found | {"note": _note(entry)}
+        return found | {"note": entry.gist}
     return found | {
         "status": "retired" if entry.retired else entry.status,
         "cause": entry.wake.source,
         "moved": [[facet, len(keys), keys[:3]] for facet, keys in sorted(entry.moved.items())],
         "tokens": entry.cost.fresh + entry.cost.reused,
-        "note": entry.reason or ("an earlier result was reused" if entry.reuses else ""),
+        "note": entry.gist,
     }
 
 
@@ -60,29 +49,6 @@ def in_full(then: AsOf, entry: Entry) -> Object:
 def frame(then: AsOf, index: int) -> Object:
     """Which entry a receipt is, counting receipts from 0, as links made for OpenProse's viewer do."""
     return {"seq": then.ledger.nth("receipt", index) or then.head}
-
-
-def _note(entry: Entry) -> str:
-    match entry:
-        case Evidence():
-            return f"from {entry.source}"
-        case Question():
-            return f"asked about `{entry.key}`" if entry.approval else f"the question about `{entry.key}` is void"
-        case Compiled():
-            return "the contracts were compiled"
-        case Tick():
-            return entry.cause
-        case Stepped():
-            return entry.name
-        case Fired():
-            return "held back by its cooldown" if entry.suppressed else ""
-        case Remembered():
-            return entry.event
-        case Signer():
-            return f"signed from here on by {entry.public_key[:16]}…"
-        case Verdict():
-            return f"{'approved' if entry.approved else 'rejected'} by {entry.by}" + (entry.note and f": {entry.note}")
-    return ""
 
 
 def clip(value: Json, room: int) -> Json:

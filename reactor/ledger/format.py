@@ -1,18 +1,20 @@
 """A record as it is stored, and exactly what its signature and a checkpoint's cover."""
 
 from collections.abc import Callable, Iterator
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
 
 from reactor.core.errors import ReactorError
 from reactor.core.plan import Plan
-from reactor.core.records import AnyEntry, Ask, Base, Checkpoint, Delivery, Patch, Pruned
+from reactor.core.records import ENTRY_KINDS, Ask, Base, Checkpoint, Delivery, Patch, Pruned
 
 VERSION = 3
-PRUNABLE = ("evidence", "receipt", "step", "file", "firing", "prune")
+PRUNABLE = tuple(str(kind.__struct_config__.tag) for kind in ENTRY_KINDS if kind.prunable)
 
-decode_entry: Callable[[bytes], Any] = msgspec.json.Decoder(AnyEntry).decode
+decode_entry: Callable[[bytes], Any] = msgspec.json.Decoder(reduce(or_, ENTRY_KINDS)).decode
 decode_patch = msgspec.json.Decoder(Patch).decode
 decode_delivery = msgspec.json.Decoder(Delivery).decode
 decode_plan = msgspec.json.Decoder(Plan).decode

@@ -8,10 +8,7 @@ WORKING_STATE = "@shelf/"
 
 def stored_working_state(ledger: Reader) -> set[tuple[str, str, str]]:
     """Each map's name, a key, and its value as JSON."""
-    query = (
-        f"SELECT substr(source, {len(WORKING_STATE) + 1}), item, seen FROM cursors WHERE source GLOB '{WORKING_STATE}*'"
-    )
-    return set(ledger.rows(query))
+    return set(ledger.cursors_under(WORKING_STATE))
 
 
 def read_working_state(ledger: Reader) -> dict[str, Object]:

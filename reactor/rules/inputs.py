@@ -71,6 +71,8 @@ class Inputs:
 
     def fed(self, node: Node) -> bool:
         """Whether the node has something to read, or needs nothing. No render is paid for to read no matches."""
+        if node.complete and not node.keyed:
+            return all(map(self._published, node.needs))
         needs = (need for need in node.needs if node.derived or not self._matches_nothing(need.node))
         return not (node.needs or node.unwired) or node.keyed or any(map(self._published, needs))
 

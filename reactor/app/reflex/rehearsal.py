@@ -10,7 +10,6 @@ from reactor.core.clock import read_instant, stamp
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Plan
 from reactor.core.records import Base, Pruned, Receipt, Tick
-from reactor.core.truth import Truth
 from reactor.ledger.format import decode_base, decode_patch
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader

@@ -24,7 +24,7 @@ _Group: TypeAlias = tuple[Entity, ...]
 
 
 class Tallies:
-    """They are on a stored, since a restart must not change the steps that an evaluation takes."""
+    """They are in the working state, since a restart must not change the steps that an evaluation takes."""
 
     def __init__(self, goal: Total, outer: Iterable[str], stored: StateMap) -> None:
         self.goal, self._outer, self._stored = goal, tuple(sorted(outer)), stored

@@ -45,8 +45,8 @@ class Transitions:
         self.seen: dict[int, dict[Entity, dict[str, Transition]]] = {order: {} for order in self._watches}
         self._fresh: dict[str, Transition] = {}
         self._closing: list[tuple[int, str]] = []
-        for stored in list(stored.items.values()):
-            self._keep(Transition(*stored))
+        for members in list(stored.items.values()):
+            self._keep(Transition(*members))
 
     def of(self, watch: Watch, entity: Entity) -> list[Transition]:
         return sorted(self.seen[watch.order].get(entity, {}).values(), key=lambda transition: transition.seq)
