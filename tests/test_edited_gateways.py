@@ -1,5 +1,7 @@
 """What a gateway has stored, and what its sources hold, when its contract is edited."""
 
+import time
+
 import pytest
 from test_deliveries import KEYED, connect, keys, put
 
@@ -43,6 +45,20 @@ def test_a_row_that_goes_as_its_type_is_declared_is_removed(project, key):
     put(project, "in/t.csv", f"{column},name,a,b\nx,Ann,1,2\n")
     project.cli("run")
     assert list(project.show("feed")["items"].values()) == [{column: "x", "name": "Ann", "a": 1, "b": 2}]
+    assert project.replays()
+
+
+def test_what_was_computed_before_a_prune_is_not_taken_for_evidence(project):
+    project.gateway(maintains=[*KEYED, "`twice` = `item.v * 2`"])
+    connect(project, {"type": "folder", "dir": "in"})
+    put(project, "in/a.json", [{"id": "a", "v": 1}, {"id": "b", "v": 1}])
+    project.cli("run")
+    time.sleep(1)
+    assert "Dropped" in project.cli("prune", "--older-than", "1s").out
+    project.gateway()
+    put(project, "in/a.json", [{"id": "a", "v": 1}])
+    project.cli("run")
+    assert project.show("feed")["items"] == {"a": {"id": "a", "v": 1}}
     assert project.replays()
 
 

@@ -22,7 +22,7 @@ def require_declared(plan: Plan, ledger: Reader) -> None:
             continue
         guide = Guide(node, plan)
         typed = {likeness(path.rpartition(".")[2]) for path, schema in guide.fields.items() if schema}
-        checked = typed | Guide(was, old).calculated.keys()
+        checked = typed | (Guide(was, old).calculated.keys() if was.edition >= 3 else set())
         if not (unchecked := {name: cel for name, cel in guide.calculated.items() if name not in checked}):
             continue
         for truth in ledger.truths(was.name).values():

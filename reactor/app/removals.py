@@ -48,7 +48,10 @@ def ask(
     if marks == was.marks or (answered and set(marks) <= set(was.marks)):
         return text(Missing(was.approval, marks))
     keys = sorted({key for one in missing.values() for _, key in one.addresses})
-    words = f"`{source.key}` no longer has {len(marks):,} of its {held:,} items. Remove them from `{source.node}`?"
+    words = (
+        f"The source of `{source.node}` no longer has" if source.key == source.node else f"`{source.key}` no longer has"
+    )
+    words += f" {len(marks):,} of its {held:,} items. Remove them from `{source.node}`?"
     details = {"source": source.key, "count": len(marks), "keys": keys[:_SHOWN_KEYS]}
     asked = Ask(fingerprint([source, marks, ledger.seq])[:16], words, details)
     question = Question(asked.id, node=source.node, key=source.key)

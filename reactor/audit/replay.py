@@ -23,7 +23,7 @@ from reactor.ledger.format import Archive, Mismatch, decode_delivery, decode_ent
 from reactor.rules.reflex.reflexes import Reflexes
 from reactor.rules.refold import Gateways
 from reactor.rules.skip import Action
-from reactor.rules.world import Lookback, Step, World, stored_as
+from reactor.rules.world import Lookback, Work, World, stored_as
 
 
 class _Differs(Exception):
@@ -31,10 +31,10 @@ class _Differs(Exception):
 
 
 class Replay:
-    """`observe` is shown each receipt that holds up, with the step behind it."""
+    """`observe` is shown each receipt that holds up, with the work behind it."""
 
     def __init__(
-        self, archive: Archive, start: Start, observe: Callable[[Receipt, Step], None] = lambda receipt, step: None
+        self, archive: Archive, start: Start, observe: Callable[[Receipt, Work], None] = lambda receipt, work: None
     ) -> None:
         self._archive, self._start, self._observe = archive, start, observe
         self.world = World(DERIVATIONS, Lookback(self._deliveries, self._receipts))
@@ -42,7 +42,7 @@ class Replay:
         self._plan = ""
         self._approvals = Approvals()
         self.pins = self._find_pins()
-        self._pinned: dict[tuple[int, Unit], Step] = {}
+        self._pinned: dict[tuple[int, Unit], Work] = {}
         self._standing: dict[Unit, Receipt] = {}
         self._last: dict[Unit, Receipt] = {}
         self._reusable: dict[str, tuple[str, str]] = {}
@@ -64,7 +64,7 @@ class Replay:
                 raise Mismatch(str(error), entry.seq, str(entry.unit)) from None
             for unit, _ in self.pins.get(entry.seq, ()):
                 if unit.node in self.world.nodes:
-                    self._pinned[entry.seq, unit] = self.world.step(unit)
+                    self._pinned[entry.seq, unit] = self.world.work(unit)
         if gap := unrecorded(self._reflexes):
             raise Mismatch(f"{gap} is missing at the end")
 
@@ -94,7 +94,7 @@ class Replay:
             head.unfinished = self._last.get(unit) if head.failed else None
             head.drift = self._standing[unit].drift if head.truth else 0
             if head.cursor and head.truth:
-                self._evidence[unit] = [(0, head.truth.as_delivery())]
+                self._evidence[unit] = [(0, head.truth.as_delivery(self.world.nodes.get(unit.node)))]
         for node, waiting in base.inbox.items():
             self._evidence.setdefault(Unit(node), []).extend((seq, delivery) for seq, _, delivery in waiting)
 
@@ -117,56 +117,56 @@ class Replay:
         _expect("plan", receipt.plan, self._plan)
         if unit.node not in world.nodes:
             raise _Differs("the plan has no such node")
-        step = world.step(unit) if receipt.pinned == receipt.seq - 1 else self._pinned.pop((receipt.pinned, unit), None)
-        if step is None:
+        work = world.work(unit) if receipt.pinned == receipt.seq - 1 else self._pinned.pop((receipt.pinned, unit), None)
+        if work is None:
             raise _Differs(f"it cannot have read its inputs at entry {receipt.pinned}")
-        _expect("contract fingerprint", receipt.contract, step.memo.contract)
-        _expect("input fingerprints", receipt.inputs, step.memo.inputs)
-        _expect("freshness epoch", receipt.epoch, step.memo.epoch)
-        status, patch = self._outcome(receipt, step, data)
+        _expect("contract fingerprint", receipt.contract, work.memo.contract)
+        _expect("input fingerprints", receipt.inputs, work.memo.inputs)
+        _expect("freshness epoch", receipt.epoch, work.memo.epoch)
+        status, patch = self._outcome(receipt, work, data)
         _expect("decision", "retired" if receipt.retired else receipt.status, status)
-        _expect("evidence cursor", receipt.cursor, world.cursor(step, receipt.status))
+        _expect("evidence cursor", receipt.cursor, world.cursor(work, receipt.status))
         if patch is not None and encode(patch) != data:
             raise _Differs(f"its truth is {brief(decode(data), 200)}, and replay derives {brief(patch, 200)}")
         if receipt.scope:
-            _expect("scope", receipt.scope, world.scope(step))
+            _expect("scope", receipt.scope, world.scope(work))
         fingerprints, moved = receipt.fingerprints, receipt.moved
         world.apply(receipt, patch, stored_as(receipt_hash))
         _expect("fingerprints", fingerprints, receipt.fingerprints)
         _expect("moved facets", moved, receipt.moved)
-        self._check_reuse(receipt, receipt_hash, step)
-        self._observe(receipt, step)
+        self._check_reuse(receipt, receipt_hash, work)
+        self._observe(receipt, work)
 
-    def _outcome(self, receipt: Receipt, step: Step, data: bytes) -> tuple[str, Patch | None]:
-        if step.action is not Action.RENDER:
-            return {Action.SKIP: "skipped", Action.RETIRE: "retired", Action.WAIT: "to wait"}[step.action], None
-        gate = self.world.gates[step.unit.node]
+    def _outcome(self, receipt: Receipt, work: Work, data: bytes) -> tuple[str, Patch | None]:
+        if work.action is not Action.RENDER:
+            return {Action.SKIP: "skipped", Action.RETIRE: "retired", Action.WAIT: "to wait"}[work.action], None
+        gate = self.world.gates[work.unit.node]
         # A gateway that folded its evidence again, before a prune took some, is taken at its word.
-        refolded = gate.node.folds and receipt.seq < self._start.signed_at and Gateways.of(self.world).refolds(step)
+        refolded = gate.node.folds and receipt.seq < self._start.signed_at and Gateways.of(self.world).refolds(work)
         try:
-            if step.fault or (gate.node.derived and not refolded):
-                patch = self.world.derive(step)
+            if work.fault or (gate.node.derived and not refolded):
+                patch = self.world.derive(work)
                 return "skipped" if patch is None else "rendered", patch
             if receipt.status == "rendered" and refolded:
                 return "rendered", decode_patch(data)
             if receipt.status == "rendered":
-                output = Truth.of((self.world.head(step.unit).truth or Truth()).whole())
+                output = Truth.of((self.world.head(work.unit).truth or Truth()).whole())
                 output.apply(decode_patch(data))
-                return "rendered", self.world.patch(step, gate.admit(output.value(), step.context))
+                return "rendered", self.world.patch(work, gate.admit(output.value(), work.context))
             if receipt.status == "suspended":
                 return "suspended", None
             if receipt.data:
-                gate.admit(decode(data)["output"], step.context)
+                gate.admit(decode(data)["output"], work.context)
                 return "rendered", None
         except Rejected as error:
             if receipt.status != "failed":
                 raise _Differs(f"it is {receipt.status}, and replay refuses it: {error}") from None
         return "failed", None
 
-    def _check_reuse(self, receipt: Receipt, receipt_hash: str, step: Step) -> None:
+    def _check_reuse(self, receipt: Receipt, receipt_hash: str, work: Work) -> None:
         truth = self.world.head(receipt.unit).truth
         if truth and (receipt.memo or receipt.reuses):
-            address, result = step.memo.address(receipt.key), fingerprint(truth.value())
+            address, result = work.memo.address(receipt.key), fingerprint(truth.value())
             if not receipt.reuses:
                 _expect("memo key", receipt.memo, address)
                 self._reusable[address] = receipt_hash, result

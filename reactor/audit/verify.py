@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from reactor.audit.signatures import checked_ahead, is_valid
 from reactor.core.jsonvalue import digest
-from reactor.core.records import FREE, Entry, Checkpoint, Compiled, Cost, Receipt, Signer, Unit, renamed
+from reactor.core.records import FREE, Checkpoint, Compiled, Cost, Entry, Receipt, Signer, Unit, renamed
 from reactor.ledger.format import PRUNABLE, Archive, Mismatch, Record, checkpoint_message, decode_entry, entry_message
 
 

@@ -14,7 +14,7 @@ from reactor.core.records import Compiled, Receipt, Unit, renamed
 from reactor.ledger.format import Archive, decode_entry
 from reactor.rules.canonical import Canonicalizer
 from reactor.rules.operators import expressions, key_levels
-from reactor.rules.world import Step
+from reactor.rules.world import Work
 
 _ITEMS = ("",)  # in a path: items came or went, which no rule could have set aside
 
@@ -32,7 +32,7 @@ class _Blame:
 class _Tally:
     def __init__(self, archive: Archive) -> None:
         self.replay = Replay(archive, find_start(archive), self._observe)
-        self._last: dict[Unit, Step] = {}
+        self._last: dict[Unit, Work] = {}
         self.blame: dict[tuple[str, Path], _Blame] = defaultdict(_Blame)
         self.paid, self.wasted = _Blame(), _Blame()
         self.refused: dict[str, Object] = {}
@@ -47,27 +47,27 @@ class _Tally:
                 self.blame = defaultdict(_Blame, {(names.get(n, n), path): self.blame[n, path] for n, path in kept})
             yield Verified(entry, record)
 
-    def _observe(self, receipt: Receipt, step: Step) -> None:
+    def _observe(self, receipt: Receipt, work: Work) -> None:
         nodes = self.replay.world.nodes
         if receipt.retired:
-            self._last.pop(step.unit, None)
+            self._last.pop(work.unit, None)
         if receipt.status == "failed" and receipt.cost.calls and (receipt.stands or receipt.data):
             self._count_refusal(receipt)
         if receipt.status != "rendered" or nodes[receipt.node].derived:
             return
-        earlier, self._last[step.unit] = self._last.get(step.unit), step
+        earlier, self._last[work.unit] = self._last.get(work.unit), work
         if receipt.reuses:
             return
         tokens = receipt.cost.fresh + receipt.cost.reused
         self.paid.renders, self.paid.tokens = self.paid.renders + 1, self.paid.tokens + tokens
         # An edit or a tick renders for its own sake.
-        if earlier is None or earlier.memo._replace(inputs={}) != step.memo._replace(inputs={}):
+        if earlier is None or earlier.memo._replace(inputs={}) != work.memo._replace(inputs={}):
             return
         changed = {
             (need.node, path)
             for need in nodes[receipt.node].needs
             for path in _fields(
-                need, nodes[need.node], earlier.context.inputs[need.name], step.context.inputs[need.name]
+                need, nodes[need.node], earlier.context.inputs[need.name], work.context.inputs[need.name]
             )
         }
         blamed = [self.blame[field] for field in changed]

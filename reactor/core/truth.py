@@ -2,7 +2,8 @@
 
 import re
 
-from reactor.core.jsonvalue import Json, Object, same
+from reactor.core.jsonvalue import Json, Object, copy, member_at, same
+from reactor.core.plan import Node
 from reactor.core.records import COPY, Delivery, Patch
 
 
@@ -22,13 +23,18 @@ class Truth:
         truth.apply(whole)
         return truth
 
-    def as_delivery(self) -> Delivery:
-        """Evidence that a gateway would fold into this truth."""
-        if self.fields or len(self.collections) != 1:
-            listed = {facet: _as_evidence(items) for facet, items in self.collections.items()}
-            return Delivery([listed or self.fields], snapshot=True)
-        (items,) = self.collections.values()
-        return Delivery(_as_evidence(items), snapshot=True)
+    def as_delivery(self, gateway: Node | None) -> Delivery:
+        """Evidence that `gateway` would fold into this truth. What it computed was never evidence."""
+        value = copy(self.value())
+        for path in [field.path for field in gateway.computed] if gateway and gateway.edition >= 3 else []:
+            is_of_items = path[0] in self.collections and len(path) > 1
+            for holder in value[path[0]].values() if is_of_items else [value]:
+                if isinstance(above := member_at(holder, path[is_of_items:-1]), dict):
+                    above.pop(path[-1], None)
+        listed = {facet: _as_evidence(value.pop(facet, {})) for facet in self.collections}
+        if self.fields or len(listed) != 1:
+            return Delivery([listed or value], snapshot=True)
+        return Delivery(next(iter(listed.values())), snapshot=True)
 
     def apply(self, patch: Patch) -> None:
         self.fields = patch.fields

@@ -5,18 +5,18 @@ from reactor.core.records import Receipt, Unit, Verdict
 from reactor.ledger.format import decode_ask
 from reactor.ledger.reader import Reader
 from reactor.rules.skip import Action
-from reactor.rules.world import Step, World
+from reactor.rules.world import Work, World
 
 
-def last_asked(step: Step, world: World) -> Receipt | None:
-    """The unit's last receipt, if it asked a person about just what `step` sees."""
-    last = world.head(step.unit).unfinished
-    return last if last and last.approval and last.scope == world.scope(step) else None
+def last_asked(work: Work, world: World) -> Receipt | None:
+    """The unit's last receipt, if it asked a person about just what `work` sees."""
+    last = world.head(work.unit).unfinished
+    return last if last and last.approval and last.scope == world.scope(work) else None
 
 
-def is_waiting(step: Step, world: World, ledger: Reader) -> Receipt | None:
-    """The receipt that asked, if running `step` could only ask the same again."""
-    if (last := last_asked(step, world)) and not ledger.filed("verdict", last.approval):
+def is_waiting(work: Work, world: World, ledger: Reader) -> Receipt | None:
+    """The receipt that asked, if running `work` could only ask the same again."""
+    if (last := last_asked(work, world)) and not ledger.filed("verdict", last.approval):
         asked = ledger.filed("receipt", last.approval)
         return last if asked and asked.data else None
     return None
@@ -31,14 +31,14 @@ def answered_by(verdict: Verdict, world: World, ledger: Reader) -> Unit:
         hint = suggest(approval, waiting) if waiting else "Nothing is waiting."
         raise NotFoundError(f"There is no approval `{approval}`. {hint}")
     unit = waiting.get(approval)
-    step = world.step(unit) if unit and unit.node in world.nodes else None
-    if not (step and step.action is Action.RENDER and asked.data and is_waiting(step, world, ledger)):
+    work = world.work(unit) if unit and unit.node in world.nodes else None
+    if not (work and work.action is Action.RENDER and asked.data and is_waiting(work, world, ledger)):
         raise ConflictError(
             f"`{approval}` is void: the contract or inputs of `{asked.entry.unit}` have moved since it was asked. "
             "`reactor approvals` shows what is asked now."
         )
     check_choice(verdict, decode_ask(asked.data).options)
-    return step.unit
+    return work.unit
 
 
 def require_unanswered(approval: str, ledger: Reader) -> None:

@@ -11,7 +11,7 @@ from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.rules.inputs import Inputs
 from reactor.rules.skip import MemoKey
-from reactor.rules.world import Head, Step, World
+from reactor.rules.world import Head, Work, World
 
 
 class Changes:
@@ -25,22 +25,22 @@ class Changes:
             if node and _tracked(node) and head.memo and head.memo.inputs == world.inputs.fingerprints(unit):
                 self._seen[unit] = head.memo, world.inputs.values(unit)
 
-    def added_to(self, render: Render, step: Step) -> Render:
+    def added_to(self, render: Render, work: Work) -> Render:
         """Tells a function which keys moved."""
-        node, head = self._world.nodes[step.unit.node], self._world.head(step.unit)
+        node, head = self._world.nodes[work.unit.node], self._world.head(work.unit)
         if node.body.kind == "model":
             return render
-        before = self._before(step.unit, head) if head.memo and _tracked(node) else {}
+        before = self._before(work.unit, head) if head.memo and _tracked(node) else {}
         changes = {
             name: _change(before.get(name), value)
-            for name, value in step.context.inputs.items()
+            for name, value in work.context.inputs.items()
             if name not in before or not same(before[name], value)
         }
         return replace(render, context=replace(render.context, changes=changes))
 
-    def remember(self, step: Step) -> None:
-        if _tracked(self._world.nodes[step.unit.node]):
-            self._seen[step.unit] = step.memo, step.context.inputs
+    def remember(self, work: Work) -> None:
+        if _tracked(self._world.nodes[work.unit.node]):
+            self._seen[work.unit] = work.memo, work.context.inputs
 
     def forget(self, unit: Unit) -> None:
         self._seen.pop(unit, None)

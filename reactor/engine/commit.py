@@ -1,4 +1,4 @@
-"""Turning a finished step into a receipt, a truth and wakes, all in one transaction."""
+"""Turning finished work into a receipt, a truth and wakes, all in one transaction."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -13,7 +13,7 @@ from reactor.engine.agenda import Agenda
 from reactor.engine.calls import Call, Job
 from reactor.ledger.writer import Writer
 from reactor.rules.skip import Action
-from reactor.rules.world import Step, World
+from reactor.rules.world import Work, World
 
 _REASON_LIMIT = 2000
 
@@ -25,7 +25,7 @@ class Commit(NamedTuple):
     """
 
     world: World
-    step: Step
+    work: Work
     receipt: Receipt
     hash: str
     patch: Patch | None
@@ -44,7 +44,7 @@ class Committer:
 
     def commit(
         self,
-        step: Step,
+        work: Work,
         job: Job,
         status: Status,
         data: Patch | Ask | Object | None = None,
@@ -55,26 +55,26 @@ class Committer:
         retrying: bool = False,
         **members: Any,
     ) -> Receipt:
-        """`pinned` is the entry at which `step` was read, if that was not just now. `members` go in the receipt."""
-        world, unit, retired = self._world, step.unit, step.action is Action.RETIRE
+        """`pinned` is the entry at which `work` was read, if that was not just now. `members` go in the receipt."""
+        world, unit, retired = self._world, work.unit, work.action is Action.RETIRE
         if status in ("failed", "suspended"):
             reason = scrub(reason)
             # A refused output is kept so that replay can refuse it again, which is not worth a secret.
             data = None if isinstance(data, dict) and scrub(output := text(data)) != output else data
         patch = data if isinstance(data, Patch) else None
-        arrived = tuple(arrival.hash for arrival in step.arrivals)
+        arrived = tuple(arrival.hash for arrival in work.arrivals)
         receipt = Receipt(
             node=unit.node,
             key=unit.key,
             status=status,
             plan=self._plan,
-            contract=step.memo.contract,
+            contract=work.memo.contract,
             wake=Wake("external", arrived) if arrived else Wake(job.source, tuple(job.refs)),
             pinned=self._ledger.seq if pinned is None else pinned,
             prev=world.head(unit).receipt,
-            inputs=step.memo.inputs,
-            epoch=step.memo.epoch,
-            cursor=world.cursor(step, status),
+            inputs=work.memo.inputs,
+            epoch=work.memo.epoch,
+            cursor=world.cursor(work, status),
             retired=retired,
             reason=reason[:_REASON_LIMIT].encode(errors="replace").decode(),
             **members,
@@ -82,7 +82,7 @@ class Committer:
         receipt_hash, woken = world.apply(receipt, data, self._ledger.append)
         self._ledger.keep(world.working_state.take_unsaved())
         for observe in self._observers:
-            observe(Commit(world, step, receipt, receipt_hash, patch, rendered, retrying))
+            observe(Commit(world, work, receipt, receipt_hash, patch, rendered, retrying))
         dropped = patch.drop.values() if patch and world.nodes[unit.node].gateway else ()
         for call in job.calls:
             call.note(receipt, chain.from_iterable(dropped))
@@ -93,19 +93,19 @@ class Committer:
             self.commit_owed("input", receipt_hash, job.calls)
         return receipt
 
-    def derive(self, step: Step, job: Job) -> Receipt:
+    def derive(self, work: Work, job: Job) -> Receipt:
         """Runs a body that is code alone, and commits what comes of it."""
         try:
-            patch = self._world.derive(step)
+            patch = self._world.derive(work)
         except Rejected as error:
-            return self.commit(step, job, "failed", reason=str(error))
-        reason = self._world.derivation(step.unit).account(step, patch)
-        return self.commit(step, job, "rendered" if patch else "skipped", patch, reason=reason)
+            return self.commit(work, job, "failed", reason=str(error))
+        reason = self._world.derivation(work.unit).account(work, patch)
+        return self.commit(work, job, "rendered" if patch else "skipped", patch, reason=reason)
 
     def commit_owed(self, source: Source, cause: str, calls: set[Call]) -> None:
         """What the nodes that watch made of an entry goes in its transaction, so a crash cannot part them."""
         for unit in self._world.owed():
-            self.derive(self._world.step(unit), Job(source, {cause: None}, calls))
+            self.derive(self._world.work(unit), Job(source, {cause: None}, calls))
 
     def sync(self) -> list[Receipt]:
         """Makes all that was committed durable, and returns those receipts."""

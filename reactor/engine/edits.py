@@ -6,7 +6,7 @@ from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, copy
 from reactor.core.plan import Node, Path
 from reactor.ledger.reader import Reader
-from reactor.rules.world import Step, World
+from reactor.rules.world import Work, World
 
 
 class Edits:
@@ -14,18 +14,18 @@ class Edits:
         self._world, self._ledger = world, ledger
         self._earlier: dict[str, Node | None] = {}
 
-    def carried_over(self, step: Step) -> Object | None:
+    def carried_over(self, work: Work) -> Object | None:
         """What the edited contract makes of the answer behind the standing truth, if nothing else has moved."""
-        node, head = self._world.nodes[step.unit.node], self._world.head(step.unit)
-        if not (head.truth and head.memo) or head.drift or step.arrivals or node.body.kind != "model":
+        node, head = self._world.nodes[work.unit.node], self._world.head(work.unit)
+        if not (head.truth and head.memo) or head.drift or work.arrivals or node.body.kind != "model":
             return None
-        if head.memo._replace(contract=node.fingerprint) != step.memo or node.grant or node.memory:
+        if head.memo._replace(contract=node.fingerprint) != work.memo or node.grant or node.memory:
             return None
         earlier = self._node_with(head.memo.contract, head.pinned)
         if not earlier or _as_told(earlier) != _as_told(node):
             return None
         try:
-            return self._world.gates[node.name].admit(_answer_in(head.truth.value(), earlier), step.context)
+            return self._world.gates[node.name].admit(_answer_in(head.truth.value(), earlier), work.context)
         except Rejected:
             return None
 

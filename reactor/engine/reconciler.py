@@ -24,7 +24,7 @@ from reactor.ledger.writer import Writer
 from reactor.rules.intake import Offered, accept
 from reactor.rules.refold import Gateways
 from reactor.rules.skip import Action
-from reactor.rules.world import Step, World
+from reactor.rules.world import Work, World
 
 
 class Sent(NamedTuple):
@@ -155,38 +155,38 @@ class Reconciler:
             self._agenda.wake(target, source, refs, calls)
 
     def _visit(self, unit: Unit, job: Job) -> None:
-        step, node = self.world.step(unit), self.world.nodes[unit.node]
+        work, node = self.world.work(unit), self.world.nodes[unit.node]
         self._alarms.cancel(("retry", unit))
-        if step.action is Action.WAIT:
+        if work.action is Action.WAIT:
             held = node.complete and self.world.gaps.lacks(*unit)
             awaited = "evidence" if node.gateway else "its inputs to be complete" if held else "its inputs"
             for call in job.calls if job.source == "external" or held else ():
                 call.note_idle(unit, f"waiting for {awaited}")
-        elif step.action is Action.RETIRE:
-            self._skip(step, job, "retired: its item is gone")
+        elif work.action is Action.RETIRE:
+            self._skip(work, job, "retired: its item is gone")
             self.renders.forget(unit)
-        elif step.action is Action.SKIP:
-            self._skip(step, job, "its inputs have not moved")
-        elif step.fault or node.name not in self.program.bodies:
-            self._derive(step, job)
+        elif work.action is Action.SKIP:
+            self._skip(work, job, "its inputs have not moved")
+        elif work.fault or node.name not in self.program.bodies:
+            self._derive(work, job)
         else:
-            self.renders.take(step, job)
+            self.renders.take(work, job)
             return
         self._done(unit, job)
 
-    def _skip(self, step: Step, job: Job, reason: str) -> None:
-        self.committer.commit(step, job, "skipped", reason=reason, cost=self.renders.bill(step.unit))
+    def _skip(self, work: Work, job: Job, reason: str) -> None:
+        self.committer.commit(work, job, "skipped", reason=reason, cost=self.renders.bill(work.unit))
 
-    def _derive(self, step: Step, job: Job) -> None:
+    def _derive(self, work: Work, job: Job) -> None:
         while True:
             # Deliveries share a wake, but each sender hears only of its own.
-            sender = self._senders.pop(step.arrivals[0].seq, None) if step.arrivals else None
-            receipt = self.committer.derive(step, Job("external", calls={sender}) if sender else job)
+            sender = self._senders.pop(work.arrivals[0].seq, None) if work.arrivals else None
+            receipt = self.committer.derive(work, Job("external", calls={sender}) if sender else job)
             if sender and not receipt.moved and receipt.status != "failed":
                 sender.repeats = True
-            if not step.arrivals or not self.world.inbox[step.unit.node]:
+            if not work.arrivals or not self.world.inbox[work.unit.node]:
                 return
-            step = self.world.step(step.unit)
+            work = self.world.work(work.unit)
 
     def _done(self, unit: Unit, job: Job) -> None:
         self._watch(unit)

@@ -29,10 +29,10 @@ from reactor.engine.program import Program
 from reactor.engine.retry import Retries
 from reactor.ledger.files import store_files
 from reactor.ledger.history import History
-from reactor.ledger.unfinished import note_begun, note_ended, unfinished
+from reactor.ledger.unfinished import as_cursor, unfinished
 from reactor.ledger.writer import Writer
 from reactor.rules.freshness import has_expired
-from reactor.rules.world import Step, World
+from reactor.rules.world import Work, World
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ class Flight:
     It has a `tab` if it may call a model, which is renewed `tomorrow`.
     """
 
-    step: Step
+    work: Work
     job: Job
     render: Render
     pinned: int
@@ -80,7 +80,8 @@ class Renders:
         self.running: dict[Unit, tuple[Flight, asyncio.Task[None]]] = {}
         self.retries = Retries()
         self.paused = False
-        note_ended(self._ledger, unfinished(self._ledger.read))  # those that are still due begin again
+        # Those that are still due begin again.
+        self._ledger.move_cursor(*as_cursor(unfinished(self._ledger.read), begun=False))
 
     def has_room(self, node: Node) -> bool:
         if node.name not in self._program.bodies:
@@ -88,16 +89,16 @@ class Renders:
         running = len(self.running) - self._lingering.not_counted_for(node.name)
         return not self.paused and running < self._program.concurrency
 
-    def take(self, step: Step, job: Job) -> None:
+    def take(self, work: Work, job: Job) -> None:
         """Calls `done` once the unit has a receipt, or is found to have nothing to add to its last."""
-        if last := is_waiting(step, self._world, self._ledger.read) or self._standing_failure(step):
+        if last := is_waiting(work, self._world, self._ledger.read) or self._standing_failure(work):
             for call in job.calls:
-                remedy = f" (as before; `reactor trigger {step.unit.node}` asks again)" if last.stands else ""
-                call.note_idle(step.unit, last.reason + remedy, last.status)
-        elif not self._reuse(step, job) and not self._carry_over(step, job):
-            self._start(step, job)
+                remedy = f" (as before; `reactor trigger {work.unit.node}` asks again)" if last.stands else ""
+                call.note_idle(work.unit, last.reason + remedy, last.status)
+        elif not self._reuse(work, job) and not self._carry_over(work, job):
+            self._start(work, job)
             return
-        self._done(step.unit, job)
+        self._done(work.unit, job)
 
     def forget(self, unit: Unit) -> None:
         self._changes.forget(unit)
@@ -119,72 +120,72 @@ class Renders:
         while self.running:
             self.running.popitem()[1][1].cancel()
 
-    def _standing_failure(self, step: Step) -> Receipt | None:
-        """The unit's last receipt, if the same model failed there on just what `step` sees."""
-        last = self._world.head(step.unit).unfinished
-        if last and last.stands == self._program.models.get(step.unit.node) and last.scope == self._world.scope(step):
-            return None if step.unit in self.retries.bidden else last
+    def _standing_failure(self, work: Work) -> Receipt | None:
+        """The unit's last receipt, if the same model failed there on just what `work` sees."""
+        last = self._world.head(work.unit).unfinished
+        if last and last.stands == self._program.models.get(work.unit.node) and last.scope == self._world.scope(work):
+            return None if work.unit in self.retries.bidden else last
         return None
 
-    def _reuse(self, step: Step, job: Job) -> bool:
-        if not self._world.nodes[step.unit.node].pure:
+    def _reuse(self, work: Work, job: Job) -> bool:
+        if not self._world.nodes[work.unit.node].pure:
             return False
-        earlier = self._ledger.read.filed("receipt", step.memo.address(step.unit.key))
+        earlier = self._ledger.read.filed("receipt", work.memo.address(work.unit.key))
         if earlier and earlier.data:
             seq, files = earlier.entry.seq, earlier.entry.files
-            truth = self._history.truth_of(step.unit, seq)
-            if truth and self._lapses.may_reuse(step.unit, truth.value(), self._clock.now()):
-                patch, cost = self._world.patch(step, truth.value()), self.bill(step.unit)
+            truth = self._history.truth_of(work.unit, seq)
+            if truth and self._lapses.may_reuse(work.unit, truth.value(), self._clock.now()):
+                patch, cost = self._world.patch(work, truth.value()), self.bill(work.unit)
                 self._committer.commit(
-                    step, job, "rendered", patch, reuses=earlier.hash, reason=f"reused #{seq}", files=files, cost=cost
+                    work, job, "rendered", patch, reuses=earlier.hash, reason=f"reused #{seq}", files=files, cost=cost
                 )
                 return True
         return False
 
-    def _carry_over(self, step: Step, job: Job) -> bool:
-        unit, truth = step.unit, self._edits.carried_over(step)
+    def _carry_over(self, work: Work, job: Job) -> bool:
+        unit, truth = work.unit, self._edits.carried_over(work)
         if truth is None or has_expired(truth, self._clock.now()):
             return False
         standing = self._ledger.read.head("truth", unit)
-        memo = step.memo.address(unit.key) if self._world.nodes[unit.node].pure else ""
-        patch, reason = self._world.patch(step, truth), "the edit leaves the model's answer as it was"
+        memo = work.memo.address(unit.key) if self._world.nodes[unit.node].pure else ""
+        patch, reason = self._world.patch(work, truth), "the edit leaves the model's answer as it was"
         files, cost = standing[0].files if standing else {}, self.bill(unit)
         checked = self._world.head(unit).checked  # so that the edit does not put off a cadence
         self._committer.commit(
-            step, job, "rendered", patch, reason=reason, memo=memo, files=files, cost=cost, checked=checked
+            work, job, "rendered", patch, reason=reason, memo=memo, files=files, cost=cost, checked=checked
         )
         return True
 
-    def _tried_for(self, step: Step) -> int:
+    def _tried_for(self, work: Work) -> int:
         """The tokens that earlier tries at this render spent, unless someone has bidden it start over."""
-        if not self._world.head(step.unit).failed or step.unit in self.retries.bidden:
+        if not self._world.head(work.unit).failed or work.unit in self.retries.bidden:
             return 0
-        scope, receipts = self._world.scope(step), (receipt for receipt, _ in self._history.backwards(*step.unit))
+        scope, receipts = self._world.scope(work), (receipt for receipt, _ in self._history.backwards(*work.unit))
         return sum(r.cost.charge for r in takewhile(lambda r: r.scope == scope and not r.stands, receipts))
 
     def _wake_at(self, time: datetime, unit: Unit, job: Job) -> None:
         self._alarms.set(("retry", unit), time, partial(self._agenda.wake, unit, *job.cause, ()))
 
-    def _start(self, step: Step, job: Job) -> None:
-        unit, head = step.unit, self._world.head(step.unit)
-        fresh = head.alive and step.memo.epoch > head.pinned
-        journal = LedgerJournal(self._ledger, self._post, unit, step.memo.epoch, self._clock, self._noted)
+    def _start(self, work: Work, job: Job) -> None:
+        unit, head = work.unit, self._world.head(work.unit)
+        fresh = head.alive and work.memo.epoch > head.pinned
+        journal = LedgerJournal(self._ledger, self._post, unit, work.memo.epoch, self._clock, self._noted)
         earlier, spends = self.bill(unit), self._world.nodes[unit.node].spends
         in_turn = self._world.nodes[unit.node].body.kind == "model"
-        tab = self._purse.tab(unit.node, earlier.charge + self._tried_for(step), in_turn) if spends else None
+        tab = self._purse.tab(unit.node, earlier.charge + self._tried_for(work), in_turn) if spends else None
         # An earlier answer may be older than a cadence allows, or the very one that someone wants asked again.
         reuses = not self._program.cadences.get(unit.node) and not (head.failed and unit in self.retries.bidden)
-        attempt_id, scope = self._world.attempt(step), self._world.scope(step)
-        render = Render(step.context, fresh, tab, reuses, id=attempt_id, scope=scope, journal=journal)
-        render = self._changes.added_to(render, step)
-        flight = Flight(step, job, render, self._ledger.seq, self._clock.now(), earlier, tab, self._purse.tomorrow)
+        attempt_id, scope = self._world.attempt(work), self._world.scope(work)
+        render = Render(work.context, fresh, tab, reuses, id=attempt_id, scope=scope, journal=journal)
+        render = self._changes.added_to(render, work)
+        flight = Flight(work, job, render, self._ledger.seq, self._clock.now(), earlier, tab, self._purse.tomorrow)
         if not head.alive:
-            note_begun(self._ledger, unit)
+            self._ledger.move_cursor(*as_cursor([unit], begun=True))
         self.running[unit] = flight, asyncio.create_task(self._run(flight))
 
     async def _run(self, flight: Flight) -> None:
         """The only part that is off the engine's loop. It changes nothing, and posts its result there."""
-        unit, render = flight.step.unit, flight.render
+        unit, render = flight.work.unit, flight.render
         try:
             with self._lingering.watching(unit, lambda: flight.is_in_code):
                 result = await attempt(self._program.bodies[unit.node], self._world.gates[unit.node], render)
@@ -193,34 +194,35 @@ class Renders:
         self._post(partial(self._finish, flight, result))
 
     def _finish(self, flight: Flight, result: Admitted | Refused) -> None:
-        step, job, unit = flight.step, flight.job, flight.step.unit
+        work, job, unit = flight.work, flight.job, flight.work.unit
         if not self.running.pop(unit, None):  # abandoned
             return
-        note_ended(self._ledger, [] if self._world.head(unit).alive else [unit])
+        if not self._world.head(unit).alive:
+            self._ledger.move_cursor(*as_cursor([unit], begun=False))
         self._agenda.overtook(unit, flight.started)
-        commit = partial(self._committer.commit, step, job, pinned=flight.pinned, cost=flight.earlier + result.cost)
+        commit = partial(self._committer.commit, work, job, pinned=flight.pinned, cost=flight.earlier + result.cost)
         if isinstance(result, Admitted):
             rendered = result.rendered
             commit(
                 "rendered",
-                self._world.patch(step, result.truth),
+                self._world.patch(work, result.truth),
                 rendered=rendered,
-                memo=step.memo.address(unit.key) if self._world.nodes[unit.node].pure and rendered.reusable else "",
-                scope=self._world.scope(step) if rendered.verdicts else "",
+                memo=work.memo.address(unit.key) if self._world.nodes[unit.node].pure and rendered.reusable else "",
+                scope=self._world.scope(work) if rendered.verdicts else "",
                 verdicts=rendered.verdicts,
                 files=store_files(self._ledger, rendered.files),
             )
-            self._changes.remember(step)
+            self._changes.remember(work)
             self.retries.settle(unit)
         else:
             if flight.tab and flight.tab.ran_out and result.suspended and not result.ask:
                 self._wake_at(flight.tomorrow, unit, job)
-            pause = self.retries.after_failure(unit, step.memo, result.transient, result.retry_after)
+            pause = self.retries.after_failure(unit, work.memo, result.transient, result.retry_after)
             commit(
                 "suspended" if result.suspended else "failed",
                 result.ask or result.evidence,
                 reason=result.reason,
-                scope=self._world.scope(step),
+                scope=self._world.scope(work),
                 approval=result.ask.id if result.ask else "",
                 stands=self._program.models.get(unit.node, "") if result.stands else "",
                 retrying=bool(pause and pause.quick),

@@ -19,7 +19,7 @@ from reactor.rules.cel import expression
 from reactor.rules.freshness import has_expired
 from reactor.rules.gate import Gate
 from reactor.rules.operators import in_lane, rekeys
-from reactor.rules.world import Step, World
+from reactor.rules.world import Work, World
 
 _SAMPLE = 20  # instances, and receipts of each, that an estimate is taken from
 ANY = "\0"  # as a key: an item or an instance that cannot be named yet
@@ -34,18 +34,18 @@ class Outputs:
         self._edits: Edits | None = None
         self.tokens = cache(self._tokens)
 
-    def reusable(self, step: Step) -> Object | None:
+    def reusable(self, work: Work) -> Object | None:
         """The earlier result that a pure node would take again."""
-        earlier = self._ledger.filed("receipt", step.memo.address(step.unit.key))
-        unit = Unit(self._was.get(step.unit.node, step.unit.node), step.unit.key)
+        earlier = self._ledger.filed("receipt", work.memo.address(work.unit.key))
+        unit = Unit(self._was.get(work.unit.node, work.unit.node), work.unit.key)
         truth = self._history.truth_of(unit, earlier.entry.seq) if earlier and earlier.data else None
         value: Object | None = truth.value() if truth else None
-        return value if truth and self._lapses.may_reuse(step.unit, value, self._clock.now()) else None
+        return value if truth and self._lapses.may_reuse(work.unit, value, self._clock.now()) else None
 
-    def carried_over(self, step: Step, world: World) -> Object | None:
+    def carried_over(self, work: Work, world: World) -> Object | None:
         """What an edit that the model would not see makes of its standing answer."""
         self._edits = self._edits or Edits(world, self._ledger)
-        truth = self._edits.carried_over(step)
+        truth = self._edits.carried_over(work)
         return None if has_expired(truth, self._clock.now()) else truth
 
     def computed(self, node: Node, context: Context) -> Object:

@@ -15,7 +15,7 @@ from reactor.core.records import Delivery, Entry, Evidence, Patch, Receipt, Stat
 from reactor.core.render import Context
 from reactor.explain.estimates import ANY, Doubt, Outputs, reach
 from reactor.rules.skip import Action, MemoKey
-from reactor.rules.world import Step, World
+from reactor.rules.world import Work, World
 
 Outcome: TypeAlias = Literal["renders", "reuses", "retires", "fails"]
 
@@ -93,75 +93,75 @@ class Forecast:
         return list(self._effects.values())
 
     def _visit(self, node: Node, unit: Unit, cause: Cause, doubted: dict[Need, Doubt]) -> None:
-        step, driver, wanted = self._world.step(unit), node.driver, self._world.inputs.wanted(unit)
+        work, driver, wanted = self._world.work(unit), node.driver, self._world.inputs.wanted(unit)
         stays = self._unsure.get(node.name, True)
         if driver and driver in doubted:
             stays = stays and wanted and doubted[driver].keeps_instance(driver, self._world.nodes[driver.node])
         if unit.key == ANY or not stays:
             self._doubt(unit, cause, certain=False, stays=False)
-        elif step.action is Action.RETIRE:
-            self._commit(step, None, "retires", cause)
+        elif work.action is Action.RETIRE:
+            self._commit(work, None, "retires", cause)
         elif doubted and wanted:
-            self._doubt(unit, cause, certain=not node.watches and self._renders_anyhow(step, doubted))
-        elif step.action is Action.RENDER and node.derived:
-            self._derive(step, cause)
-        elif step.action is Action.RENDER:
-            self._render(node, step, cause)
+            self._doubt(unit, cause, certain=not node.watches and self._renders_anyhow(work, doubted))
+        elif work.action is Action.RENDER and node.derived:
+            self._derive(work, cause)
+        elif work.action is Action.RENDER:
+            self._render(node, work, cause)
 
-    def _renders_anyhow(self, step: Step, doubted: dict[Need, Doubt]) -> bool:
+    def _renders_anyhow(self, work: Work, doubted: dict[Need, Doubt]) -> bool:
         """Whether its memo key moves whatever becomes of the doubts."""
         if any(doubt.surely_moves(need) for need, doubt in doubted.items()):
             return True
-        standing = self._world.head(step.unit).memo
-        if step.action is not Action.RENDER or standing is None:
-            return step.action is Action.RENDER
+        standing = self._world.head(work.unit).memo
+        if work.action is not Action.RENDER or standing is None:
+            return work.action is Action.RENDER
         # What is in doubt was left as it stood, so a doubted input that moved did so in some other part.
-        settled = step.unit not in self._behind
+        settled = work.unit not in self._behind
         unsure = {n.name for n in doubted if n.clauses or not settled or self._world.nodes[n.node].watches}
         now, before = (
             memo._replace(inputs={name: found for name, found in memo.inputs.items() if name not in unsure})
-            for memo in (step.memo, standing)
+            for memo in (work.memo, standing)
         )
         return now != before
 
-    def _derive(self, step: Step, cause: Cause) -> None:
+    def _derive(self, work: Work, cause: Cause) -> None:
         while True:
             try:
-                patch = self._world.derive(step)
+                patch = self._world.derive(work)
             except Rejected as error:
-                self._fail(step, cause, str(error))
+                self._fail(work, cause, str(error))
             else:
                 if patch is None:
-                    self._follow(step, "skipped")
+                    self._follow(work, "skipped")
                 else:
-                    self._commit(step, patch, "renders", cause)
-            if not step.arrivals or not self._world.inbox[step.unit.node]:
+                    self._commit(work, patch, "renders", cause)
+            if not work.arrivals or not self._world.inbox[work.unit.node]:
                 break
-            step = self._world.step(step.unit)
-        if step.unit.node in self._unsure:
-            self._doubts[step.unit.node][step.unit.key or ANY] = Doubt(cause.depth, stays=bool(step.unit.key))
+            work = self._world.work(work.unit)
+        if work.unit.node in self._unsure:
+            self._doubts[work.unit.node][work.unit.key or ANY] = Doubt(cause.depth, stays=bool(work.unit.key))
 
-    def _render(self, node: Node, step: Step, cause: Cause) -> None:
-        if step.fault:
-            self._fail(step, cause, step.fault)
-        elif node.pure and (earlier := self._outputs.reusable(step)) is not None:
-            self._commit(step, self._world.patch(step, earlier), "reuses", cause)
-        elif node.name not in self._unsure and (kept := self._outputs.carried_over(step, self._world)) is not None:
-            self._commit(step, self._world.patch(step, kept), "reuses", cause)
-        elif self._tried(step):
-            last = self._world.head(step.unit).unfinished
+    def _render(self, node: Node, work: Work, cause: Cause) -> None:
+        if work.fault:
+            self._fail(work, cause, work.fault)
+        elif node.pure and (earlier := self._outputs.reusable(work)) is not None:
+            self._commit(work, self._world.patch(work, earlier), "reuses", cause)
+        elif node.name not in self._unsure and (kept := self._outputs.carried_over(work, self._world)) is not None:
+            self._commit(work, self._world.patch(work, kept), "reuses", cause)
+        elif self._tried(work):
+            last = self._world.head(work.unit).unfinished
             retried_by = "a trigger or another model" if last and last.stands else "a start or a trigger"
             again = f"its last try on these inputs did not finish; {retried_by} tries again"
             reason = "it waits for approval" if last and last.approval else again
-            self._doubt(step.unit, cause._replace(reason=reason), certain=False)
+            self._doubt(work.unit, cause._replace(reason=reason), certain=False)
         else:
-            known = {} if node.name in self._unsure else self._computed(node, step.context)
-            self._doubt(step.unit, cause, certain=True, known=known)
+            known = {} if node.name in self._unsure else self._computed(node, work.context)
+            self._doubt(work.unit, cause, certain=True, known=known)
 
-    def _tried(self, step: Step) -> bool:
-        last = self._world.head(step.unit).unfinished
-        fresh_mail = any(arrival.seq > last.seq for arrival in step.arrivals) if last else False
-        return last is not None and not fresh_mail and MemoKey(last.contract, last.inputs, last.epoch) == step.memo
+    def _tried(self, work: Work) -> bool:
+        last = self._world.head(work.unit).unfinished
+        fresh_mail = any(arrival.seq > last.seq for arrival in work.arrivals) if last else False
+        return last is not None and not fresh_mail and MemoKey(last.contract, last.inputs, last.epoch) == work.memo
 
     def _computed(self, node: Node, context: Context) -> Object:
         try:
@@ -175,42 +175,42 @@ class Forecast:
         """A render that is certain is published with what is `known` of it, and the rest as it stood."""
         head = self._world.head(unit)
         if certain and (known or head.truth is None) and self._world.inputs.wanted(unit):
-            step = self._world.step(unit)
+            work = self._world.work(unit)
             stood = head.truth.value() if head.truth else {}
             # No reflex is shown a truth that is partly a guess.
-            self._commit(step, self._world.patch(step, stood | (known or {})), "renders", cause, watched=False)
+            self._commit(work, self._world.patch(work, stood | (known or {})), "renders", cause, watched=False)
         if certain or unit not in self._effects:
             self._effects[unit] = Effect(unit, "renders", certain, cause)
         stays = stays and bool(unit.key) and (certain or head.truth is not None)
         self._doubts[unit.node][unit.key or ANY] = Doubt(cause.depth, stays, frozenset(known or ()))
 
-    def _fail(self, step: Step, cause: Cause, reason: str) -> None:
-        if step.arrivals or not self._tried(step):
-            self._effects.setdefault(step.unit, Effect(step.unit, "fails", True, cause._replace(reason=reason)))
-        for unit in self._follow(step, "failed"):
-            self.wake(unit, Cause(cause.depth + 1, f"`{step.unit}` falls behind"))
+    def _fail(self, work: Work, cause: Cause, reason: str) -> None:
+        if work.arrivals or not self._tried(work):
+            self._effects.setdefault(work.unit, Effect(work.unit, "fails", True, cause._replace(reason=reason)))
+        for unit in self._follow(work, "failed"):
+            self.wake(unit, Cause(cause.depth + 1, f"`{work.unit}` falls behind"))
 
-    def _commit(self, step: Step, patch: Patch | None, outcome: Outcome, cause: Cause, watched: bool = True) -> None:
-        self._effects[step.unit] = Effect(step.unit, outcome, True, cause)
-        for unit in self._follow(step, "skipped" if patch is None else "rendered", patch, watched):
-            names = [need.name for need in self._world.nodes[unit.node].needs if need.node == step.unit.node]
-            self.wake(unit, Cause(cause.depth + 1, f"`{names[0] if len(names) == 1 else step.unit.node}` moves"))
-        if not self._world.nodes[step.unit.node].watches:
-            self._drain(Cause(cause.depth + 1, f"`{step.unit.node}` moves its matches"))
+    def _commit(self, work: Work, patch: Patch | None, outcome: Outcome, cause: Cause, watched: bool = True) -> None:
+        self._effects[work.unit] = Effect(work.unit, outcome, True, cause)
+        for unit in self._follow(work, "skipped" if patch is None else "rendered", patch, watched):
+            names = [need.name for need in self._world.nodes[unit.node].needs if need.node == work.unit.node]
+            self.wake(unit, Cause(cause.depth + 1, f"`{names[0] if len(names) == 1 else work.unit.node}` moves"))
+        if not self._world.nodes[work.unit.node].watches:
+            self._drain(Cause(cause.depth + 1, f"`{work.unit.node}` moves its matches"))
 
     def _drain(self, cause: Cause) -> None:
         """A reflex is evaluated at the commit itself."""
         for unit in self._world.owed():
-            self._derive(self._world.step(unit), cause)
+            self._derive(self._world.work(unit), cause)
 
-    def _follow(self, step: Step, status: Status, patch: Patch | None = None, watched: bool = True) -> list[Unit]:
-        """Applies the receipt that `step` would leave. Returns whom that wakes."""
-        (contract, inputs, epoch), (node, key) = step.memo, step.unit
+    def _follow(self, work: Work, status: Status, patch: Patch | None = None, watched: bool = True) -> list[Unit]:
+        """Applies the receipt that `work` would leave. Returns whom that wakes."""
+        (contract, inputs, epoch), (node, key) = work.memo, work.unit
         receipt = Receipt(
             node=node, key=key, status=status, plan="", contract=contract, wake=Wake("input", ()), pinned=0
         )
-        receipt.inputs, receipt.epoch, receipt.cursor = inputs, epoch, self._world.cursor(step, status)
-        receipt.retired = step.action is Action.RETIRE
+        receipt.inputs, receipt.epoch, receipt.cursor = inputs, epoch, self._world.cursor(work, status)
+        receipt.retired = work.action is Action.RETIRE
 
         def store(entry: Receipt, data: object) -> str:
             entry.moved = entry.moved if watched else {}

@@ -1,12 +1,11 @@
 """The ledger's entries, as rows in a list and one in full, and the clipping that keeps every answer small."""
 
+from itertools import islice
+
 import msgspec
 
 from reactor.core.jsonvalue import Json, Object, decode, encode
-from reactor.core.records import (
-    Entry,
-    Receipt,
-)
+from reactor.core.records import Entry, Receipt
 from reactor.ledger.history import AsOf
 
 PAGE = 50

@@ -76,8 +76,10 @@ class History:
 
     def evidence(self, node: str, until: int) -> Iterator[Delivery]:
         """What a gateway's truth is folded from. For what was pruned, its truth as of then stands in."""
+        was = {found.name: found for found in base.plan.nodes} if (base := self._base[1]) else {}
+        units = self._base_units(node, "")
         # With no cursor, the truth is from before the node was a gateway.
-        yield from (Truth.of(u.truth).as_delivery() for u in self._base_units(node, "") if u.truth and u.cursor)
+        yield from (Truth.of(u.truth).as_delivery(was.get(u.node)) for u in units if u.truth and u.cursor)
         yield from (delivery for *_, delivery in self.deliveries(node, until=until))
 
     def truth_of(self, unit: Unit, seq: int) -> Truth | None:

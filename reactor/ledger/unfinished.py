@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from reactor.core.jsonvalue import decode, text
 from reactor.core.records import Unit
 from reactor.ledger.reader import Reader
-from reactor.ledger.writer import Writer
 
 _SOURCE = "@unfinished"
 
@@ -14,9 +13,5 @@ def unfinished(ledger: Reader) -> list[Unit]:
     return [Unit(*decode(item)) for item in ledger.cursor(_SOURCE)]
 
 
-def note_begun(ledger: Writer, unit: Unit) -> None:
-    ledger.move_cursor(_SOURCE, {text(list(unit)): "begun"})
-
-
-def note_ended(ledger: Writer, units: Iterable[Unit]) -> None:
-    ledger.move_cursor(_SOURCE, dict.fromkeys(text(list(unit)) for unit in units))
+def as_cursor(units: Iterable[Unit], begun: bool) -> tuple[str, dict[str, str | None]]:
+    return _SOURCE, {text(list(unit)): "begun" if begun else None for unit in units}

@@ -16,14 +16,14 @@ from reactor.rules.fold import Changes, fold, stands
 from reactor.rules.gate import Gate
 from reactor.rules.intake import clashes, fault_in_whole, refusal
 from reactor.rules.routing import Routed, route
-from reactor.rules.world import Arrival, Derivation, Step
+from reactor.rules.world import Arrival, Derivation, Work
 
 
 class Gateways(Derivation):
     def adopt(self) -> None:
         self._ahead: dict[str, tuple[int, Truth]] = {}
 
-    def derive(self, work: Step) -> Patch | None:
+    def derive(self, work: Work) -> Patch | None:
         gate, head = self.world.gates[work.unit.node], self.world.head(work.unit)
         truth = head.truth or Truth()
         if not self.refolds(work):
@@ -36,7 +36,7 @@ class Gateways(Derivation):
         value = gate.admit(rebuilt.truth.value(), Context({}, prior=rebuilt.prior))
         return replace(self.world.patch(work, value), deleted=truth.newly_deleted(rebuilt.truth.deleted))
 
-    def account(self, work: Step, patch: Patch | None) -> str:
+    def account(self, work: Work, patch: Patch | None) -> str:
         gate, said = self.world.gates[work.unit.node], []
         if gone := sum(map(len, patch.drop.values())) if patch else 0:
             said.append(f"removed {gone:,} item{'s' * (gone > 1)}")
@@ -46,7 +46,7 @@ class Gateways(Derivation):
             said += [f"passed over an older version{f' of {keys}' if keys else ''}"] * bool(older)
         return "; ".join(said) or super().account(work, patch)
 
-    def refolds(self, work: Step) -> bool:
+    def refolds(self, work: Work) -> bool:
         """Whether a gateway must start again from its first evidence, since its contract or epoch moved."""
         head = self.world.head(work.unit)
         return head.memo != work.memo and bool(head.receipt or not work.arrivals)
@@ -56,7 +56,7 @@ class Gateways(Derivation):
         unit, gate = Unit(gateway), self.world.gates[gateway]
         head, waiting = self.world.head(unit), self.world.inbox.get(gateway, ())
         truth = head.truth or Truth()
-        if head.receipt and head.memo != self.world.step(unit).memo:
+        if head.receipt and head.memo != self.world.work(unit).memo:
             return self._rebuilt(unit, waiting).truth
         if not waiting:
             return truth

@@ -89,7 +89,7 @@ class Arrival(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class Work:
     """What a unit is due to do, with all that it may see, as of one moment."""
 
     unit: Unit
@@ -135,11 +135,11 @@ class Derivation:
         """The nodes that watch, and are new, edited or failed. A tick brings each up to date."""
         return ()
 
-    def derive(self, work: Step) -> Patch | None:
+    def derive(self, work: Work) -> Patch | None:
         """None means that nothing is new. Raises `Rejected`."""
         return self.world.patch(work, self.world.gates[work.unit.node].admit({}, work.context))
 
-    def account(self, work: Step, patch: Patch | None) -> str:
+    def account(self, work: Work, patch: Patch | None) -> str:
         """What the receipt is to say, beside what moved."""
         return "" if patch else "nothing new"
 
@@ -227,17 +227,17 @@ class World:
             if action in (Action.RENDER, Action.RETIRE) or (action is Action.SKIP and self.head(unit).failed)
         ]
 
-    def step(self, unit: Unit) -> Step:
+    def work(self, unit: Unit) -> Work:
         action, memo = self._decide(unit)
         if action is not Action.RENDER:
-            return Step(unit, action, memo, _NOTHING)
+            return Work(unit, action, memo, _NOTHING)
         node, truth = self.nodes[unit.node], self.head(unit).truth
         waiting = self.inbox.get(unit.node, ())
         if node.watches:
-            return Step(unit, action, memo, _NOTHING)
+            return Work(unit, action, memo, _NOTHING)
         if node.folds:
             # One delivery at a time, so that each has its own receipt.
-            return Step(unit, action, memo, _NOTHING, (waiting[0],) if waiting else ())
+            return Work(unit, action, memo, _NOTHING, (waiting[0],) if waiting else ())
         arrivals = tuple(waiting) if node.gateway else ()
         inputs = self.inputs.values(unit)
         if node.gateway:
@@ -245,9 +245,9 @@ class World:
         item = inputs[driver.name] if (driver := node.driver) else None
         prior, missing = truth.value() if truth and not node.pure else None, MISSING in memo.inputs
         context = Context(inputs, item, unit.key or None, prior, missing=self.gaps.told(unit) if missing else {})
-        return Step(unit, action, memo, context, arrivals, self.inputs.fault(unit))
+        return Work(unit, action, memo, context, arrivals, self.inputs.fault(unit))
 
-    def derive(self, work: Step) -> Patch | None:
+    def derive(self, work: Work) -> Patch | None:
         """Runs a body that is code alone. None means that nothing is new. Raises `Rejected`."""
         if work.fault:
             raise Rejected(work.fault)
@@ -256,28 +256,28 @@ class World:
     def derivation(self, unit: Unit) -> Derivation:
         return self.derivations[self.nodes[unit.node].body.kind]
 
-    def patch(self, step: Step, value: Object) -> Patch:
+    def patch(self, work: Work, value: Object) -> Patch:
         """The patch that makes an admitted value the unit's truth."""
-        truth = self.head(step.unit).truth or Truth()
-        return truth.patch_to(value, list(self.nodes[step.unit.node].collections))
+        truth = self.head(work.unit).truth or Truth()
+        return truth.patch_to(value, list(self.nodes[work.unit.node].collections))
 
-    def cursor(self, step: Step, status: str) -> int:
+    def cursor(self, work: Work, status: str) -> int:
         """The last evidence taken. A model or function that failed is shown the same arrivals again."""
-        taken = step.arrivals and (status == "rendered" or self.nodes[step.unit.node].folds)
-        return step.arrivals[-1].seq if taken else self.head(step.unit).cursor
+        taken = work.arrivals and (status == "rendered" or self.nodes[work.unit.node].folds)
+        return work.arrivals[-1].seq if taken else self.head(work.unit).cursor
 
-    def attempt(self, step: Step) -> str:
-        """Names the next try at `step`. Only a receipt, or a change in what it would see, gives it another name."""
-        unit, arrived = step.unit, [arrival.hash for arrival in step.arrivals]
-        return fingerprint([self.nodes[unit.node].identity, unit.key, step.memo, arrived, self.head(unit).receipt])
+    def attempt(self, work: Work) -> str:
+        """Names the next try at `work`. Only a receipt, or a change in what it would see, gives it another name."""
+        unit, arrived = work.unit, [arrival.hash for arrival in work.arrivals]
+        return fingerprint([self.nodes[unit.node].identity, unit.key, work.memo, arrived, self.head(unit).receipt])
 
-    def scope(self, step: Step) -> str:
-        """Names the first of the tries in a row that saw what `step` sees."""
-        if (last := self.head(step.unit).unfinished) and last.scope:
-            same_evidence = not step.arrivals or last.wake.refs == tuple(arrival.hash for arrival in step.arrivals)
-            if same_evidence and MemoKey(last.contract, last.inputs, last.epoch) == step.memo:
+    def scope(self, work: Work) -> str:
+        """Names the first of the tries in a row that saw what `work` sees."""
+        if (last := self.head(work.unit).unfinished) and last.scope:
+            same_evidence = not work.arrivals or last.wake.refs == tuple(arrival.hash for arrival in work.arrivals)
+            if same_evidence and MemoKey(last.contract, last.inputs, last.epoch) == work.memo:
                 return last.scope
-        return self.attempt(step)
+        return self.attempt(work)
 
     def _adopt(self, plan: Plan) -> None:
         """Reads every stored truth anew, under the canonicalizers and wiring of `plan`."""

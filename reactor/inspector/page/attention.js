@@ -56,7 +56,7 @@ function approval(asked) {
   return matter(
     asked.id,
     [badge("suspended", "waits"), unitAnchor(unitOf(asked.node)), stamp(asked.seq, asked.as_of)],
-    h("p.text.question", asked.question),
+    h("p.text.question", prose(asked.question)),
     Object.keys(asked.details).length > 0 && h("div.truth.inset", value(asked.details, `approval ${asked.id}`)),
     session.pulse.serving ? verdictForm(asked) : quiet(prose(`To decide, run \`reactor approve ${asked.id}\`.`)),
   );

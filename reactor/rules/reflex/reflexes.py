@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import fingerprint
 from reactor.core.records import Entry, Patch, Receipt, Tick
-from reactor.rules.world import Derivation, Step, World
+from reactor.rules.world import Derivation, Work, World
 
 if TYPE_CHECKING:
     from reactor.rules.reflex.firing import Firing
@@ -55,7 +55,7 @@ class Reflexes(Derivation):
         watchers = self._network.watchers if self._network else {}
         return [name for name, watcher in watchers.items() if not watcher.standing.current]
 
-    def derive(self, work: Step) -> Patch | None:
+    def derive(self, work: Work) -> Patch | None:
         outcome = self._owed[work.unit.node]
         if outcome.fault:
             raise Rejected(outcome.fault)
