@@ -1,13 +1,14 @@
 """The example project, from its cassettes, and Reactor as it is installed."""
 
+import json
+import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
-from support.project import ROOT, Project, cli
+from support.project import ROOT, Project, cli, eventually
 
 
 @pytest.fixture
@@ -18,14 +19,42 @@ def example(tmp_path, monkeypatch):
     return Project(tmp_path / "contracts")
 
 
-def test_the_example_is_served_from_its_cassettes_without_starting_the_model(example, tmp_path):
+def named(briefing):
+    return re.findall(r"\bt\d+\b", briefing)
+
+
+def test_the_readmes_walk_through_is_right_and_starts_no_model(example, tmp_path):
+    route, ticket = re.search(r"curl localhost:4555(\S+) --data '(.*)'", (ROOT / "README.md").read_text()).groups()
     with example.serving() as service:
-        service.post("/trigger/digest")
+        eventually(lambda: service.request("GET", "/nodes/digest/truth")[0] == 200)
+        assert named(service.get("/nodes/digest/truth")["briefing"]) == ["t1", "t4"]
+        assert service.post(route, ticket.encode())["ok"]
         assert service.get("/status")["failures"] == []
-        assert sorted(service.get("/nodes/triage/truth")) == ["t1", "t2", "t3", "t4", "t5"]
-        assert service.get("/nodes/escalations/truth")["count"] >= 1
-        assert service.get("/nodes/digest/truth")["briefing"]
+        triage = service.get("/nodes/triage/truth")
+        assert {key: (one["kind"], one["team"], one["urgent"]) for key, one in triage.items()} == {
+            "t1": ("outage", "engineering", True),
+            "t2": ("payment problem", "billing", False),
+            "t3": ("feature idea", "product", False),
+            "t4": ("data leak", "security", True),
+            "t5": ("question", "support", False),
+            "t7": ("outage", "engineering", True),
+        }
+        assert service.get("/nodes/escalations/truth")["count"] == 3
+        digest = example.show("digest")
+        assert named(digest["briefing"]) == digest["urgent"] == ["t1", "t4", "t7"]
+    assert example.replays()
     assert not (tmp_path / "cache").exists()
+
+
+async def test_a_briefing_that_leaves_out_an_urgent_ticket_is_refused(example):
+    def forgetful(ctx):
+        return {"briefing": "t1: nobody at the bakery can sign in."}
+
+    async with example.open(offline=True, renders={"digest": forgetful}) as r:
+        await r.ingest("inbox", json.loads((example.folder / "tickets/made-up.json").read_text()))
+    (failure,) = example.cli("status", "--json").json["failures"]
+    assert failure["node"] == "digest"
+    assert "postcondition" in str(failure)
 
 
 def test_the_cassettes_also_compile_the_example_to_its_lock(example):
@@ -45,7 +74,7 @@ def test_a_wheel_runs_a_project_away_from_the_checkout(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
     # Without `site`, the checkout's own editable install is out of sight.
-    paths = [str(tmp_path / "site"), sysconfig.get_path("purelib")]
+    paths = [str(tmp_path / "site"), *(path for path in sys.path if path.endswith("-packages"))]
     start = f"import sys; sys.path += {paths}; from reactor.cli import main; print(main.__file__); main.main()"
     for command in ("init", "run", "replay"):
         arguments = [sys.executable, "-S", "-c", start, command, "--project", "job"]
