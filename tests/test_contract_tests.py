@@ -6,9 +6,9 @@ import pytest
 from support.project import ROOT, cli
 from support.scripts import fence, function, scripted, shout
 
-from reactor.app.commands.testing import run_tests
-from reactor.app.project import Project
+from reactor.commands.testing import run_tests
 from reactor.core.errors import ContractError
+from reactor.project.project import Project
 
 
 def case(project, name, subject, unwanted=(), **sections):

@@ -15,7 +15,7 @@ from support.project import REACTOR, ROOT
 
 from reactor import ReactorError
 from reactor.app.memory import related_decisions
-from reactor.app.project import Project
+from reactor.project.project import Project
 
 NOTHING = {"decisions": [], "tensions": [], "blockers": [], "causes": [], "insights": []}
 

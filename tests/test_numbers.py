@@ -10,7 +10,7 @@ import pytest
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import normal, same
-from reactor.rules.cel import Expression
+from reactor.dataflow.cel import Expression
 
 LONG = 12345678901234567720 * 1000
 ITEM = {"prices": [9.99, 10, 2.5], "long": LONG, "next": LONG + 1, "mean": 10 / 3, "word": "abc", "two": 2}

@@ -11,13 +11,13 @@ import pytest
 from support.clock import SimulatedClock
 from support.project import ROOT, cli, shared
 
-from reactor.app.commands.pruning import prune
-from reactor.app.project import Project
-from reactor.app.reports.archives import read_once
-from reactor.app.reports.truths import recorded_plan, truth
 from reactor.app.startup import Options
 from reactor.audit.audit import audit
-from reactor.ledger.openprose.hashing import canonical, parse
+from reactor.commands.pruning import prune
+from reactor.openprose.state import canonical, parse
+from reactor.project.project import Project
+from reactor.queries.archives import read_once
+from reactor.queries.truths import recorded_plan, truth
 
 
 def sha(data):

@@ -16,8 +16,8 @@ from support.endpoint import Raw
 from support.project import REACTOR, eventually, until
 from support.receiver import Receiver
 
-from reactor.app.reports.outbox import outbox
 from reactor.ledger.reader import Reader
+from reactor.queries.outbox import outbox
 
 SECRET, OTHER = "whsec_" + "c2VjcmV0" * 4, "whsec_" + "b3RoZXIh" * 4
 

@@ -8,11 +8,11 @@ from support.clock import SimulatedClock
 from support.patterns import IDS, Model, statement
 from support.reflexes import Fired, entities, reflex, replays
 
-from reactor.app.commands.pruning import prune
-from reactor.app.project import Project
 from reactor.app.startup import Options
+from reactor.commands.pruning import prune
 from reactor.core.records import Unit
-from reactor.rules.reflex.walks import Walker
+from reactor.project.project import Project
+from reactor.reflex.graph import Walker
 
 ON = [None] * 6 + ["node(A:updated)", "node(B:deleted)", "edge(r:created)", "cron(0 */4 * * *)"]
 FILTERS = {
@@ -56,7 +56,7 @@ def edit(rng, model, id):
 
 @pytest.mark.parametrize("seed", range(2))
 async def test_incremental_matching_equals_full_evaluation(project, monkeypatch, seed):
-    monkeypatch.setattr("reactor.rules.reflex.search.WORTH_KEEPING", 5 * (seed % 2))
+    monkeypatch.setattr("reactor.reflex.search.WORTH_KEEPING", 5 * (seed % 2))
     rng, model, clock, fired = random.Random(seed), Model(), SimulatedClock(), Fired(project)
     for type in "AB":
         entities(project, type, type, "edge `r`: `r`", "edge `q`: `q`")

@@ -14,14 +14,13 @@ from support.project import REACTOR, eventually, shared, until
 from support.receiver import Receiver
 from support.reflexes import BANKRUPT, Fired, business, entities, reflex, replays
 
-from reactor.app.commands.pruning import prune
-from reactor.app.project import Project
 from reactor.app.startup import Options
 from reactor.audit.audit import audit
 from reactor.audit.replay import Replay
-from reactor.audit.start import find_start
-from reactor.audit.verify import Verifier
-from reactor.rules.reflex.reflexes import Reflexes
+from reactor.audit.verify import Verifier, find_start
+from reactor.commands.pruning import prune
+from reactor.project.project import Project
+from reactor.reflex.body import Reflexes
 
 US = {"id": "us", "suppliers": ["acme", "bolt"]}
 SUPPLIERS = [{"id": name, "status": "active"} for name in ("acme", "bolt", "other")]
@@ -295,8 +294,8 @@ async def test_a_firing_names_the_decisions_linked_to_its_entities(project):
     [("(a:supplier) AND (b:supplier)", "matches"), ("(a:supplier) AND (:supplier) AND (:supplier)", "steps")],
 )
 async def test_an_exploding_pattern_fails_alone_and_recovers(project, monkeypatch, cx, limit):
-    monkeypatch.setattr("reactor.rules.reflex.limits._MATCHES", 500)
-    monkeypatch.setattr("reactor.rules.reflex.limits._STEPS", 5000)
+    monkeypatch.setattr("reactor.reflex.program._MATCHES", 500)
+    monkeypatch.setattr("reactor.reflex.program._STEPS", 5000)
     business(project)
     reflex(project, cx, "wild")
     reflex(project, '(s:supplier @id: "s1")', "tame")

@@ -16,9 +16,8 @@ from support.sessions import needs_bubblewrap, rendered, stored, worker
 
 from reactor import ReactorError
 from reactor.core.secrets import Secrets
-from reactor.tools import bubblewrap
-from reactor.tools.temporary import temporary_folder
-from reactor.tools.workspace import Workspace
+from reactor.tools import sandbox as bubblewrap
+from reactor.tools.workspace import Workspace, temporary_folder
 
 SECRET = 's3cr3t/+ "value-0192837465'
 

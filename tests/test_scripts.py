@@ -214,7 +214,7 @@ RACE = (
 
 
 async def test_the_loser_of_a_race_is_on_the_receipt_and_is_reused(project, endpoint, monkeypatch):
-    monkeypatch.setattr("reactor.bodies.script.body.GRACE_SECONDS", 120)
+    monkeypatch.setattr("reactor.scripts.body.GRACE_SECONDS", 120)
     scripted(project, RACE)
     function(project)
     moved_on = threading.Event()
@@ -236,7 +236,7 @@ async def test_the_loser_of_a_race_is_on_the_receipt_and_is_reused(project, endp
 
 
 async def test_a_loser_that_hangs_is_given_up_and_counted_as_unmetered(project, endpoint, monkeypatch):
-    monkeypatch.setattr("reactor.bodies.script.body.GRACE_SECONDS", 0.05)
+    monkeypatch.setattr("reactor.scripts.body.GRACE_SECONDS", 0.05)
     scripted(project, RACE)
     function(project)
     released = threading.Event()

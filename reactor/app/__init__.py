@@ -1,1 +1,1 @@
-"""Configuration, the public handle, and reports over a state directory."""
+"""A running project: start-up, the runtime, the daemon and the public handle."""

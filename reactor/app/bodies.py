@@ -1,26 +1,61 @@
 """Which code renders a node."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from reactor.app.gated import gated
-from reactor.app.project import Project
-from reactor.app.toolbox import PythonTools, toolbox
-from reactor.bodies.answers import AnsweredOnce
-from reactor.bodies.model import Brief, ModelBody
+from reactor.bodies.attempt import gated
+from reactor.bodies.model import AnsweredOnce, Brief, ModelBody
 from reactor.bodies.modules import Modules
 from reactor.bodies.python import PythonBody, RenderFunction
-from reactor.bodies.script.body import ScriptBody
-from reactor.bodies.script.calls import Leaves
 from reactor.bodies.session.body import SessionBody
-from reactor.bodies.workflow.body import WorkflowBody
+from reactor.bodies.session.granted import Function, Toolbox
+from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import fingerprint
-from reactor.core.plan import BODY_KINDS, Node
+from reactor.core.plan import BODY_KINDS, Grant, Node, Plan
 from reactor.core.render import RenderBody
 from reactor.engine.budget import Budget
+from reactor.ledger.keyfile import key_path
 from reactor.memory.renders import Reasoning
 from reactor.models.client import Models
+from reactor.project.project import Project
+from reactor.scripts.body import Leaves, ScriptBody
+from reactor.workflows.body import WorkflowBody
+
+# What a project's sessions can be given, and the tools that a Python program adds.
+
+
+class PythonTools:
+    """`given` is by node. `functions` is by the fingerprint that the plan has for each."""
+
+    def __init__(self, given: Mapping[str, Sequence[object]] | None = None) -> None:
+        self._grants: dict[str, Grant] = {}
+        self.functions: dict[str, Function] = {}
+        if not isinstance(given := given or {}, Mapping):
+            raise ReactorError("`tools` is by node, as in tools={'triage': [look_up]}.")
+        for node, tools in given.items():
+            if not isinstance(tools, list | tuple):
+                raise ReactorError(f"`tools[{node!r}]` must be a list of functions, not {type(tools).__name__}.")
+            own = {fingerprint([node, one.name, one.fingerprint]): one for one in map(Function, tools)}
+            self._grants[node] = Grant({f"python:{one.name}": mark for mark, one in own.items()})
+            if len(self._grants[node].tools) < len(tools):
+                raise ReactorError(f"Two tools of `{node}` have one name. Rename one.")
+            self.functions |= own
+
+    def added_to(self, plan: Plan, declared: Callable[[str], Grant | None]) -> Plan:
+        """A node that had no session until now also gets the variables that its contract `declared`."""
+        grants = {plan.node(name).name: grant for name, grant in self._grants.items() if grant.tools}
+        if idle := next((name for name in grants if not plan.node(name).spends), None):
+            raise ReactorError(f"No model renders `{idle}`, so it cannot use tools. Take it out of `tools`.")
+        nodes = (n.granted(declared(n.name)).granted(grants[n.name]) if n.name in grants else n for n in plan.nodes)
+        return Plan(tuple(nodes)) if grants else plan
+
+
+def toolbox(project: Project, grant: Grant | None, functions: Mapping[str, Function]) -> Toolbox:
+    return Toolbox(grant or Grant(), project.host, (project.folder, project.state, key_path().parent), functions)
+
+
+# Which code renders a node.
 
 _AT_ONCE = 8
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from watchfiles import awatch
 
-from reactor.app.polling import Source
 from reactor.app.runtime import Runtime
 from reactor.app.startup import log
-from reactor.compiler.reflex.files import REFLEX_SUFFIXES
 from reactor.core.errors import ReactorError, StateError
 from reactor.core.secrets import scrub
+from reactor.reflex.discovery import REFLEX_SUFFIXES
+from reactor.sources.polling import Source
 
 _PROJECT_FILES = (*REFLEX_SUFFIXES, ".prose.md", ".py", "reactor.yml", "reactor.yaml", "reactor.lock", ".env")
 _NOT_OURS = {".git", ".venv", "node_modules", "__pycache__"}

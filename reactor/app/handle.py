@@ -7,25 +7,24 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from reactor.app.bodies import PythonTools
 from reactor.app.memory import Memory
-from reactor.app.project import Project
-from reactor.app.questions.asking import Questions
-from reactor.app.questions.trials import Trial, given
-from reactor.app.reports import overview
-from reactor.app.reports.approvals import pending, verdict_of
-from reactor.app.reports.files import published, read_file
-from reactor.app.reports.partial import gaps_in
-from reactor.app.reports.receipts import described
-from reactor.app.reports.truths import NoTruth, locate, truth
+from reactor.app.questions import Questions
 from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options, log
-from reactor.app.toolbox import PythonTools
 from reactor.bodies.python import RenderFunction
 from reactor.core.clock import Clock
 from reactor.core.errors import ReactorError
 from reactor.core.records import Verdict
 from reactor.engine.calls import Call, Report
 from reactor.ledger.history import History
+from reactor.planner.trials import Trial, given
+from reactor.project.project import Project
+from reactor.queries import status as overview
+from reactor.queries.approvals import pending, verdict_of
+from reactor.queries.partial import gaps_in
+from reactor.queries.receipts import described
+from reactor.queries.truths import NoTruth, locate, published, read_file, truth
 
 
 class Ledger:

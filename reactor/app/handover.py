@@ -4,10 +4,10 @@ from collections.abc import Awaitable, Callable
 
 import msgspec
 
-from reactor.app.project import Project
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object, decode
 from reactor.ledger.lock import Busy, holder_of
+from reactor.project.project import Project
 
 TOKEN_VARIABLE = "REACTOR_TOKEN"
 

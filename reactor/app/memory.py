@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import msgspec
 
-from reactor.app.project import Project
 from reactor.core.clock import Clock, stamp
 from reactor.core.errors import ReactorError, UsageError, suggest
 from reactor.core.jsonvalue import Json, Object, encode, normal
@@ -22,6 +21,7 @@ from reactor.memory.queries import blocked_renders
 from reactor.memory.recall import BUDGET, census, recall, search
 from reactor.memory.requests import Changes, change_for, touches
 from reactor.memory.trail import Filter, ledger_events
+from reactor.project.project import Project
 
 if TYPE_CHECKING:
     from reactor.ledger.writer import Writer
@@ -138,9 +138,9 @@ class Memory:
 
     async def extract(self, transcript: str) -> Object:
         """Asks the project's model for the reasoning in a transcript, and stores it."""
-        from reactor.app.budgets import budget_of, tab_for
         from reactor.ledger.spending import PROJECT, recorded
         from reactor.memory.extraction import Extraction
+        from reactor.project.budgets import budget_of, tab_for
 
         if not transcript.strip() or len(transcript) > TRANSCRIPT_LIMIT:
             raise ReactorError(f"A transcript must have some text, and at most {TRANSCRIPT_LIMIT >> 20} MiB of it.")

@@ -7,17 +7,6 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from reactor.app import removals
-from reactor.app.budgets import budget_of
-from reactor.app.columns import require_declared
-from reactor.app.notify.courier import Courier
-from reactor.app.notify.notices import Notices, write_all
-from reactor.app.notify.rules import rules_of
-from reactor.app.planner import Planner, with_renders
-from reactor.app.polled import Polled
-from reactor.app.polling import Source, configured_sources
-from reactor.app.project import Project
-from reactor.app.remote import dispatcher, reach
 from reactor.app.startup import Options, log, open_ledger, program_for, take_lock
 from reactor.core.errors import Diagnostic, NotFoundError, ReactorError, suggest
 from reactor.core.plan import Node, Path, Plan
@@ -29,10 +18,21 @@ from reactor.engine.reconciler import Reconciler, Sent
 from reactor.ledger.lock import WriterLock
 from reactor.ledger.writer import Writer
 from reactor.models.client import Models
+from reactor.planner.planner import Planner, with_renders
+from reactor.project.budgets import budget_of
+from reactor.project.project import Project
+from reactor.project.workers import dispatcher, reach
+from reactor.sources import polled as removals
+from reactor.sources.columns import require_declared
 from reactor.sources.connectors import Poll
 from reactor.sources.evidence import Items
 from reactor.sources.guide import Guide
 from reactor.sources.offers import delivery_for, given
+from reactor.sources.polled import Polled
+from reactor.sources.polling import Source, configured_sources
+from reactor.targets.courier import Courier
+from reactor.targets.notices import Notices, write_all
+from reactor.targets.rules import rules_of
 
 if TYPE_CHECKING:
     from reactor.executors.dispatch import Dispatcher

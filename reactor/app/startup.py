@@ -2,34 +2,55 @@
 
 import asyncio
 import logging
+import signal
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from reactor.app.bodies import Bodies
-from reactor.app.budgets import budget_of
-from reactor.app.notify.notices import Notices
-from reactor.app.notify.rules import rules_of
-from reactor.app.planner import Planner
-from reactor.app.project import Project
-from reactor.app.reflex.reacting import reacting
-from reactor.app.remembering import remembering
-from reactor.app.toolbox import PythonTools
+from reactor.app.bodies import Bodies, PythonTools
 from reactor.audit.derivations import DERIVATIONS
 from reactor.bodies.python import RenderFunction
 from reactor.core.clock import Clock
 from reactor.core.plan import Cadence, Node, Plan
 from reactor.core.render import RenderBody
+from reactor.engine.commit import Commit
 from reactor.engine.program import Program
 from reactor.ledger.keyfile import load_key
 from reactor.ledger.lock import Busy, WriterLock
 from reactor.ledger.writer import Writer
+from reactor.memory.renders import Recalling, record
 from reactor.models.client import Models
+from reactor.planner.planner import Planner
+from reactor.project.budgets import budget_of
+from reactor.project.project import Project
+from reactor.reflex.recording import reacting
+from reactor.targets.notices import Notices
+from reactor.targets.rules import rules_of
 
 if TYPE_CHECKING:
     from reactor.executors.dispatch import Dispatcher
+
+# Joining the engine to the reasoning memory.
+
+
+def remembering(program: Program, ledger: Writer, clock: Clock) -> Program:
+    """`program` with each commit recording its reasoning, and recall for the nodes that ask for it."""
+
+    def observe(commit: Commit) -> None:
+        record(ledger, commit.world.nodes[commit.receipt.node], commit.receipt, commit.hash, commit.rendered)
+
+    recalling = {
+        node.name: Recalling(program.bodies[node.name], node, node.memory, ledger.read, clock)
+        for node in program.plan.nodes
+        if node.memory and node.name in program.bodies
+    }
+    return replace(program, bodies={**program.bodies, **recalling}, observers=(observe, *program.observers))
+
+
+# What it takes to write to a state directory: its lock, its ledger, and a program for the engine.
 
 SERVE = "reactor serve"
 _AT_WORKERS = 256
@@ -112,3 +133,15 @@ def cadences_of(project: Project, plan: Plan) -> dict[str, tuple[Cadence, ...]]:
     polled = {gateway.node for gateway in project.config.gateways if gateway.connector}
     lent = {n.name: n.cadences for n in plan.nodes if n.gateway and not polled & {n.name, n.id}}
     return {n.name: (*n.cadences, *(c for need in n.needs for c in lent.get(need.node, ()))) for n in plan.nodes}
+
+
+# Stopping a command that stays.
+
+
+def cancel_on_signals() -> None:
+    """Ctrl-C and SIGTERM will cancel the current task."""
+    this = asyncio.current_task()
+    assert this is not None
+    for number in (signal.SIGINT, signal.SIGTERM):
+        with suppress(RuntimeError):  # Windows, where Ctrl-C cancels the main task anyway
+            asyncio.get_running_loop().add_signal_handler(number, this.cancel)

@@ -9,17 +9,34 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from reactor.audit.shelves import check_shelves, stored_shelves
-from reactor.audit.start import find_start
-from reactor.audit.verify import Verified, Verifier
+from reactor.audit.verify import Verified, Verifier, find_start
 from reactor.core.errors import UsageError
-from reactor.core.jsonvalue import Object
+from reactor.core.jsonvalue import Object, text
 from reactor.core.records import FREE
+from reactor.ledger.cursors import stored_working_state
 from reactor.ledger.export import Export, read_checkpoint
 from reactor.ledger.format import Archive, Mismatch
 from reactor.ledger.loading import check_tables
 from reactor.ledger.locating import find_ledger, is_openprose
 from reactor.ledger.reader import Reader
+
+# Checks that what reflexes remember in a state directory is what its entries add up to.
+
+
+def stored_shelves(ledger: Reader) -> set[tuple[str, str, str]] | None:
+    """None if there are none, and no plan has had a reflex."""
+    rows = stored_working_state(ledger)
+    return rows if rows or ledger.ever_planned("reflex") else None
+
+
+def check_shelves(stored: set[tuple[str, str, str]], derived: dict[str, Object]) -> None:
+    if wrong := stored ^ {(name, key, text(value)) for name, items in derived.items() for key, value in items.items()}:
+        owner, _, purpose = min(str(name) for name, *_ in wrong).rpartition("/")
+        cause = f"what reflexes remember for `{owner}` ({purpose}) is not what the entries add up to"
+        raise Mismatch(cause, node=owner)
+
+
+# `verify` and `replay` over a state directory or an export, with their verdict.
 
 
 def audit(
@@ -33,7 +50,7 @@ def audit(
     verifier = Verifier([_public_key(key) for key in trust], read_checkpoint(checkpoint) if checkpoint else None)
     target = find_ledger(target)
     if is_openprose(target):
-        from reactor.audit.openprose import audit_openprose
+        from reactor.openprose.verify import audit_openprose
 
         return audit_openprose(target, replay=replay, needs_signature=bool(trust or checkpoint))
     verdict: Object = {"ok": True, "ledger": str(target)}

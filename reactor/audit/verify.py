@@ -1,16 +1,81 @@
 """Checks hashes, links, signatures and stored data, one record at a time."""
 
-from collections.abc import Iterator, Sequence
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
+from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from reactor.audit.signatures import checked_ahead, is_valid
 from reactor.core.jsonvalue import digest
-from reactor.core.records import FREE, Checkpoint, Compiled, Cost, Entry, Receipt, Signer, Unit, renamed
-from reactor.ledger.format import PRUNABLE, Archive, Mismatch, Record, checkpoint_message, decode_entry, entry_message
+from reactor.core.records import FREE, Base, Checkpoint, Compiled, Cost, Entry, Receipt, Signer, Unit, renamed
+from reactor.ledger.format import (
+    PRUNABLE,
+    Archive,
+    Mismatch,
+    Record,
+    checkpoint_message,
+    decode_base,
+    decode_entry,
+    entry_message,
+)
+
+# Checking signatures, which is most of a verify, on every core.
+
+_SIGNATURE = re.compile(r"[0-9a-f]{128}")
+_BATCH_RECORDS, _BATCH_BYTES = 512, 4 << 20
+_THREADS = min(os.cpu_count() or 1, 4)
+
+
+def is_valid(key: Ed25519PublicKey | None, signature: object, message: bytes) -> bool:
+    if key is None or not isinstance(signature, str) or not _SIGNATURE.fullmatch(signature):
+        return False
+    try:
+        key.verify(bytes.fromhex(signature), message)
+    except InvalidSignature:
+        return False
+    return True
+
+
+def checked_ahead(
+    records: Iterable[Record], current_key: Callable[[], Ed25519PublicKey | None]
+) -> Iterator[tuple[Record, Ed25519PublicKey | None]]:
+    """Each record with a key that is known to have signed it, or with None if that is yet to be checked."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        for batch in _batches(records):
+            key, share = current_key(), -(-len(batch) // _THREADS)
+            shares = (batch[start : start + share] for start in range(0, len(batch), share))
+            yield from list(chain.from_iterable(pool.map(partial(_signers, key), shares)))
+
+
+def _signers(key: Ed25519PublicKey | None, records: list[Record]) -> list[tuple[Record, Ed25519PublicKey | None]]:
+    return [(record, key if is_valid(key, record.sig, entry_message(record.hash)) else None) for record in records]
+
+
+def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
+    batch: list[Record] = []
+    size = 0
+    try:
+        for record in records:
+            batch.append(record)
+            size += len(record.data or b"")
+            if len(batch) == _BATCH_RECORDS or size > _BATCH_BYTES:
+                yield batch
+                batch, size = [], 0
+    except Mismatch:
+        # A record before the unreadable one may be the first that is bad.
+        yield from filter(None, [batch])
+        raise
+    yield from filter(None, [batch])
+
+
+# Checks hashes, links, signatures and stored data, one record at a time.
 
 
 class Verified(NamedTuple):
@@ -111,3 +176,27 @@ class Verifier:
     def _signed(self, checkpoint: Checkpoint) -> bool:
         message = checkpoint_message(checkpoint.seq, checkpoint.head)
         return checkpoint.public_key == self.signers[-1] and is_valid(self._key, checkpoint.sig, message)
+
+
+# Where replay starts: at nothing, or at the signed base state that a prune left.
+
+
+class Start(NamedTuple):
+    """`base` is the state after entry `until`, as entry `signed_at` records it."""
+
+    until: int = 0
+    signed_at: int = 0
+    base: Base | None = None
+
+
+def find_start(archive: Archive) -> Start:
+    """Read ahead of the verifier, which checks the prune's signature when it gets there."""
+    try:
+        if not (pruned := archive.pruned()):
+            return Start()
+        entry, data = pruned
+        if digest(data or b"") != entry.data:
+            raise Mismatch("the base state stored with it does not match its hash", entry.seq)
+        return Start(entry.until, entry.seq, decode_base(data))
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Mismatch(f"the record of a prune cannot be read: {error}") from None

@@ -6,15 +6,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from reactor.audit.replay import Replay
-from reactor.audit.start import find_start
-from reactor.audit.verify import Verified
+from reactor.audit.verify import Verified, find_start
 from reactor.core.jsonvalue import Json, Object, encode, same
 from reactor.core.plan import ATOMIC, Need, Node, Path
 from reactor.core.records import Compiled, Receipt, Unit, renamed
+from reactor.dataflow.canonical import Canonicalizer
+from reactor.dataflow.operators import expressions, key_levels
+from reactor.dataflow.world import Work
 from reactor.ledger.format import Archive, decode_entry
-from reactor.rules.canonical import Canonicalizer
-from reactor.rules.operators import expressions, key_levels
-from reactor.rules.world import Work
 
 _ITEMS = ("",)  # in a path: items came or went, which no rule could have set aside
 

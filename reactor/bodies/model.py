@@ -1,18 +1,19 @@
 """A render by a model: the contract's own words, the inputs inline, and the node's schema."""
 
 import re
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 from msgspec import Raw
 
-from reactor.core.errors import ModelError
-from reactor.core.funds import OverBudget
-from reactor.core.jsonvalue import Json, Object, brief, text
+from reactor.bodies.steps import flight
+from reactor.core.errors import ModelError, Rejected
+from reactor.core.jsonvalue import Json, Object, brief, fingerprint, normal, text
 from reactor.core.plan import Node
 from reactor.core.records import FREE, Cost
-from reactor.core.render import Failed, Outcome, Render, RenderBody, Rendered, Repair, Suspended
+from reactor.core.render import Failed, Journal, Outcome, OverBudget, Render, RenderBody, Rendered, Repair, Suspended
 from reactor.models.client import Models, Unrecorded
-from reactor.models.prompt import BadAnswer, Prompt, TooLong, fenced, lacks, recalled
+from reactor.models.prompt import BadAnswer, Prompt, TooLong, fenced, lacks, recalled, without_recall
 from reactor.models.settings import LOCAL, Endpoint
 from reactor.models.strict import response_schema, strays, without_absent
 
@@ -152,3 +153,49 @@ def repair_words(repair: Repair | None) -> list[str]:
         return []
     refused = "This answer of yours was refused:\n" + fenced("refused", repair.output)
     return [refused, "The check that failed:\n" + fenced("check", repair.reason) + "\nAnswer again, so that it passes."]
+
+
+# A request is paid for once: its answer is filed in the journal under the request.
+
+
+@dataclass(frozen=True, slots=True)
+class AnsweredOnce:
+    """It stands before the gate, so an answer is judged anew each time, and one that was refused is kept too.
+
+    `answerer` is the identity of the endpoint. Only a `pure` node's answers serve another render.
+    """
+
+    body: RenderBody
+    brief: Brief
+    answerer: str
+    pure: bool
+
+    async def __call__(self, render: Render) -> Outcome:
+        if not (journal := render.journal):
+            return await self.body(render)
+        async with flight(address := self._address(render)):
+            if render.reuses and (earlier := await journal.recall(address)):
+                notes = tuple(earlier.get("notes", ()))
+                return Rendered(earlier["output"], fault=earlier.get("fault", ""), notes=notes)
+            outcome = await self.body(render)
+            if self.pure and isinstance(outcome, Rendered) and outcome.reusable:
+                _file(journal, address, outcome)
+                return replace(outcome, stepped=True)
+            if not self.pure and render.repair and not isinstance(outcome, Rendered):
+                # The next try goes straight to the repair.
+                refused = Rendered(render.repair.output, fault=render.repair.reason)
+                _file(journal, self._address(replace(render, repair=None)), refused)
+            return outcome
+
+    def _address(self, render: Render) -> str:
+        prompt = self.brief.prompt(render)
+        request = [self.brief.model, prompt.instructions, without_recall(prompt.message), prompt.schema]
+        return fingerprint(["answer", self.answerer, request, None if self.pure else render.scope])
+
+
+def _file(journal: Journal, address: str, answer: Rendered) -> None:
+    with suppress(Rejected):  # it is no JSON, which the gate will say
+        more = {name: value for name, value in (("fault", answer.fault), ("notes", list(answer.notes))) if value}
+        journal.note(
+            address, "answer", {"output": normal(answer.output)} | more, FREE if answer.stepped else answer.cost
+        )

@@ -12,8 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reactor.bodies.calling import describe_error
-from reactor.bodies.imports import is_own, own_imports
+from reactor.bodies.code import is_own, own_imports
+from reactor.bodies.python import describe_error
 from reactor.core.errors import ReactorError, suggest
 from reactor.core.jsonvalue import digest
 

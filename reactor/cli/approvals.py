@@ -16,9 +16,8 @@ def approvals(
     shared: Shared, decided: Annotated[bool, typer.Option("--decided", help="Show who decided what.")] = False
 ) -> None:
     """Show what waits for a person."""
-    from reactor.app.reports.approvals import answered, pending
-    from reactor.cli.output import emit, say, table
-    from reactor.cli.tree import print_tree
+    from reactor.cli.output import emit, print_tree, say, table
+    from reactor.queries.approvals import answered, pending
 
     with shared.project().reading() as ledger:
         found = answered(ledger, _DECIDED_SHOWN) if decided else pending(ledger)
@@ -49,15 +48,15 @@ def approve(
     choice: Annotated[str, typer.Option(help="One of its options, where it has several.")] = "",
 ) -> bool:
     """Let a waiting render go on, and settle."""
-    from reactor.app.reports.approvals import verdict_of
     from reactor.cli.session import Session
+    from reactor.queries.approvals import verdict_of
 
     return Session(shared, shared.project()).decide(verdict_of(approval, True, by, note, choice))
 
 
 def reject(shared: Shared, approval: _Id, by: _By = None, note: _Note = "") -> bool:
     """Say no to a waiting render, and settle."""
-    from reactor.app.reports.approvals import verdict_of
     from reactor.cli.session import Session
+    from reactor.queries.approvals import verdict_of
 
     return Session(shared, shared.project()).decide(verdict_of(approval, False, by, note))

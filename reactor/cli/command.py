@@ -12,7 +12,7 @@ import typer
 from reactor.core.platforms import require_posix
 
 if TYPE_CHECKING:
-    from reactor.app.project import Project
+    from reactor.project.project import Project
 
 ProjectOption = Annotated[Path | None, typer.Option("--project", help="The folder of contracts.", metavar="DIR")]
 StateOption = Annotated[
@@ -32,15 +32,15 @@ class Shared:
     subcommand: str | None = None
 
     def project(self, folder: Path | None = None) -> "Project":
-        from reactor.app.project import Project, find_project
+        from reactor.project.project import Project, find_project
 
         self.folder = find_project(folder or self.folder)
         return Project(self.folder, self.state, self.offline)
 
 
 def _node_names(context: typer.Context, incomplete: str) -> list[str]:
-    from reactor.app.reports.truths import recorded_plan
     from reactor.core.errors import ReactorError
+    from reactor.queries.truths import recorded_plan
 
     given = context.find_root().params | {name: value for name, value in context.params.items() if value}
     folder, state = (Path(given[name]) if given.get(name) else None for name in ("project", "state_dir"))

@@ -1,14 +1,29 @@
 """The command that opens the inspector with no daemon, and its other name, `reactor-devtools`."""
 
+import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import reactor
+from reactor import inspector
 from reactor.cli.command import Shared, command
+from reactor.cli.output import badge, count, emit, say, spent, table
 from reactor.cli.proof import Target
+from reactor.core.errors import ReactorError, UsageError
+from reactor.core.files import starting, write_out, write_whole
+from reactor.core.jsonvalue import Object
+from reactor.inspector.assets import single_page
+from reactor.inspector.recording import recording
+from reactor.inspector.subject import Subject
+from reactor.inspector.summary import summary
+from reactor.ledger.database import FILE_NAME
+from reactor.ledger.locating import require_ledger
+from reactor.queries.archives import opened
 
 
 def devtools(
@@ -23,7 +38,7 @@ def devtools(
     host: Annotated[str, typer.Option(help="Any but this machine's own needs REACTOR_TOKEN.")] = "127.0.0.1",
 ) -> bool:
     """Look at a ledger in the browser. Needs no daemon, key or network."""
-    from reactor.cli import inspecting
+    from reactor.cli import devtools as inspecting
     from reactor.core.errors import UsageError
 
     if copy_to and not example:
@@ -49,3 +64,113 @@ def main() -> None:
         app(arguments, prog_name="reactor-devtools", obj=Shared(None, None, json=False, offline=True))
     except SystemExit as ending:
         sys.exit(1 if ending.code == 2 else ending.code)
+
+
+# What `reactor devtools` opens, and what it prints.
+
+EXAMPLE = Path(inspector.__file__).with_name("support-desk.jsonl")
+
+_IS_A_PAGE = starting("(?s)<!doctype html>.*Content-Security-Policy.* · Reactor</title>".encode())
+
+
+@contextmanager
+def subject_of(shared: Shared, target: Path | None) -> Iterator[Subject]:
+    project = None if target else shared.project()
+    if project and not project.state.exists():
+        remedy = "Name a state directory or an export, or try --example."
+        raise ReactorError(f"There is no ledger in {project.state}. {remedy}")
+    path = project.state if project else require_ledger(target or Path())
+    with opened(path) as reading:
+        with reading() as ledger:
+            ledger.compiled()  # what cannot be read fails here, and not in the browser
+        yield Subject(path, _name(project.folder if project else path), reading, (lambda: project) if project else None)
+
+
+def example(name: Path | None, folder: Path | None, force: bool) -> Path:
+    if name is not None and str(name) != EXAMPLE.stem:
+        raise UsageError(f"There is no example `{name}`. Reactor has one recorded run: `{EXAMPLE.stem}`.")
+    if folder is None:
+        return EXAMPLE
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not force and any(folder.iterdir()):
+            raise ReactorError(f"{folder} is not empty. Name another folder, or add --force.")
+    except OSError as error:
+        raise ReactorError(f"Cannot copy the example to {folder}: {error.strerror}. Name another folder.") from None
+    write_whole(folder / EXAMPLE.name, [EXAMPLE.read_bytes()])
+    return folder / EXAMPLE.name
+
+
+def serve(shared: Shared, subject: Subject, host: str, port: int) -> None:
+    import asyncio
+
+    from reactor.app.handover import TOKEN_VARIABLE
+    from reactor.web.devtools import serve_ledger
+
+    def ready(url: str) -> None:
+        if shared.json:
+            emit({"status": "serving", "url": url, "stateDir": str(subject.path)}, indent=0)
+        else:
+            say(f"Showing {subject.name} at ", (f"{url}/", "bold"), ". Ctrl-C stops.")
+
+    environment = subject.project().environment if subject.project else os.environ
+    asyncio.run(serve_ledger(subject, host, port, environment.get(TOKEN_VARIABLE, ""), ready))
+
+
+def report(shared: Shared, subject: Subject, html: Path | None, describe: bool) -> bool:
+    """A page is written of a broken chain too, since that may be what an auditor has to see."""
+    found = summary(subject, with_frames=shared.json) if describe else {}
+    written = _write_page(subject, html) if html else {}
+    if shared.json:
+        emit(written | found)
+    else:
+        if found:
+            _describe(found)
+        if written:
+            say(f"Wrote {html}, with entries {written['from']:,} to {written['to']:,}. It holds their evidence.")
+    return not found or bool(found["chainVerify"]["ok"])
+
+
+def _write_page(subject: Subject, file: Path) -> Object:
+    if file.is_dir() or file.name.startswith(FILE_NAME) or file.suffix.lower() in (".json", ".jsonl"):
+        raise UsageError(f"{file} is a folder or names a ledger. Name a page to write, such as ledger.html.")
+    if file.resolve() == subject.path.resolve():
+        raise UsageError(f"{file} is the ledger itself. Name a page to write, such as ledger.html.")
+    recorded = recording(subject)
+    write_out(file, [single_page(subject.name, recorded).encode()], _IS_A_PAGE)
+    pulse = recorded["answers"]["pulse"]
+    return {"status": "written", "file": str(file), "from": pulse["horizon"], "to": pulse["head"]}
+
+
+def _describe(found: Object) -> None:
+    shape, chain, nothing = found["topology"], found["chainVerify"], {"fresh": 0, "reused": 0}
+    sizes = [count(len(shape["nodes"]), "node"), count(len(shape["edges"]), "edge")]
+    say((found["stateDir"], "bold"), f": {', '.join(sizes)}, {count(found['receipts'], 'receipt')}.")
+    if found["nodes"]:
+        columns = ("rendered", "skipped", "failed")
+        rows = (
+            [n["node"], badge(n["state"]), *(f"{n[column]:,}" for column in columns), spent(n["cost"] or nothing)]
+            for n in found["nodes"]
+        )
+        say()
+        table(rows, ["node", "state", *columns, "spent"], right=(2, 3, 4))
+        say()
+        table([f"woken by {cause}", spent(cost)] for cause, cost in sorted(found["bySurpriseCause"].items()))
+        say(f"In all, {spent(found['costRollup']['total'])}.")
+    if not chain["ok"]:
+        seq, node = chain["error"]["seq"], chain["error"].get("node")
+        place = f"entry {seq}: " if seq else f"`{node}`: " if node else ""
+        say(badge("failed"), f" The chain is broken: {place}{chain['error']['message'].rstrip('.')}.")
+    elif chain["signers"]:
+        say(badge("ok"), f" The chain verifies. Signed by {' and then '.join(chain['signers'])}.")
+    elif found["empty"]:
+        say("The ledger is empty.")
+    else:
+        say(badge("ok"), " The hashes and chains verify. The ledger is unsigned, so anyone could have written it.")
+
+
+def _name(path: Path) -> str:
+    """A hidden state directory goes by the folder that holds it."""
+    path = path.resolve()
+    name = path.parent.name if path.name.startswith(".") else path.name.removesuffix(".jsonl")
+    return name.encode(errors="replace").decode()

@@ -21,9 +21,9 @@ def receipts(shared: Shared, node: NodeOption = None) -> None:
 
 def logs(shared: Shared, target: Target = None, node: NodeOption = None, last: Last = None) -> None:
     """List the receipts, oldest first."""
-    from reactor.app.reports.receipts import describe_compile, described
     from reactor.cli.output import badge, emit, say, table
     from reactor.ledger.history import History
+    from reactor.queries.receipts import describe_compile, described
 
     with reading(shared, target) as ledger:
         foreign = unsigned(ledger.state)
@@ -50,9 +50,9 @@ def logs(shared: Shared, target: Target = None, node: NodeOption = None, last: L
 
 def trace(shared: Shared, node: Annotated[str | None, typer.Argument(help="Only this node.")] = None) -> None:
     """Show each node's chain of receipts."""
-    from reactor.app.reports.receipts import described
     from reactor.cli.output import emit, say, table
     from reactor.ledger.history import History
+    from reactor.queries.receipts import described
 
     project = shared.project()
     chains: dict[str, list[dict[str, Any]]] = {}
@@ -76,8 +76,8 @@ def cost(
     rate: Annotated[str | None, typer.Option(help="A price: `3`, `$3/Mtok` or `500000tpd`.")] = None,
 ) -> None:
     """Add up the tokens, by node and by cause."""
-    from reactor.app.reports.receipts import priced, rollup
     from reactor.cli.output import count, emit, say, spent, table
+    from reactor.queries.receipts import priced, rollup
 
     with shared.project().reading() as ledger:
         found = rollup(ledger, *_only(ledger, node))
@@ -100,9 +100,9 @@ def cost(
 
 def waste(shared: Shared) -> None:
     """Name the fields that paid for renders that moved nothing."""
-    from reactor.app.reports.truths import recorded_plan
     from reactor.audit import waste
     from reactor.cli.output import count, emit, say, table
+    from reactor.queries.truths import recorded_plan
 
     with shared.project().reading() as ledger:
         require_ours(ledger.state, "record of the fields that a render read")

@@ -17,9 +17,9 @@ from reactor.cli.command import JsonFlag, OfflineFlag, ProjectOption, Shared, St
 
 # By heading, each command's module in this package. There it is a function or a group, under its own name.
 _HEADINGS = {
-    "Start": {"init": "setup", "doctor": "setup", "compile": "plan", "test": "testing"},
+    "Start": {"init": "setup", "doctor": "setup", "compile": "plan", "test": "setup"},
     "Run": {"serve": "run", "run": "run", "ingest": "run", "trigger": "run", "worker": "worker"},
-    "Read": {"show": "read", "diff": "read", "files": "files", "status": "read", "logs": "ledger", "trace": "ledger"}
+    "Read": {"show": "read", "diff": "read", "files": "read", "status": "read", "logs": "ledger", "trace": "ledger"}
     | {"topology": "plan", "inspect": "plan", "devtools": "devtools"},
     "Decide and tell": {"approvals": "approvals", "approve": "approvals", "reject": "approvals"}
     | {"workflow": "workflow", "reflex": "reflex", "outbox": "outbox"},

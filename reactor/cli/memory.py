@@ -41,9 +41,9 @@ def export(
     import sys
 
     from reactor.app.memory import Memory
-    from reactor.app.written import Written
     from reactor.cli.output import emit, say
-    from reactor.core.outfiles import write_out
+    from reactor.core.files import write_out
+    from reactor.targets.file import Written
 
     file = None if file == Path("-") else file
     suffix = file.suffix.lower() if file else ""

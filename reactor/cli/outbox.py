@@ -7,7 +7,7 @@ import typer
 from reactor.cli.command import Shared, group
 
 if TYPE_CHECKING:
-    from reactor.app.notify.resolving import Action
+    from reactor.targets.courier import Action
 
 _Ids = Annotated[
     list[str] | None, typer.Argument(help="From `reactor outbox`; the start of one will do.", metavar="[ID]...")
@@ -18,7 +18,7 @@ _SHOWN = 30
 def waiting(shared: Shared) -> None:
     """Show the notifications and firings that are not delivered."""
     if shared.subcommand is None:
-        from reactor.app.reports import outbox
+        from reactor.queries import outbox
 
         with shared.project().reading() as ledger:
             _report(shared, outbox.outbox(ledger))
@@ -54,10 +54,10 @@ def _resolve(shared: Shared, action: "Action", ids: list[str]) -> bool:
     from functools import partial
 
     from reactor.app.handover import here_or_served
-    from reactor.app.notify.resolving import resolve_alone
     from reactor.app.startup import Options
     from reactor.cli.output import count, say
-    from reactor.cli.progress import Progress
+    from reactor.cli.session import Progress
+    from reactor.targets.courier import resolve_alone
 
     project, query = shared.project(), {"id": ",".join(ids)} if ids else {"all": "true"}
     here = partial(resolve_alone, action, ids, project, Options("reactor outbox", progress=Progress(shared)))

@@ -16,7 +16,7 @@ from reactor.cli.command import Shared
 from reactor.core.addresses import receiver
 from reactor.core.errors import ContractError, Diagnostic, ReactorError, UsageError
 from reactor.core.files import read_text
-from reactor.core.jsonvalue import Json
+from reactor.core.jsonvalue import Json, text
 from reactor.core.secrets import scrub
 
 Piece: TypeAlias = str | tuple[str, str]
@@ -54,9 +54,9 @@ def table(
         while row and not row[-1][0]:
             row.pop()
         pieces: list[Piece] = []
-        for n, (text, style) in enumerate(row):
-            text = text.replace("\n", " ")
-            padded = text.rjust(widths[n]) if n in right else text if n == len(row) - 1 else text.ljust(widths[n])
+        for n, (cell, style) in enumerate(row):
+            cell = cell.replace("\n", " ")
+            padded = cell.rjust(widths[n]) if n in right else cell if n == len(row) - 1 else cell.ljust(widths[n])
             pieces += ["  " if n else "", (padded, style)]
         say(*pieces)
 
@@ -130,3 +130,25 @@ def _styled(text: str, style: str) -> str:
     if style in ("bold", "dim"):
         return typer.style(safe, bold=style == "bold" or None, dim=style == "dim" or None)
     return typer.style(safe, fg=style) if style else safe
+
+
+# A truth, indented for reading.
+
+
+def print_tree(value: Json) -> None:
+    _print(value, [], 0)
+
+
+def _print(value: Json, lead: list[Piece], indent: int, inline: bool = True) -> None:
+    """`lead` is what stands before the value on its line. Unless `inline`, members start on the next."""
+    if not value or not isinstance(value, dict | list):
+        shown = value.replace("\n", "\n" + " " * indent) if isinstance(value, str) and value.strip() else text(value)
+        say(*lead, " " if lead and not inline else "", shown)
+        return
+    if not inline:
+        say(*lead)
+        lead = [" " * indent]
+    for name, member in sorted(value.items()) if isinstance(value, dict) else ((None, element) for element in value):
+        label: Piece = "- " if name is None else (f"{name}:", "cyan")
+        _print(member, [*lead, label], indent + 2, inline=name is None)
+        lead = [" " * indent]

@@ -22,10 +22,9 @@ def compile_(
     import asyncio
     from pathlib import Path
 
-    from reactor.app.commands.compiling import compile_project
     from reactor.cli.output import badge, count, emit, say, show_diagnostics, spent, table
-    from reactor.cli.progress import Progress
-    from reactor.cli.session import load
+    from reactor.cli.session import Progress, load
+    from reactor.commands.compiling import compile_project
     from reactor.core.errors import UsageError
     from reactor.sources.evidence import read_evidence
     from reactor.sources.guide import Guide
@@ -69,9 +68,9 @@ def topology(
     shared: Shared, mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid flowchart.")] = False
 ) -> None:
     """Show the nodes, and what each subscribes to."""
-    from reactor.app.reports import overview
-    from reactor.app.reports.truths import recorded_plan
     from reactor.cli.output import Piece, emit, say, table
+    from reactor.queries import status as overview
+    from reactor.queries.truths import recorded_plan
 
     with shared.project().reading() as ledger:
         plan = recorded_plan(ledger)
@@ -94,11 +93,11 @@ def inspect(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if the chain is broken.")] = False,
 ) -> bool:
     """Show what compile decided about a node, and its last receipt."""
-    from reactor.app.reports import overview
-    from reactor.app.reports.truths import locate, recorded_plan
     from reactor.cli.ledger import receipt_row
     from reactor.cli.output import count, emit, say, spent, table
     from reactor.cli.proof import chain_line, chain_verdict
+    from reactor.queries import status as overview
+    from reactor.queries.truths import locate, recorded_plan
 
     project = shared.project()
     with project.reading() as ledger:

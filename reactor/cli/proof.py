@@ -66,7 +66,7 @@ def reading(shared: Shared, target: Path | None) -> "AbstractContextManager[Read
     """The ledger that is named, or else the project's."""
     if target is None:
         return shared.project().reading()
-    from reactor.app.reports.archives import read_once
+    from reactor.queries.archives import read_once
 
     return read_once(target)
 
@@ -77,7 +77,7 @@ def unsigned(state: Path) -> dict[str, Any]:
 
     if not is_openprose(state):
         return {}
-    from reactor.audit.openprose import audit_openprose
+    from reactor.openprose.verify import audit_openprose
 
     verdict = audit_openprose(state, replay=False, needs_signature=False)
     return {name: verdict[name] for name in ("format", "signed", "notes")} | {"chain": _chain(verdict)}
@@ -138,7 +138,7 @@ def _write(shared: Shared, file: Path, write: Any, status: str) -> None:
 def _audit(shared: Shared, target: Path | None, trust: list[str] | None, kept: Path | None, *, replay: bool) -> bool:
     from reactor.audit.audit import audit
     from reactor.cli.output import badge, count, emit, say
-    from reactor.cli.progress import Progress
+    from reactor.cli.session import Progress
     from reactor.ledger.locating import require_ledger
 
     progress = Progress(shared)

@@ -1,5 +1,6 @@
 """The commands that read truths."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -19,10 +20,9 @@ def show(
     at: Annotated[str | None, typer.Option(metavar="RECEIPT", help=f"As it was then. {_RECEIPT}")] = None,
 ) -> None:
     """Print a node's truth."""
-    from reactor.app.reports.partial import gaps_in, lacking
-    from reactor.app.reports.truths import locate, recorded_plan, truth
-    from reactor.cli.output import badge, emit, say
-    from reactor.cli.tree import print_tree
+    from reactor.cli.output import badge, emit, print_tree, say
+    from reactor.queries.partial import gaps_in, lacking
+    from reactor.queries.truths import locate, recorded_plan, truth
 
     with shared.project().reading() as ledger:
         _require_truths(ledger.state)
@@ -47,9 +47,9 @@ def diff(
     after: Annotated[str | None, typer.Option("--to", metavar="RECEIPT", help=_RECEIPT)] = None,
 ) -> None:
     """Show how a truth last changed, or between two receipts."""
-    from reactor.app.reports.truths import difference, locate, recorded_plan
     from reactor.cli.output import emit, say
     from reactor.core.jsonvalue import brief
+    from reactor.queries.truths import difference, locate, recorded_plan
 
     with shared.project().reading() as ledger:
         _require_truths(ledger.state)
@@ -68,10 +68,10 @@ def diff(
 
 def status(shared: Shared, target: Target = None) -> None:
     """Show where each node stands, and what has been spent."""
-    from reactor.app.reports import overview
-    from reactor.app.reports.partial import lacking
     from reactor.cli.output import badge, count, emit, say, say_sources, spent, table
     from reactor.ledger.lock import holder_of
+    from reactor.queries import status as overview
+    from reactor.queries.partial import lacking
 
     project = shared.project()
     with reading(shared, target) as ledger:
@@ -122,3 +122,36 @@ def status(shared: Shared, target: Target = None) -> None:
 def _require_truths(state: Path) -> None:
     if not (state / "world-models").is_dir():
         require_ours(state, "truths without its `world-models` folder")
+
+
+# The command that reads published files.
+
+
+def files(
+    shared: Shared,
+    node: NodeArgument,
+    name: Annotated[str | None, typer.Argument(help="Write this file to standard output.")] = None,
+    key: KeyOption = None,
+    at: Annotated[str | None, typer.Option(metavar="RECEIPT", help="As they were then.")] = None,
+) -> None:
+    """List the files published with a truth, or print one."""
+    from reactor.cli.output import emit, say, table
+    from reactor.core.published import pack
+    from reactor.core.records import Unit
+    from reactor.queries.truths import locate, named_file, published, recorded_plan
+
+    with shared.project().reading() as ledger:
+        found, key = locate(recorded_plan(ledger), node, key)
+        seq = None if at is None else ledger.find(at).seq
+        hashes = published(ledger, found, key, seq)
+        content = None if name is None else named_file(ledger, found, key, name, seq)
+    if shared.json:
+        emit({"files": hashes} if content is None else {"name": name} | pack(content))
+    elif content is None:
+        table([file, (content_hash[:12], "dim")] for file, content_hash in hashes.items())
+        if not hashes:
+            say(f"`{Unit(found.name, key or '')}` has published no files.")
+    elif sys.stdout.isatty():
+        say(content.decode(errors="replace"))
+    else:
+        sys.stdout.buffer.write(content)

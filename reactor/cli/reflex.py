@@ -7,7 +7,7 @@ import typer
 from reactor.cli.command import Shared, group
 
 if TYPE_CHECKING:
-    from reactor.app.reflex.reflexes import Chosen
+    from reactor.commands.reflexes import Chosen
 
 _PAUSE = 0.2
 
@@ -70,9 +70,9 @@ def tail(
     import time
     from contextlib import suppress
 
-    from reactor.app.reports.locus import Locus
-    from reactor.app.reports.truths import recorded_plan
     from reactor.cli.output import badge, emit, say
+    from reactor.queries.truths import recorded_plan
+    from reactor.reflex.history import Locus
 
     project = shared.project()
     with project.reading() as ledger:
@@ -98,7 +98,7 @@ def tail(
 def _chosen(shared: Shared, names: list[str] | None) -> "Chosen":
     import asyncio
 
-    from reactor.app.reflex.reflexes import Chosen
+    from reactor.commands.reflexes import Chosen
 
     chosen = Chosen(shared.project(), names or [])
     asyncio.run(chosen.compile())

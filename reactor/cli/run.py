@@ -79,10 +79,10 @@ def prune(
     """Drop the evidence and earlier truths older than an age. Receipts and standing truths stay."""
     import asyncio
 
-    from reactor.app.commands import pruning
     from reactor.app.startup import Options
     from reactor.cli.output import emit, say
-    from reactor.cli.progress import Progress
+    from reactor.cli.session import Progress
+    from reactor.commands import pruning
     from reactor.contract.forms import seconds
 
     options = Options("reactor prune", progress=Progress(shared))

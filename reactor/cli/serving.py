@@ -6,17 +6,17 @@ import sys
 from contextlib import suppress
 from functools import partial
 
-from reactor.app.project import Project
-from reactor.app.reports.receipts import describe
 from reactor.app.runtime import Runtime
 from reactor.app.startup import SERVE, Options, log
 from reactor.cli.command import Shared
 from reactor.cli.ledger import receipt_row
 from reactor.cli.output import count, emit, say, show_diagnostics, table
-from reactor.cli.progress import Progress
+from reactor.cli.session import Progress
 from reactor.core.clock import Clock, stamp
 from reactor.core.jsonvalue import Object, text
 from reactor.core.records import Receipt
+from reactor.project.project import Project
+from reactor.queries.receipts import describe
 from reactor.web.service import Service, serve
 
 

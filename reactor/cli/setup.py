@@ -16,8 +16,8 @@ def init(
     """Start a project that runs at once."""
     import shlex
 
-    from reactor.app.commands.scaffold import scaffold
     from reactor.cli.output import badge, emit, say
+    from reactor.commands.scaffold import scaffold
 
     folder = folder or shared.folder or Path()
     found = scaffold(folder, force)
@@ -37,8 +37,8 @@ def doctor(
     """Check that this project can run here."""
     import asyncio
 
-    from reactor.app.commands.doctor import examine
     from reactor.cli.output import badge, emit, table
+    from reactor.commands.doctor import examine
 
     found = asyncio.run(examine(shared.project(), live))
     if shared.json:
@@ -97,3 +97,43 @@ def _findings(found: dict[str, Any]) -> list[tuple[str, str, str]]:
             detail = "the model called a tool" if tools.get("called") else "the model took tools, and called none"
             rows.append(("ok" if tools["ok"] else "skipped", "live tools", tools.get("error", detail)))
     return rows
+
+
+# The command that runs `kind: test` contracts.
+
+
+def test(
+    shared: Shared,
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Only these tests, subjects or files.", metavar="[NAME]...")
+    ] = None,
+) -> bool:
+    """Run the `kind: test` contracts."""
+    import asyncio
+    from pathlib import Path
+
+    from reactor.cli.output import badge, count, emit, say, spent
+    from reactor.cli.session import Progress
+    from reactor.commands.testing import run_tests
+    from reactor.core.jsonvalue import brief
+
+    names = names or []
+    # As for `run`, a folder of contracts is the project.
+    folder = Path(names.pop(0)) if names and not shared.folder and any(Path(names[0]).glob("*.prose.md")) else None
+    project = shared.project(folder)
+    found = asyncio.run(run_tests(project, names, Progress(shared)))
+    if shared.json:
+        emit(found)
+        return bool(found["ok"])
+    for result in found["tests"]:
+        say(badge("ok" if result["ok"] else "failed"), f" {result['name']}", (f" ({result['subject']})", "dim"))
+        unmet = [(e["line"], f"{e['words']}: {e['reason']}") for e in result["expectations"] if not e["ok"]]
+        for line, reason in [] if result["ok"] else unmet or [(result["line"], result["reason"])]:
+            say((f"  {project.folder / result['file']}:{line}: ", "bold"), reason)
+        if unmet:
+            say(("  output: ", "dim"), brief(result["output"], 1000))
+    if found["tests"]:
+        say(f"{count(found['passed'], 'test')} passed and {found['failed']:,} failed, for {spent(found['cost'])}.")
+    else:
+        say("There are no tests. A test is a contract with `kind: test` and a `subject`.")
+    return bool(found["ok"])

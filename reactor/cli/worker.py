@@ -20,14 +20,14 @@ def worker(
     import asyncio
     from contextlib import suppress
 
-    from reactor.app.remote import reach
-    from reactor.app.signals import cancel_on_signals
+    from reactor.app.startup import cancel_on_signals
+    from reactor.project.workers import reach
 
     project = shared.project(folder)
     if not project.config.executor.remote:
         raise project.config_file.error(("executor",), "a worker needs `executor: {type: temporal}`. Add that.")
     reach(project)
-    from reactor.app.commands.worker import work
+    from reactor.commands.worker import work
 
     async def until_stopped() -> None:
         cancel_on_signals()

@@ -34,10 +34,10 @@ def run(
     """Run the first workflow until it completes, suspends or fails."""
     import asyncio
 
-    from reactor.app.commands.workflows import Walk, load
-    from reactor.app.reports.approvals import verdict_of
     from reactor.cli.output import emit
+    from reactor.commands.workflows import Walk, load
     from reactor.core.errors import UsageError
+    from reactor.queries.approvals import verdict_of
 
     if (approved is not None and not resume) or (seeds and resume) or (approved is None and (choice or note)):
         raise UsageError(
@@ -58,8 +58,8 @@ def run(
 
 def verify(shared: Shared, files: Files) -> bool:
     """Check workflows and the keys that their nodes declare, and run nothing."""
-    from reactor.app.commands.workflows import load
     from reactor.cli.output import count, emit, say
+    from reactor.commands.workflows import load
 
     with _coded_errors(shared):
         registry, unknown = load(files)

@@ -7,11 +7,11 @@ from datetime import datetime
 
 from reactor.compiler.draft import Draft
 from reactor.compiler.maintains import ONLY_FORMS
-from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
 from reactor.compiler.prose import is_english
+from reactor.compiler.questions import Guess, Oracle, Question, excerpt
 from reactor.contract.forms import cadence_form, cadences_on, crons_in, is_cron, seconds
 from reactor.contract.markdown import CLOSE, OPEN, Block
-from reactor.core import zones
+from reactor.core import clock as zones
 from reactor.core.errors import Rejected
 from reactor.core.plan import Cadence, Origin
 

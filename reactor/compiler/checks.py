@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reactor.compiler.draft import Claim, Draft, Part
-from reactor.compiler.oracle import Oracle, excerpt
 from reactor.compiler.prose import sentences, stems
+from reactor.compiler.questions import Oracle, excerpt
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, normal, text
 from reactor.core.plan import Check, Origin, Path
-from reactor.rules.cel import expression
+from reactor.dataflow.cel import expression
 
 _NOT_NEGATIVE = re.compile(
     r"\b(?:never|not|non|cannot)[ -](?:be |go |goes )?(?:negative|below (?:zero|0\b))", re.IGNORECASE

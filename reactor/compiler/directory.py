@@ -7,8 +7,8 @@ from functools import cached_property
 
 from reactor.compiler.draft import Draft
 from reactor.compiler.mentions import Mention, mentions
-from reactor.compiler.oracle import excerpt
 from reactor.compiler.prose import folded, singular, stems
+from reactor.compiler.questions import excerpt
 from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO
 from reactor.contract.spelling import near_miss

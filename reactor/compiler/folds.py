@@ -3,9 +3,9 @@
 import re
 
 from reactor.compiler.draft import Draft, Field, Part
-from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
-from reactor.compiler.outlines import holder_schema
 from reactor.compiler.prose import sentences, singular
+from reactor.compiler.questions import Guess, Oracle, Question, excerpt
+from reactor.compiler.shapes import holder_schema
 
 _STORED, _DERIVED = "items", "totals"
 _TASK = """A gateway receives items. Say whether a part of it holds the "items" themselves, \

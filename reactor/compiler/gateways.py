@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from reactor.compiler.draft import Draft, Part
 from reactor.compiler.folds import settle_fold
-from reactor.compiler.oracle import Oracle
+from reactor.compiler.questions import Oracle
 from reactor.contract.forms import as_path
 from reactor.core.jsonvalue import Json
 from reactor.core.plan import Origin, Path
-from reactor.rules.cel import expression
+from reactor.dataflow.cel import expression
 
 DEFAULT_FACET = "items"
 _SAMPLE_FIELDS = 40

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from reactor.compiler.directory import summary
 from reactor.compiler.draft import Draft, Link
-from reactor.compiler.oracle import Guess, Oracle, Question, excerpt, one_for_all
 from reactor.compiler.prose import singular, stems, words_of
+from reactor.compiler.questions import Guess, Oracle, Question, excerpt, one_for_all
 from reactor.compiler.subscriptions import exact_form, pin_needs
 from reactor.contract.forms import REMARK, form
 from reactor.contract.needs import SHOWN, need_form

@@ -6,8 +6,8 @@ from reactor.compiler.headings import check_headings
 from reactor.compiler.reads import check_reads
 from reactor.core.errors import suggest
 from reactor.core.plan import ATOMIC, Node, Rule
-from reactor.rules.canonical import Canonicalizer
-from reactor.rules.cel import expression
+from reactor.dataflow.canonical import Canonicalizer
+from reactor.dataflow.cel import expression
 
 
 def lint(draft: Draft, node: Node, plan: dict[str, Node]) -> None:

@@ -8,15 +8,15 @@ from dataclasses import replace
 from msgspec import structs
 
 from reactor.compiler.draft import Claim, Draft, Field, Part
-from reactor.compiler.outlines import holder_of, outline, read_loose
+from reactor.compiler.shapes import holder_of, outline, read_loose
 from reactor.contract import forms
 from reactor.contract.markdown import CLOSE, OPEN, Block, unmark
 from reactor.core.errors import Rejected
 from reactor.core.files import TextError
 from reactor.core.plan import Check, Path, Rule
 from reactor.core.yamltext import load_yaml
-from reactor.rules.cel import expression
-from reactor.rules.schema import schema_fault
+from reactor.dataflow.cel import expression
+from reactor.dataflow.schema import schema_fault
 
 _CLAIM = re.compile(r"(?:postconditions?|criteria|criterion)\b[^:]{0,120}:\s*(.*)", re.IGNORECASE)
 _CLAIMS_FOLLOW = re.compile(r"\bpostconditions\b.*:$", re.IGNORECASE)

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from reactor.compiler.draft import Draft, Part, Pin
 from reactor.compiler.fields import misspelt
-from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
-from reactor.compiler.outlines import field_paths, outlined_as
 from reactor.compiler.prose import quoted, sentences, words_of
+from reactor.compiler.questions import Guess, Oracle, Question, excerpt
+from reactor.compiler.shapes import field_paths, outlined_as
 from reactor.contract.forms import as_path
 from reactor.core.plan import Origin, Path, Rule, RuleKind
 

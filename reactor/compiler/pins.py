@@ -11,8 +11,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from reactor.compiler.difference import aspects
 from reactor.compiler.draft import Draft, Pin
+from reactor.compiler.graph import aspects
 from reactor.compiler.maintains import facet_name
 from reactor.contract.discover import FILE_LIMIT
 from reactor.contract.parse import PIN_MARK, Contract, parse

@@ -6,14 +6,35 @@ from collections.abc import Callable
 from reactor.compiler.draft import Draft
 from reactor.compiler.maintains import read_claim, read_maintains
 from reactor.compiler.prose import is_english
-from reactor.compiler.recall import read_recall
 from reactor.contract.forms import CheckForm, maintains_form, seconds, setting_form
 from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO, SUFFIX, Contract
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Diagnostic, ReactorError, Rejected, suggest
 from reactor.core.jsonvalue import normal
-from reactor.core.plan import Body
+from reactor.core.plan import STRATEGIES, Body, Recall
+
+# The Runtime settings by which a node opts in to the reasoning memory.
+
+_MOST_TOKENS = 1_000_000
+
+
+def read_recall(stated: Recall | None, name: str, value: str) -> Recall | None:
+    """`stated` with a `memory` or `recall` setting added."""
+    recall, value = stated or Recall(), value.lower()
+    if name == "recall":
+        if value not in STRATEGIES:
+            raise Rejected(f"`{value}` is not a strategy of recall. {suggest(value, STRATEGIES)}")
+        return Recall(recall.tokens, value)
+    if value in ("true", "false"):
+        return recall if value == "true" else None
+    digits = value.replace(",", "").removesuffix("tokens").strip()
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 9 and int(digits) <= _MOST_TOKENS):
+        raise Rejected(f"`memory` is true, false or up to {_MOST_TOKENS:,} tokens of recall, not `{value}`.")
+    return Recall(int(digits), recall.strategy)
+
+
+# From a contract to a draft: all that it states exactly, and the words that a render is given.
 
 # These say how and when a node is run. Nothing in them is for the render to read.
 _FOR_THE_RUNTIME = {"Maintains", "Ensures", "Continuity", "Schedule", "Runtime", "Receives", "Emits", "Environment"}

@@ -12,9 +12,9 @@ from reactor.contract.spelling import near_miss
 from reactor.core.celtree import Tree
 from reactor.core.jsonvalue import Json
 from reactor.core.plan import ATOMIC, Need, Node, Path
-from reactor.rules.canonical import Canonicalizer
-from reactor.rules.operators import expressions, key_levels
-from reactor.rules.reflex.values import ABSENT, lookup
+from reactor.dataflow.canonical import Canonicalizer
+from reactor.dataflow.operators import expressions, key_levels
+from reactor.reflex.program import ABSENT, lookup
 
 _INPUTS = "inputs"
 

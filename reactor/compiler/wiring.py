@@ -10,8 +10,7 @@ from reactor.compiler.directory import Directory, summary
 from reactor.compiler.draft import Draft, Link
 from reactor.compiler.graph import graph_of
 from reactor.compiler.maintains import ONLY_FORMS
-from reactor.compiler.oracle import Guess, Oracle, Question, excerpt
-from reactor.compiler.requires import needs_of
+from reactor.compiler.questions import Guess, Oracle, Question, excerpt
 from reactor.compiler.resolve import (
     Ambiguous,
     Reading,
@@ -19,7 +18,7 @@ from reactor.compiler.resolve import (
     misspelt_producer,
     read_need,
 )
-from reactor.compiler.subscriptions import exact_form, link_to, subscribe
+from reactor.compiler.subscriptions import exact_form, link_to, needs_of, subscribe
 from reactor.contract.markdown import Block
 from reactor.contract.needs import need_form
 from reactor.core.errors import Rejected

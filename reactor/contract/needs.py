@@ -7,7 +7,7 @@ from reactor.contract.forms import REMARK, SPAN, form, spans
 from reactor.contract.markdown import OPEN, unmark
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Rejected
-from reactor.rules.operators import OPERATORS
+from reactor.dataflow.operators import OPERATORS
 
 _FORMS = {name: operator.form for name, operator in OPERATORS.items()}
 

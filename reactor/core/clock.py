@@ -1,6 +1,11 @@
-"""Time, as a value that can be replaced."""
+"""Time, as a value that can be replaced, and time zones."""
 
 from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from zoneinfo import ZoneInfo
+
+# Time, as a value that can be replaced.
 
 _LONGEST_NAP = 300.0
 
@@ -45,3 +50,20 @@ def retry_after(header: str) -> float:
     except (ValueError, TypeError):
         return 0
     return min(max(seconds, 0), 86400)
+
+
+# Time zones, from the `tzdata` package alone. A machine's own copy may be older, or missing.
+
+
+@cache
+def zone_names() -> frozenset[str]:
+    return frozenset(files("tzdata").joinpath("zones").read_text().split())
+
+
+@cache
+def zone(name: str) -> ZoneInfo:
+    """Raises `ValueError`."""
+    if name not in zone_names():
+        raise ValueError(f"`{name}` is not a time zone; name one such as Europe/Paris")
+    with files("tzdata.zoneinfo").joinpath(name).open("rb") as file:
+        return ZoneInfo.from_file(file, name)

@@ -2,8 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import webencodings
 
@@ -82,3 +84,31 @@ def write_whole(path: Path, chunks: Iterable[bytes], mode: int | None = None) ->
     finally:
         if partial.exists():
             partial.unlink()
+
+
+# Writing to a path that a user names. Reactor replaces only a file of its own making.
+
+
+def write_out(path: Path, chunks: Iterable[bytes], is_ours: Callable[[BinaryIO], object]) -> None:
+    """Writes a file that only its owner can read. If one is there, `is_ours` must say so of it."""
+    require_replaceable(path, is_ours)
+    write_whole(path, chunks, mode=0o600)
+
+
+def require_replaceable(path: Path, is_ours: Callable[[BinaryIO], object]) -> None:
+    # `/dev/stdout` leads to a plain file when the output is redirected to one, and is only appended to.
+    if path.is_file() and path.stat().st_size and str(path.parent) not in ("/dev", "/dev/fd"):
+        with suppress(OSError), path.open("rb") as file:
+            if is_ours(file):
+                return
+        raise not_ours(path)
+
+
+def starting(pattern: bytes) -> Callable[[BinaryIO], object]:
+    return lambda file: re.match(pattern, file.read(4096))
+
+
+def not_ours(path: Path) -> ReactorError:
+    return ReactorError(
+        f"{path} holds something else, which Reactor will not overwrite. Move it, or name another file."
+    )

@@ -8,9 +8,9 @@ from heapq import heappop, heappush
 from reactor.core.clock import Clock
 from reactor.core.plan import Node, Plan
 from reactor.core.records import Source, Unit
+from reactor.dataflow.operators import in_lane
 from reactor.engine.alarms import Alarms
 from reactor.engine.calls import Call, Job
-from reactor.rules.operators import in_lane
 
 _PATIENCE = timedelta(seconds=30)  # how long a stream of evidence may keep a woken node from its turn
 _LONGEST_DEBOUNCE = 10  # times the node's own

@@ -2,10 +2,10 @@
 
 from reactor.core.errors import ConflictError, NotFoundError, ReactorError, suggest
 from reactor.core.records import Receipt, Unit, Verdict
+from reactor.dataflow.skip import Action
+from reactor.dataflow.world import Work, World
 from reactor.ledger.format import decode_ask
 from reactor.ledger.reader import Reader
-from reactor.rules.skip import Action
-from reactor.rules.world import Work, World
 
 
 def last_asked(work: Work, world: World) -> Receipt | None:

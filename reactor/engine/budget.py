@@ -8,7 +8,7 @@ from datetime import UTC, datetime, time, timedelta
 from typing import NamedTuple
 
 from reactor.core.clock import Clock, stamp
-from reactor.core.funds import Hold, OverBudget
+from reactor.core.render import Hold, OverBudget
 from reactor.ledger.reader import Reader
 from reactor.ledger.spending import PROJECT, Spending
 

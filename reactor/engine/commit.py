@@ -9,11 +9,11 @@ from reactor.core.jsonvalue import Object, text
 from reactor.core.records import Ask, Patch, Receipt, Source, Status, Wake
 from reactor.core.render import Rendered
 from reactor.core.secrets import scrub
+from reactor.dataflow.skip import Action
+from reactor.dataflow.world import Work, World
 from reactor.engine.agenda import Agenda
 from reactor.engine.calls import Call, Job
 from reactor.ledger.writer import Writer
-from reactor.rules.skip import Action
-from reactor.rules.world import Work, World
 
 _REASON_LIMIT = 2000
 

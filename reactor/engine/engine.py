@@ -16,12 +16,12 @@ from typing import Concatenate, ParamSpec, TypeAlias
 from reactor.core.clock import Clock
 from reactor.core.errors import ReactorError, StateError
 from reactor.core.records import Receipt, Unit
+from reactor.dataflow.world import World
 from reactor.engine.alarms import Alarms
 from reactor.engine.calls import Call, Callers
 from reactor.engine.program import Program
 from reactor.engine.reconciler import Reconciler
 from reactor.ledger.writer import Writer
-from reactor.rules.world import World
 
 _P = ParamSpec("_P")
 Request: TypeAlias = Callable[Concatenate[Reconciler, Call, _P], object]

@@ -7,10 +7,10 @@ from functools import partial
 from reactor.core.clock import Clock
 from reactor.core.jsonvalue import Object, decode
 from reactor.core.records import FREE, Cost, Stepped, Unit, Verdict
+from reactor.dataflow.freshness import expiries
 from reactor.engine.calls import Call, Post
 from reactor.ledger.reader import Reader
 from reactor.ledger.writer import Writer
-from reactor.rules.freshness import expiries
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from reactor.core.plan import Cadence, Plan
 from reactor.core.records import Unit
 from reactor.core.render import RenderBody
+from reactor.dataflow.world import Derivations
 from reactor.engine.budget import Budget
 from reactor.engine.commit import Observer
-from reactor.rules.world import Derivations
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,20 +11,19 @@ from reactor.core.errors import ConflictError, EvidenceError
 from reactor.core.jsonvalue import fingerprint
 from reactor.core.plan import Node
 from reactor.core.records import Delivery, Evidence, Source, Tick, Unit, Verdict
+from reactor.dataflow.gateways import Gateways
+from reactor.dataflow.intake import Offered, accept
+from reactor.dataflow.skip import Action
+from reactor.dataflow.world import Work, World
 from reactor.engine.agenda import Agenda
-from reactor.engine.alarms import Alarms
+from reactor.engine.alarms import Alarms, Lapses
 from reactor.engine.approvals import answered_by
 from reactor.engine.calls import Call, Job, Post
 from reactor.engine.commit import Committer
-from reactor.engine.lapses import Lapses
 from reactor.engine.program import Program
 from reactor.engine.renders import Renders
 from reactor.engine.restore import restore
 from reactor.ledger.writer import Writer
-from reactor.rules.intake import Offered, accept
-from reactor.rules.refold import Gateways
-from reactor.rules.skip import Action
-from reactor.rules.world import Work, World
 
 
 class Sent(NamedTuple):

@@ -4,10 +4,10 @@ from itertools import chain
 
 from reactor.core.plan import Plan
 from reactor.core.records import Compiled, Evidence, Receipt
+from reactor.dataflow.world import Derivations, Lookback, World, stored_as
+from reactor.ledger.cursors import read_working_state
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader, damaged
-from reactor.ledger.working_state import read_working_state
-from reactor.rules.world import Derivations, Lookback, World, stored_as
 
 
 def restore(ledger: Reader, plan: Plan, derivations: Derivations, renamed: dict[str, str] | None = None) -> World:

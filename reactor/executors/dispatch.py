@@ -14,16 +14,13 @@ from temporalio.common import ActivityIDConflictPolicy, ActivityIDReusePolicy, R
 from temporalio.exceptions import ActivityAlreadyStartedError, CancelledError, TerminatedError
 
 from reactor.core.errors import ReactorError
-from reactor.core.funds import ANSWER_ROOM, OverBudget
 from reactor.core.jsonvalue import encode, fingerprint
 from reactor.core.plan import Node, Plan
 from reactor.core.records import FREE
-from reactor.core.render import Failed, Outcome, Render, RenderBody, Suspended
+from reactor.core.render import ANSWER_ROOM, Failed, Outcome, OverBudget, Render, RenderBody, Suspended
 from reactor.executors.blobs import Blobs
 from reactor.executors.connection import PATIENCE, PAUSE, TROUBLES, Server
-from reactor.executors.journal import CarriedSteps
-from reactor.executors.lease import Lease
-from reactor.executors.messages import ACTIVITY, Order, Reply, envelope_of, seal, unseal
+from reactor.executors.messages import ACTIVITY, CarriedSteps, Lease, Order, Reply, envelope_of, seal, unseal
 
 _MOST_WORKERS = 5  # a render that brings its worker down must not go on to all the others
 _UNTAKEN = 2.0  # seconds that a render may lie in the queue before that is worth saying

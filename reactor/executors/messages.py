@@ -1,20 +1,100 @@
 """What passes between the reconciler and a worker."""
 
 import asyncio
-from dataclasses import replace
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import msgspec
 from msgspec import Raw, Struct
 
 from reactor.core.errors import ReactorError, Rejected
-from reactor.core.jsonvalue import Object, normal
+from reactor.core.jsonvalue import Object, fingerprint, normal
 from reactor.core.plan import Node
-from reactor.core.records import FREE, Cost
-from reactor.core.render import Failed, Outcome, Render, Rendered, Suspended
+from reactor.core.records import FREE, Cost, Verdict
+from reactor.core.render import Failed, Hold, Journal, Outcome, OverBudget, Render, Rendered, Suspended
 from reactor.executors.blobs import Blobs
-from reactor.executors.journal import Step
-from reactor.executors.lease import Lease
+
+# A session's steps on a worker, which has no ledger. They come with the order, and go back with the reply.
+
+
+class Step(Struct, frozen=True):
+    name: str
+    result: Object
+    cost: Cost
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerJournal:
+    """`earlier` has the results that the ledger holds, and `taken` the steps that it does not yet."""
+
+    earlier: dict[str, Object]
+    taken: dict[str, Step] = field(default_factory=dict)
+
+    async def recall(self, address: str) -> Object | None:
+        return self.taken[address].result if address in self.taken else self.earlier.get(address)
+
+    async def record(self, address: str, name: str, result: Object, cost: Cost) -> None:
+        self.note(address, name, result, cost)
+
+    def note(self, address: str, name: str, result: Object, cost: Cost) -> None:
+        self.taken[address] = Step(name, result, cost)
+
+    async def verdict(self, approval: str) -> Verdict | None:
+        """Only the reconciler asks people."""
+        return None
+
+
+class CarriedSteps:
+    """What workers have done for one render. Only a session knows its addresses, so one more step lists them."""
+
+    def __init__(self, journal: Journal, scope: str, contract: str) -> None:
+        self._journal, self._list = journal, fingerprint(["carried", scope, contract])
+
+    async def recall(self) -> dict[str, Object]:
+        found = {address: await self._journal.recall(address) for address in await self._addresses()}
+        return {address: result for address, result in found.items() if result}
+
+    async def record(self, steps: dict[str, Step]) -> None:
+        """They cost nothing here: a restart finds the reply again, and that has the whole cost."""
+        known = await self._addresses()
+        if new := {address: step for address, step in steps.items() if address not in known}:
+            new[self._list] = Step("from a worker", {"steps": [*known, *new]}, FREE)
+            await asyncio.gather(*(self._journal.record(at, step.name, step.result, FREE) for at, step in new.items()))
+
+    async def _addresses(self) -> list[str]:
+        listed = await self._journal.recall(self._list)
+        return listed["steps"] if listed else []
+
+
+# A budget on a worker, which has no purse. The reconciler sets tokens aside, and more if they turn out too few.
+
+
+@dataclass(slots=True)
+class Lease:
+    """The `Funds` of one order, whose calls come one at a time. `is_all` says that the budget has no more.
+
+    `needs` is set to the least and the most that a call wanted, if it had to be left.
+    """
+
+    tokens: int
+    is_all: bool
+    needs: tuple[int, int] | None = None
+
+    @asynccontextmanager
+    async def hold(self, least: int, wanted: int) -> AsyncIterator[Hold]:
+        if self.tokens < (least if self.is_all else wanted):
+            self.needs = least, wanted
+            raise OverBudget("it goes back for more of the budget", tomorrow=True)
+        hold = Hold(min(wanted, self.tokens), least)
+        try:
+            yield hold
+        finally:
+            self.tokens -= hold.spent
+
+
+# What passes between the reconciler and a worker.
 
 _T = TypeVar("_T")
 

@@ -17,8 +17,7 @@ from reactor.core.records import FREE
 from reactor.core.render import Failed, Outcome
 from reactor.executors.blobs import Blobs
 from reactor.executors.connection import PATIENCE, PAUSE, TROUBLES, Server
-from reactor.executors.journal import Step, WorkerJournal
-from reactor.executors.messages import ACTIVITY, Order, Reply, envelope_of, seal, unseal
+from reactor.executors.messages import ACTIVITY, Order, Reply, Step, WorkerJournal, envelope_of, seal, unseal
 
 _GRACE = timedelta(seconds=30)
 _BEATS = 4  # in each heartbeat timeout

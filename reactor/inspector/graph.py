@@ -6,13 +6,13 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
-from reactor.app.reports.overview import decisions, outline, state_of
-from reactor.app.reports.partial import gaps_in
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import ATOMIC, Node
+from reactor.dataflow.partial import Gaps
 from reactor.inspector.entries import row
 from reactor.ledger.history import AsOf
-from reactor.rules.partial import Gaps
+from reactor.queries.partial import gaps_in
+from reactor.queries.status import decisions, outline, state_of
 
 WAVE_SAMPLE = 100  # the last receipts of a node from which its moved facets are gathered
 Place: TypeAlias = tuple[int, float]  # a layer, and how far across the flow, in boxes. The page turns it to fit.

@@ -8,20 +8,20 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
 
-from reactor.app.reports.files import read_file
-from reactor.app.reports.overview import state_of
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node
 from reactor.core.published import pack
 from reactor.core.records import Patch, Receipt, Unit
+from reactor.dataflow.canonical import Canonicalizer
 from reactor.inspector import entries, graph, truths
 from reactor.inspector.subject import Subject
 from reactor.inspector.views import attention, causes, pulse, signals, spend
 from reactor.ledger.format import decode_patch
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.reader import BEHIND
-from reactor.rules.canonical import Canonicalizer
+from reactor.queries.status import state_of
+from reactor.queries.truths import read_file
 
 MOST_ENTRIES = 10_000
 _MOST_EXPLAINED = 100

@@ -7,14 +7,14 @@ from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
-from reactor.app.project import Project
-from reactor.app.reports.archives import Reading
 from reactor.audit.audit import audit
 from reactor.audit.waste import waste
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.reader import Reader
+from reactor.project.project import Project
+from reactor.queries.archives import Reading
 
 _CYCLE = 20  # times as long as the last pass took, so that an open page keeps one running a twentieth of the time
 _TRUSTED_FOR = 60.0  # seconds, since a ledger can be damaged without growing

@@ -2,9 +2,6 @@
 
 from collections import defaultdict
 
-from reactor.app.reports.overview import topology
-from reactor.app.reports.receipts import rollup, tokens
-from reactor.app.reports.truths import truth
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import ATOMIC
@@ -12,6 +9,9 @@ from reactor.core.records import Unit
 from reactor.inspector.graph import states
 from reactor.inspector.subject import Subject
 from reactor.ledger.history import AsOf, History
+from reactor.queries.receipts import rollup, tokens
+from reactor.queries.status import topology
+from reactor.queries.truths import truth
 
 
 def summary(subject: Subject, with_frames: bool) -> Object:

@@ -5,14 +5,14 @@ A value comes with `counted`, its canonical form, from which the page tells whic
 
 from collections.abc import Iterator, Sequence
 
-from reactor.app.reports.truths import difference
 from reactor.core.jsonvalue import Json, Object, decode
 from reactor.core.plan import Node
 from reactor.core.records import Unit
 from reactor.core.truth import Truth
+from reactor.dataflow.canonical import Canonicalizer
 from reactor.inspector.entries import clip, row
 from reactor.ledger.history import AsOf
-from reactor.rules.canonical import Canonicalizer
+from reactor.queries.truths import difference
 
 PAGE, VERSIONS = 25, 50
 _FEW = 1000

@@ -6,14 +6,6 @@ from contextlib import suppress
 from msgspec import Struct
 
 from reactor.app.memory import blocked, tensions
-from reactor.app.project import Project
-from reactor.app.questions.why import why
-from reactor.app.reports.approvals import pending
-from reactor.app.reports.files import read_file
-from reactor.app.reports.firings import firings
-from reactor.app.reports.outbox import outbox
-from reactor.app.reports.overview import source_states
-from reactor.app.reports.receipts import rollup, usd_per_token
 from reactor.core.clock import Clock, stamp
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
@@ -24,6 +16,14 @@ from reactor.inspector.entries import clip, row
 from reactor.inspector.subject import Subject
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.spending import recorded
+from reactor.project.project import Project
+from reactor.queries.approvals import pending
+from reactor.queries.outbox import outbox
+from reactor.queries.receipts import rollup, usd_per_token
+from reactor.queries.status import source_states
+from reactor.queries.truths import read_file
+from reactor.queries.why.answer import why
+from reactor.reflex.history import firings
 
 _HOPS, _CHANGES, _CHANGE_ROOM = 25, 8, 2000
 _STOPPED = ("failed", "suspended")
@@ -118,7 +118,7 @@ def spend(then: AsOf, project: Project | None) -> Object:
 
 
 def _budgets(then: AsOf, project: Project) -> Object:
-    from reactor.app.budgets import budget_of  # brings in the engine, which a lone ledger does without
+    from reactor.project.budgets import budget_of  # brings in the engine, which a lone ledger does without
 
     budget, rate = budget_of(project, then.plan), project.config.budget.rate
     today = recorded(then.ledger, stamp(Clock().now())[:10])

@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from reactor.core.errors import ReactorError
+from reactor.core.files import starting, write_out
 from reactor.core.jsonvalue import encode
-from reactor.core.outfiles import starting, write_out
 from reactor.core.records import Checkpoint, Pruned
 from reactor.ledger.format import VERSION, Archive, Mismatch, Record, decode_checkpoint, decode_entry
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from reactor.core.errors import StateError
-from reactor.ledger.privacy import keep_private
+from reactor.ledger.database import keep_private
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

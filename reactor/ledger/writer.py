@@ -10,13 +10,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from reactor.core.clock import Clock, stamp
 from reactor.core.jsonvalue import Object, digest, encode, text
 from reactor.core.records import Base, Checkpoint, Entry, Patch, Pruned, Signer, Unit
+from reactor.ledger.cursors import WORKING_STATE
 from reactor.ledger.database import explained, open_for_writing, state_error
 from reactor.ledger.format import PRUNABLE, checkpoint_message, entry_message
 from reactor.ledger.index import Index
 from reactor.ledger.outbox import Outbox
 from reactor.ledger.reader import Reader, damaged
 from reactor.ledger.reasoning import Revision, revise
-from reactor.ledger.working_state import WORKING_STATE
 
 
 class Writer:

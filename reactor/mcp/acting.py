@@ -6,15 +6,14 @@ from urllib.parse import quote
 
 from reactor.app.handover import here_or_served
 from reactor.app.memory import Memory
-from reactor.app.project import Project
-from reactor.app.reports.approvals import decided, verdict_of
-from reactor.app.reports.outcome import outcome
 from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options
 from reactor.core.jsonvalue import Object, encode
 from reactor.core.records import Verdict
 from reactor.engine.calls import Call, Report
 from reactor.mcp.reading import Key, Name, Snapshot
+from reactor.project.project import Project
+from reactor.queries.approvals import decided, outcome, verdict_of
 
 _Approval = Annotated[str, "Its id, from `approvals`."]
 _Note = Annotated[str, "Why. It is kept in the ledger."]

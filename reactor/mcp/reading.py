@@ -2,14 +2,14 @@
 
 from typing import Annotated, Any
 
-from reactor.app.project import Project
-from reactor.app.questions.asking import Questions
-from reactor.app.questions.trials import Trial, given
-from reactor.app.reports import overview
-from reactor.app.reports.approvals import pending
-from reactor.app.reports.partial import gaps_in
-from reactor.app.reports.truths import locate, recorded_plan, truth
+from reactor.app.questions import Questions
 from reactor.core.jsonvalue import Object
+from reactor.planner.trials import Trial, given
+from reactor.project.project import Project
+from reactor.queries import status as overview
+from reactor.queries.approvals import pending
+from reactor.queries.partial import gaps_in
+from reactor.queries.truths import locate, recorded_plan, truth
 
 Name = Annotated[str, "A node's name, from `status`. An instance may be written `node[key]`."]
 Key = Annotated[str | None, "One instance of a keyed node, or one item of a collection."]

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeAlias, Union, get_args, get_orig
 
 from reactor.core.errors import Rejected, UsageError
 from reactor.core.jsonvalue import Json, Object, encode, normal
-from reactor.rules.schema import Schema
+from reactor.dataflow.schema import Schema
 
 Function: TypeAlias = Callable[..., Awaitable[Json]]
 

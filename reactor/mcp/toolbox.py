@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from reactor.app.handle import Reactor
 from reactor.app.memory import Memory
-from reactor.app.project import Project
-from reactor.app.questions.asking import Questions
+from reactor.app.questions import Questions
 from reactor.core.errors import UsageError, suggest
 from reactor.mcp.acting import Acting
 from reactor.mcp.reading import Reading
 from reactor.mcp.remembering import Remembering
 from reactor.mcp.tool import Tool
+from reactor.project.project import Project
 
 if TYPE_CHECKING:
     from reactor.app.runtime import Runtime

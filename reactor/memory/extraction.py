@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from reactor.core.errors import ReactorError
-from reactor.core.funds import Funds
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.notes import Notes
 from reactor.core.records import FREE
+from reactor.core.render import Funds
 from reactor.models.client import Models
 from reactor.models.prompt import Prompt, fenced
 from reactor.models.strict import closed

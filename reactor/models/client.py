@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from reactor.core.errors import ModelError
-from reactor.core.funds import Funds
 from reactor.core.jsonvalue import Json, Object, fingerprint
 from reactor.core.loading import load
 from reactor.core.records import FREE, Cost
+from reactor.core.render import Funds
 from reactor.models.cassettes import Cassettes
 from reactor.models.choices import as_call, as_choice
 from reactor.models.local.server import LocalServer

@@ -10,10 +10,10 @@ import httpx2
 import msgspec
 
 from reactor.core.errors import ModelError
-from reactor.core.funds import Funds, Hold, OverBudget
 from reactor.core.jsonvalue import Json, Object, decode
 from reactor.core.records import FREE, Cost
-from reactor.models import cuts
+from reactor.core.render import Funds, Hold, OverBudget
+from reactor.models import usage as cuts
 from reactor.models.cassettes import Cassettes
 from reactor.models.prompt import BadAnswer, TooLong, words_of
 from reactor.models.settings import Endpoint

@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 import httpx2
 import msgspec
 
+from reactor.core.addresses import is_loopback
 from reactor.core.errors import ModelError
-from reactor.core.funds import ANSWER_ROOM
-from reactor.core.hosts import is_loopback
 from reactor.core.jsonvalue import Object, decode
+from reactor.core.render import ANSWER_ROOM
 from reactor.models.refusals import Refusal, Rewording
 from reactor.models.settings import LOCAL, LOCAL_ANSWER, Endpoint
 

@@ -9,7 +9,7 @@ from reactor.core.jsonvalue import Json
 from reactor.core.plan import Node
 
 if TYPE_CHECKING:
-    from reactor.rules.intake import Offered
+    from reactor.dataflow.intake import Offered
 
 # For each type, the keys that it needs.
 TYPES = {

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, read_bytes
-from reactor.rules.intake import Offered
+from reactor.dataflow.intake import Offered
 from reactor.sources.connectors import Connector, Poll
 from reactor.sources.evidence import FORMATS, SIZE_LIMIT, Items, read_evidence
 from reactor.sources.guide import Guide

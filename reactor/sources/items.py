@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from reactor.core.errors import EvidenceError
 from reactor.core.jsonvalue import Json, Object
-from reactor.rules.intake import Where
+from reactor.dataflow.intake import Where
 
 _SHOWN_FAULTS = 10
 

@@ -3,8 +3,8 @@
 from reactor.core.errors import EvidenceError
 from reactor.core.jsonvalue import brief, member_at
 from reactor.core.records import Delivery
-from reactor.rules.gate import Gate
-from reactor.rules.intake import Offered, accept
+from reactor.dataflow.gate import Gate
+from reactor.dataflow.intake import Offered, accept
 from reactor.sources.evidence import Items, read_values
 from reactor.sources.guide import Guide
 

@@ -1,16 +1,119 @@
 """From the rows of a table to items, by the fields that the contract declares."""
 
+import csv
+import io
+import math
+import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 from reactor.core.errors import Rejected
 from reactor.core.files import TextError
 from reactor.core.jsonvalue import Json, Object, brief
 from reactor.core.records import DELETED
-from reactor.rules.cells import convert, day_first, decimal_mark, is_blank, is_figure, is_truth_value, kind_of
+from reactor.dataflow.cells import (
+    CURRENCY,
+    amounts,
+    convert,
+    day_first,
+    decimal_mark,
+    is_blank,
+    is_figure,
+    is_truth_value,
+    kind_of,
+)
 from reactor.sources.guide import Guide, likeness
 from reactor.sources.items import Items, Unread
-from reactor.sources.margins import margins
+
+# The rows of a table that are written for its reader, and are not items: units, totals and notes.
+
+_TOTAL = (
+    r"(?:grand |sub-?|sous-)?tota(?:l|ls|al|le|lt|les|ux)|sum|summ[ae]|suma|som[am]?|(?:gesamt|zwischen)summe|"
+    r"(?:ins)?gesamt|razem|celkem|yhteensä|összesen|toplam|итого|всего|合計|合计|总计|總計|小計|小计|합계|average|mean"
+)
+_IS_TOTAL = re.compile(rf"\W*(?:{_TOTAL})\W*", re.IGNORECASE)
+_SAYS_TOTAL = re.compile(rf"\b(?:{_TOTAL})\b", re.IGNORECASE)
+_UNIT = re.compile(
+    rf"\(.*\)|\[.*\]|(?:in )?(?:[{CURRENCY}%]|°[CF]?|USD|EUR|GBP|CHF|JPY|"
+    r"[kmc]?[glm]|k?Wh?|lbs?|h|min|m?s|pcs|units|days)",
+    re.IGNORECASE,
+)
+_LABEL_LENGTH = 40
+_MAY_BE_TOTAL = "it looks like a total, and not an item; delete it or, if it is one, make it the first row"
+_MAY_BE_NOTE = "it looks like a note under the table, and not an item; delete it, or the blank row above it"
+
+
+def margins(rows: list[list[str]], after_blank: list[bool]) -> dict[int, str | None]:
+    """By the row's index: None if it is certainly no item, or why it is in doubt."""
+    found: dict[int, str | None] = {0: None} if _are_units(rows) else {}
+    start, end = len(found), len(rows)
+    # Notes are the last rows, each of one cell, where a blank row sets them apart from rows that are all wider.
+    while end > start and _width(rows[end - 1]) == 1 and not any(map(is_figure, rows[end - 1])):
+        end -= 1
+    set_apart = start < end < len(rows) and after_blank[end] and not after_blank[end - 1]
+    if not (set_apart and all(_width(row) > 1 for row in rows[start:end])):
+        end = len(rows)
+    found |= dict.fromkeys(range(end, len(rows)), _MAY_BE_NOTE)
+    return found | {start + index: doubt for index, doubt in _totals(rows[start:end]).items()}
+
+
+def _are_units(rows: list[list[str]]) -> bool:
+    """Whether the first row holds only units, each over a column of figures."""
+    units = {n: cell for n, cell in enumerate(rows[0]) if not is_blank(cell)} if rows else {}
+    if not units or not all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in units.values()):
+        return False
+    below = ([row[n] for row in rows[1:] if row[n:] and not is_blank(row[n])] for n in units)
+    return all(cells and all(map(is_figure, cells)) for cells in below)
+
+
+def _totals(rows: list[list[str]]) -> dict[int, str | None]:
+    """A total is certain only if it both says so and adds up. A firm may be called Total, and 3 may follow 1 and 2."""
+    labelled = {n for n, row in enumerate(rows) if any(len(c) < _LABEL_LENGTH and _SAYS_TOTAL.search(c) for c in row)}
+    if len(rows) < 2 or not (labelled or "" in rows[-1]):
+        return {}
+    columns = list(zip_longest(*rows, fillvalue=""))
+    items = [n for n in range(len(rows)) if n not in labelled]
+    always_filled = [column for column in columns if all(column[n] for n in items if n < len(rows) - 1)]
+    serial = tuple(map(str, range(1, len(rows) + 1)))
+    figures = zip(*(amounts(column) if column != serial else [None] * len(rows) for column in columns), strict=True)
+    found: dict[int, str | None] = {}
+    whole, section, above = [0.0] * len(columns), [0.0] * len(columns), 0
+    for n, (row, numbers) in enumerate(zip(rows, figures, strict=True)):
+        if above and (n in labelled or n == len(rows) - 1):
+            sums = [
+                bool(number) and any(math.isclose(number, total[column]) for total in (whole, section))
+                for column, number in enumerate(numbers)
+                if number is not None
+            ]
+            gaps, last = any(not column[n] for column in always_filled), not items or n >= items[-1]
+            words = [cell for cell in row if cell and not is_figure(cell)]
+            only_total = len(words) == 1 and _IS_TOTAL.fullmatch(words[0])
+            if only_total and any(sums) and (gaps or (last and above > 1)):
+                found[n] = None
+            elif (
+                (last and _IS_TOTAL.fullmatch(next(filter(None, row))) and (gaps or (only_total and sums)))
+                or (n in labelled and any(sums) and (only_total or gaps or (last and above > 1)))
+                or (gaps and sums and all(sums) and above > (2 if row[0] else 1))
+            ):
+                found[n] = _MAY_BE_TOTAL
+        if n in found:
+            section = [0.0] * len(columns)
+        else:
+            above += 1
+            for column, number in enumerate(numbers):
+                whole[column] += number or 0
+                section[column] += number or 0
+    return found
+
+
+def _width(row: list[str]) -> int:
+    return sum(map(bool, row))
+
+
+# From the rows of a table to items, by the fields that the contract declares.
 
 HEADER_WITHIN = 30
 _ABOVE = "it fills every column, as an item does, and stands above the header; move it down, or delete it"
@@ -173,3 +276,47 @@ def _put(item: Object, name: str, value: object, nested: bool) -> None:
         if not isinstance(item, dict):
             raise Rejected(f"`{step}` is also a column of its own")
     item[last] = value
+
+
+# CSV and TSV as spreadsheets save them: from text to the rows of a table.
+
+_SEPARATORS = ",;\t|"
+
+
+def looks_like_table(source: str, guide: Guide) -> bool:
+    first = source.lstrip().partition("\n")[0]
+    return len(cells := re.split(f"[{_SEPARATORS}]", first)) > 1 and any(guide.field_for(cell) for cell in cells)
+
+
+def split_rows(source: str, guide: Guide) -> tuple[list[Row], str]:
+    """The rows, and their separator: the one that a `sep=` line states, or else the one that gives the best header."""
+    csv.field_size_limit(2**31 - 1)
+    stated = re.match(r'(\n*)"?sep=(.)"?[,;\t]*(?=\n)', source, re.IGNORECASE)
+    source = stated[1] + source[stated.end() :] if stated else source
+    separator = stated[2] if stated else max(_SEPARATORS, key=lambda separator: _fit(source, separator, guide))
+    return list(_rows(source, separator)), separator
+
+
+def _fit(source: str, separator: str, guide: Guide) -> tuple[int, int]:
+    top: list[Row] = []
+    with suppress(TextError):  # the wrong separator, or a fault that the full reading will name
+        top.extend(islice(_rows(source[: 1 << 20], separator), HEADER_WITHIN))
+    return find_header(top, guide)[0] if top else (0, 0)
+
+
+def _rows(source: str, separator: str) -> Iterator[Row]:
+    """The rows that hold anything, without their empty cells at the end."""
+    if '" ' in source:  # spaces after a closing quote, and not those inside a cell
+        source = re.sub(rf'(?<![^{re.escape(separator)}\n])( *+"(?:[^"]++|"")*+") *', r"\1", source)
+    reader = csv.reader(io.StringIO(source), delimiter=separator, skipinitialspace=True, strict=True)
+    line, after_blank = 1, False
+    try:
+        for raw in reader:
+            cells = [re.sub(r'^="(.*)"$', r"\1", cell.strip()) for cell in raw]  # how Excel keeps `007` as text
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                yield Row(line, cells, after_blank)
+            line, after_blank = reader.line_num + 1, not cells
+    except csv.Error as error:
+        raise TextError(f'a quote is out of place ({error}). Write a " inside a cell as "".', line) from None

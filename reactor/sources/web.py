@@ -9,14 +9,14 @@ from urllib.parse import quote
 import httpx2
 import msgspec
 
+from reactor.core.addresses import is_loopback
 from reactor.core.clock import retry_after
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, decode_text
-from reactor.core.hosts import is_loopback
 from reactor.core.jsonvalue import decode, fingerprint
 from reactor.core.plan import EDITION
-from reactor.rules.intake import Offered
-from reactor.rules.versions import is_older, rank
+from reactor.dataflow.fold import is_older, rank
+from reactor.dataflow.intake import Offered
 from reactor.sources.connectors import CURSOR, Connector, Poll
 from reactor.sources.evidence import SIZE_LIMIT, Items, format_of_media, read_evidence, select_in
 from reactor.sources.guide import Guide

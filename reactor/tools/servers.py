@@ -15,8 +15,8 @@ import httpx2
 from mcp import Client, ConnectionClosedError, MCPError, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from reactor.core.addresses import is_loopback
 from reactor.core.errors import ReactorError
-from reactor.core.hosts import is_loopback
 from reactor.core.jsonvalue import Object, text
 from reactor.core.secrets import Secrets, expand
 from reactor.tools.settings import McpServer

@@ -16,17 +16,15 @@ import reactor
 from reactor.app.runtime import Runtime
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
-from reactor.web.approvals import Approvals
-from reactor.web.guard import Guard
+from reactor.web.actions import Approvals, OutboxRoutes
+from reactor.web.evidence import Writes, receivers, webhook_of
 from reactor.web.inspector import public_paths, served_pages
+from reactor.web.listening import Guard
 from reactor.web.memory import memory_routes
 from reactor.web.messages import error_response, json
 from reactor.web.metrics import CONTENT_TYPE, metrics
-from reactor.web.outbox import OutboxRoutes
 from reactor.web.questions import question_routes
 from reactor.web.reads import Reads, health_of
-from reactor.web.webhooks import webhook_of
-from reactor.web.writes import Writes, receivers
 
 _TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "integer", "minimum": 0}
 _REFUSALS = {

@@ -12,14 +12,13 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from reactor.app.signals import cancel_on_signals
+from reactor.app.startup import cancel_on_signals
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.inspector.subject import Subject
 from reactor.inspector.summary import snapshot, version_of
-from reactor.web.guard import Guard, require_token
 from reactor.web.inspector import Inspector, public_paths
-from reactor.web.listening import address_of, listen, server_for
+from reactor.web.listening import Guard, address_of, listen, require_token, server_for
 from reactor.web.messages import error_response, json
 
 

@@ -6,10 +6,10 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from reactor.app.reports.outbox import oldest, outbox
-from reactor.app.reports.partial import gaps_in
 from reactor.app.runtime import Runtime
 from reactor.core.clock import read_instant
+from reactor.queries.outbox import oldest, outbox
+from reactor.queries.partial import gaps_in
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -8,10 +8,10 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from reactor.app.questions.asking import Questions
-from reactor.app.questions.trials import Trial, given
+from reactor.app.questions import Questions
 from reactor.app.runtime import Runtime
 from reactor.core.jsonvalue import Json, Object
+from reactor.planner.trials import Trial, given
 from reactor.web.messages import json, number, read_body
 
 _TEXT, _NUMBER = {"type": "string"}, {"type": "integer", "minimum": 0}

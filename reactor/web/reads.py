@@ -7,17 +7,16 @@ from sse_starlette import EventSourceResponse
 from starlette.requests import Request
 from starlette.responses import Response
 
-from reactor.app.reports import overview
-from reactor.app.reports.files import named_file, published
-from reactor.app.reports.firings import firings
-from reactor.app.reports.partial import gaps_in
-from reactor.app.reports.receipts import described, rollup
-from reactor.app.reports.truths import locate, truth
 from reactor.app.runtime import Runtime
 from reactor.core.jsonvalue import Object, text
 from reactor.core.records import Receipt
 from reactor.ledger.history import History
-from reactor.web.guard import TRUSTED
+from reactor.queries import status as overview
+from reactor.queries.partial import gaps_in
+from reactor.queries.receipts import described, rollup
+from reactor.queries.truths import locate, named_file, published, truth
+from reactor.reflex.history import firings
+from reactor.web.listening import TRUSTED
 from reactor.web.messages import download, json, named, number
 
 PAGE = 1000

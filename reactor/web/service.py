@@ -8,14 +8,12 @@ from dataclasses import dataclass
 
 from reactor.app.daemon import attend
 from reactor.app.handover import TOKEN_VARIABLE
-from reactor.app.project import Project
 from reactor.app.runtime import Runtime, running
-from reactor.app.signals import cancel_on_signals
-from reactor.app.startup import Options
+from reactor.app.startup import Options, cancel_on_signals
+from reactor.project.project import Project
 from reactor.web.application import application
-from reactor.web.guard import require_token
-from reactor.web.listening import address_of, listen, server_for
-from reactor.web.webhooks import require_secrets
+from reactor.web.evidence import require_secrets
+from reactor.web.listening import address_of, listen, require_token, server_for
 
 _DRAIN, _TO_DELIVER = 30.0, 2.0
 

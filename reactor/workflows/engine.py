@@ -7,19 +7,13 @@ from typing import Literal
 
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
-from reactor.workflows.blackboard import Blackboard, Writes
-from reactor.workflows.decisions import Advance, Complete, Decider, Decision, Suspend, Turn
+from reactor.workflows.deciders import Advance, Complete, Decider, Decision, Suspend, Turn, by_rule
 from reactor.workflows.errors import EngineError
-from reactor.workflows.events import Events, Handler
-from reactor.workflows.guards import passes
-from reactor.workflows.moves import Moves
+from reactor.workflows.moves import Events, Handler, Moves
 from reactor.workflows.registry import Registry
-from reactor.workflows.rule import by_rule
-from reactor.workflows.shapes import Edge, Node, Returned
 from reactor.workflows.snapshot import from_snapshot, to_snapshot
-from reactor.workflows.state import Frame, Status
-from reactor.workflows.tree import Record
-from reactor.workflows.workflow import Workflow
+from reactor.workflows.state import Blackboard, Frame, Record, Status, Writes
+from reactor.workflows.workflow import Edge, Node, Returned, Workflow, passes
 
 MOST_DEPTH, MOST_MOVES = 64, 10_000
 

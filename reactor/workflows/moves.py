@@ -1,14 +1,58 @@
 """Each way in which a run's state changes, with its events. A move that raises has changed nothing."""
 
+from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 from uuid import uuid4
 
-from reactor.workflows.blackboard import PUSHED, SEEDED, Entry, Scope, Source, Writes, batch
-from reactor.workflows.events import Events
-from reactor.workflows.shapes import Edge, Returned
-from reactor.workflows.state import Frame, State
-from reactor.workflows.tree import Record
-from reactor.workflows.workflow import Workflow
+from reactor.core.errors import suggest
+from reactor.workflows.errors import EngineError
+from reactor.workflows.state import PUSHED, SEEDED, Entry, Frame, Record, Scope, Source, State, Writes, batch
+from reactor.workflows.workflow import Edge, Returned, Workflow
+
+# Telling of what a run does.
+
+_EVERY = "*"
+_NAMES = (
+    *("node:enter", "node:exit", "edge:traverse", "blackboard:write", "workflow:push", "workflow:pop", "stack:unwind"),
+    *("execution:record", "execution:invalidate", "engine:suspend", "engine:complete", "engine:error", _EVERY),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    name: str
+    data: dict[str, Any]
+
+
+Handler: TypeAlias = Callable[[Event], object]
+
+
+class Events:
+    """Handlers hear of a move once it is whole, so one that raises, or takes a snapshot, never meets half of it."""
+
+    def __init__(self) -> None:
+        self._handlers: list[tuple[str, Handler]] = []
+        self._waiting: deque[Event] = deque()
+
+    def on(self, name: str, handler: Handler) -> None:
+        if name not in _NAMES:
+            raise EngineError(f"There is no event `{name}`. {suggest(name, _NAMES)}")
+        self._handlers.append((name, handler))
+
+    def add(self, name: str, **data: object) -> None:
+        self._waiting.append(Event(name, data))
+
+    def deliver(self) -> None:
+        while self._waiting:
+            event = self._waiting.popleft()
+            for name, handler in self._handlers[:]:
+                if name in (event.name, _EVERY):
+                    handler(event)
+
+
+# Each way in which a run's state changes, with its events. A move that raises has changed nothing.
 
 
 @dataclass(frozen=True, slots=True)

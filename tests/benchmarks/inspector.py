@@ -21,12 +21,12 @@ from support.endpoint import ScriptedEndpoint
 from support.large import many_keys, tour_keys, tour_wildfires, wildfires
 from support.project import Project
 
-from reactor.app.reports.archives import opened
 from reactor.core.jsonvalue import encode
 from reactor.inspector.assets import single_page
 from reactor.inspector.recording import recording
 from reactor.inspector.subject import Subject
 from reactor.inspector.views import Query, answer
+from reactor.queries.archives import opened
 
 KEYS = 100_000
 PAST = KEYS // 2

@@ -11,10 +11,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from reactor.app.memory import Memory
-from reactor.app.project import Project
 from reactor.ledger.memory import Store
 from reactor.memory import queries
 from reactor.memory.recall import recall
+from reactor.project.project import Project
 
 QUERIES = {
     "why": lambda store: queries.why(store, "step 0.4"),

@@ -17,7 +17,7 @@ sys.path[0] = str(Path(__file__).parents[1])
 from support.browser import chromium, settled
 from support.project import ROOT, Project
 
-from reactor.cli.inspecting import EXAMPLE
+from reactor.cli.devtools import EXAMPLE
 
 
 def draw(url):

@@ -13,8 +13,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from benchmarks.tree import readings, tree
-from reactor.app.project import Project
-from reactor.app.questions.why import why
+from reactor.project.project import Project
+from reactor.queries.why.answer import why
 
 
 def cost_of_why(project):

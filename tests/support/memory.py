@@ -3,7 +3,7 @@
 import json
 
 from reactor.app.memory import Memory
-from reactor.app.project import Project
+from reactor.project.project import Project
 
 
 def memory_of(project, clock=None, **options):

@@ -2,9 +2,9 @@
 
 import json
 
-from reactor.app.project import Project
-from reactor.app.reports.firings import firings
 from reactor.audit.audit import audit
+from reactor.project.project import Project
+from reactor.reflex.history import firings
 
 BANKRUPT = '(us) -[:buys_from]-> (s:supplier @status: * -> "bankrupt")'
 

@@ -2,9 +2,9 @@
 
 import textwrap
 
-from reactor.app.planner import Planner
-from reactor.app.project import Project
 from reactor.core.errors import ContractError
+from reactor.planner.planner import Planner
+from reactor.project.project import Project
 
 
 def fence(text, language="prose"):

@@ -8,10 +8,9 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from reactor.bodies.model import Brief, repair_words, unanswered
-from reactor.bodies.session.desk import TEXT, Desk, skill_folder, taking, tool
 from reactor.bodies.session.granted import Granted, Toolbox
-from reactor.bodies.session.tape import Tape
-from reactor.bodies.session.turns import Turns
+from reactor.bodies.session.tape import Tape, Turns
+from reactor.bodies.session.workspace import TEXT, Desk, skill_folder, taking, tool
 from reactor.bodies.steps import Stopped
 from reactor.core.errors import ModelError, ReactorError
 from reactor.core.jsonvalue import Json, Object, brief, fingerprint, text
@@ -32,8 +31,7 @@ from reactor.models.prompt import (
     without_thoughts,
 )
 from reactor.tools.host import variable_name
-from reactor.tools.temporary import temporary_folder
-from reactor.tools.workspace import Workspace
+from reactor.tools.workspace import Workspace, temporary_folder
 
 if TYPE_CHECKING:
     from reactor.models.conversation import Conversation

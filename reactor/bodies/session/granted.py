@@ -7,15 +7,16 @@ from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from reactor.bodies.session.desk import TEXT, Desk, taking, tool
-from reactor.bodies.session.functions import Function
+from reactor.bodies.code import code_fingerprint
 from reactor.bodies.session.tape import Tape
-from reactor.core.jsonvalue import Object, copy
+from reactor.bodies.session.workspace import TEXT, Desk, taking, tool
+from reactor.core.errors import ReactorError, Rejected
+from reactor.core.jsonvalue import Object, copy, fingerprint, normal, text
 from reactor.core.loading import load
 from reactor.core.plan import Grant
-from reactor.core.secrets import Secrets, expand
+from reactor.core.secrets import Secrets, expand, scrub
 from reactor.models.prompt import Tool
 from reactor.tools.host import Host, variable_name
 from reactor.tools.process import MOST_OUTPUT
@@ -23,6 +24,52 @@ from reactor.tools.sandbox import Sandbox
 
 if TYPE_CHECKING:
     from reactor.tools.servers import Server
+
+# A tool that a Python program passed: a plain function, or a `FunctionTool` of openai-agents.
+
+_CHECKS_OF_THE_SDK = ("needs_approval", "tool_input_guardrails", "tool_output_guardrails")
+
+
+class Function:
+    def __init__(self, given: Any) -> None:
+        """Raises `ReactorError` if `given` cannot be a tool."""
+        from agents import FunctionTool, function_tool
+
+        if not ((made := isinstance(given, FunctionTool)) or callable(given)):
+            raise ReactorError(f"A tool must be a function or a FunctionTool, not {type(given).__name__}.")
+        try:
+            self._tool = given if made else function_tool(given, strict_mode=False, failure_error_function=None)
+        except Exception as error:
+            raise ReactorError(f"{given!r:.80} cannot be a tool: {error}. Pass a function with type hints.") from None
+        self.name: str = self._tool.name
+        self.description: str = self._tool.description
+        self.parameters: Object = self._tool.params_json_schema
+        if self._tool.is_enabled is not True or any(getattr(self._tool, check) for check in _CHECKS_OF_THE_SDK):
+            raise ReactorError(
+                f"The tool `{self.name}` has an approval, a guardrail or `is_enabled`, which Reactor would not apply. "
+                "Put the check in the function."
+            )
+        code = code_fingerprint(getattr(given, "__wrapped__", given.on_invoke_tool) if made else given)
+        self.fingerprint = fingerprint([self.description, normal(self.parameters), code])
+
+    async def call(self, arguments: Object, seconds: float) -> str:
+        from agents.tool_context import ToolContext
+
+        written = text(arguments)
+        context: Any = ToolContext(None, tool_name=self.name, tool_call_id="call", tool_arguments=written)
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                result = await self._tool.on_invoke_tool(context, written)
+        except (Exception, SystemExit) as error:
+            cause = f"it gave no answer in {seconds:g} s." if limit.expired() else f"{type(error).__name__}: {error}"
+            return scrub(f"Error: {cause}")
+        try:
+            return result if isinstance(result, str) else text(normal(result))
+        except Rejected:
+            return str(result)
+
+
+# The tools that a contract declares, as a session calls them. They act on the world, so each call is taped.
 
 _ARGS = {"type": "array", "items": TEXT, "description": "The arguments that follow the program's name."}
 _COMMAND = taking({}, {"args": _ARGS, "stdin": TEXT})

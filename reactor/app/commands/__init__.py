@@ -1,1 +1,0 @@
-"""The work behind commands that stand alone, apart from their output."""

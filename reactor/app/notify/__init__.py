@@ -1,1 +1,0 @@
-"""Telling people: the rules under `notify`, and delivering what the outbox holds."""

@@ -1,1 +1,0 @@
-"""`why` and `what-if`, from what is asked to the answer's shape."""

@@ -1,1 +1,0 @@
-"""A project's reflexes: firing them, and trying them out."""

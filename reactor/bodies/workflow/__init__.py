@@ -1,1 +1,0 @@
-"""A render by a workflow."""

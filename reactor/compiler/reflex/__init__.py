@@ -1,1 +1,0 @@
-"""From `*.reflex.yml` files to nodes of the plan."""

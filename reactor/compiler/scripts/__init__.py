@@ -1,1 +1,0 @@
-"""From scripts, functions and patterns to the programs that a plan holds."""

@@ -1,1 +1,0 @@
-"""ProseScript: its syntax, and the form in which a plan holds it."""

@@ -1,0 +1,174 @@
+"""CEL over JSON values, made to give the same answer in every process."""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from functools import cache, lru_cache
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_lists, ext_math, ext_strings
+
+from reactor.core.celtree import Tree
+from reactor.core.errors import Rejected
+from reactor.core.jsonvalue import Json, Object, brief, encode, normal
+from reactor.core.plan import EDITION
+from reactor.dataflow import functions as reckoning
+from reactor.dataflow import numbers
+
+VARIABLES = ("truth", "prior", "inputs", "item", "key")
+
+_TOKEN = re.compile(
+    r"""(?sx) [rR](?:\"{3}.*?\"{3}|'{3}.*?'{3}|"[^"]*"|'[^']*')
+    | \"{3}(?:\\.|[^\\])*?\"{3} | '{3}(?:\\.|[^\\])*?'{3} | "(?:\\.|[^\\"])*" | '(?:\\.|[^\\'])*'
+    | \.?\s*\w+\s*\(? | \S"""
+)
+# The checker knows less than the evaluator: these fail its typing, and evaluate well.
+_HARMLESS = re.compile(r"overload for '(_\?_:_'|.*null_type)")
+_OVERLOAD = re.compile(r"overload for '(.*?)' applied to '(.*)'")
+_NUMBERS = {"int", "uint", "double", "dyn", "error"}  # the last is what an earlier fault left
+_OF_LISTS = re.compile(r"_[=!]=_|@in|math\.@|@?sort")
+_OF_NUMBERS = re.compile(rf"-?_|math\.|lists\.|{_OF_LISTS.pattern}")
+_WITH_INDEXES = ("_[_]", "slice", "substring", "charAt", "indexOf", "lastIndexOf", "split", "replace")
+# The library cuts text at U+0000 and refuses integers past 64 bits.
+_AWKWARD = re.compile(rb"\\u0000|[:,\[]-?\d{19}")
+_NUL_STAND_IN = "\uffff"
+
+
+class Expression:
+    def __init__(self, source: str, edition: int = EDITION) -> None:
+        """Raises `Rejected` if `source` is not valid. Edition 2 reckons as the library does, and is for replay."""
+        self.source, self._inward = source, _inward if edition > 2 else _inward_rounded
+        try:
+            _environment().compile(source)
+        except (RuntimeError, TypeError) as error:
+            faults = re.findall(r"<input>:\d+:-?\d+: (.*)", str(error)) or [str(error).splitlines()[0]]
+            if fault := next((f for f in faults if not _is_harmless(f)), None):
+                fault = fault.replace(" (in container '')", f"; CEL sees {', '.join(VARIABLES)}")
+                raise Rejected(f"`{source}` is not valid CEL: {fault}") from None
+        self.reads = frozenset(token[0].strip() for token in _TOKEN.finditer(source)).intersection(VARIABLES)
+        tree = Tree.parse(_environment(), "".join(_in_key_order(source)))
+        if edition > 2:
+            reckoning.use_exact_numbers(tree)
+        reckoning.use_own_zones(tree)
+        self._program = _environment().deserialize(bytes(tree))
+
+    def __call__(self, variables: Object) -> Json:
+        data = {name: variables.get(name) for name in self.reads}
+        awkward = _AWKWARD.search(encode(data))
+        try:
+            result = self._program.eval(data=_convert(data, self._inward) if awkward else data)
+            value, failed = result.plain_value(), result.type() == cel.Type.ERROR
+        except RuntimeError as error:
+            value, failed = str(error), True
+        if failed:
+            raise Rejected(f"`{self.source}` failed: {_explain(str(value))}")
+        try:
+            return normal(_convert(value, _outward if awkward else _storable))
+        except Rejected as error:
+            raise Rejected(f"`{self.source}` gave a value that cannot be stored: {error}") from None
+
+    def holds(self, variables: Object) -> bool:
+        value = self(variables)
+        if not isinstance(value, bool):
+            raise Rejected(f"`{self.source}` gave {brief(value)}, not true or false")
+        return value
+
+
+expression = lru_cache(maxsize=8192)(Expression)
+
+
+def _is_harmless(fault: str) -> bool:
+    """Whether a number is whole cannot be told from the text: `6 / 2` can be an index, and `2` can be rounded."""
+    if overload := _OVERLOAD.search(fault):
+        name, kinds = overload[1], set(re.findall(r"\w+", overload[2]))
+        if kinds <= (_NUMBERS | {"list"} if _OF_LISTS.match(name) else _NUMBERS) and _OF_NUMBERS.match(name):
+            return True
+        if name in _WITH_INDEXES and "double" in kinds:
+            return True
+    return bool(_HARMLESS.search(fault))
+
+
+def _in_key_order(source: str) -> Iterator[str]:
+    """The source, with `map` and `filter` made to walk a map's keys sorted and not in hash order."""
+    calls, closed, done = [], "", 0
+    for token in _TOKEN.finditer(source):
+        word = "".join(token[0].split())
+        if word in (".map(", ".filter(") and closed not in ("values(", ".map(", ".filter("):
+            yield source[done : token.start()] + ".inKeyOrder()"
+            done = token.start()
+        if word.endswith("("):
+            calls.append(word)
+        closed = calls.pop() if word == ")" and calls else ""
+    yield source[done:]
+
+
+def _convert(value: Any, scalar: Callable[[Any], Any]) -> Any:
+    if isinstance(value, dict):
+        return {scalar(name): _convert(member, scalar) for name, member in value.items()}
+    if isinstance(value, list):
+        return [_convert(element, scalar) for element in value]
+    return scalar(value)
+
+
+def _inward(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.replace("\0", _NUL_STAND_IN)
+    return numbers.carried(value) if type(value) is int else value
+
+
+def _inward_rounded(value: Any) -> Any:
+    if type(value) is int:
+        return value if -(2**63) <= value < 2**64 else float(value)
+    return _inward(value)
+
+
+def _outward(value: Any) -> Any:
+    return value.replace(_NUL_STAND_IN, "\0") if isinstance(value, str) else _storable(value)
+
+
+def _storable(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    return numbers.stored(value) if numbers.is_carried(value) else value
+
+
+def _explain(message: str) -> str:
+    if missing := re.search(r'Key not found in map : "(.*)"', message):
+        return f"there is no field `{missing[1]}` (an expression sees material fields only; test with has())"
+    if "Iteration budget" in message:
+        return "it took more than CEL's 10,000 iterations; group the items with `by`, or use Python"
+    return re.sub(r"^[A-Z_]+: |(?<=found : )@", "", message.splitlines()[0])
+
+
+def _binary_sum(terms: list[Any]) -> int | float:
+    for term in terms:
+        if type(term) not in (int, float):
+            raise ValueError(f"sum() takes numbers, and was given {term!r}")
+    return sum(terms) if all(isinstance(term, int) for term in terms) else math.fsum(terms)
+
+
+@cache
+def _environment() -> cel.Env:
+    t = cel.Type
+    mixed = {"_+_": operator.add, "_-_": operator.sub, "_*_": operator.mul, "_/_": operator.truediv}
+    functions: dict[str, list[reckoning.Form]] = {
+        "values": [(t.LIST, [t.MAP], lambda items: [items[key] for key in sorted(items)])],
+        "inKeyOrder": [(t.LIST, [t.MAP], sorted), (t.LIST, [t.LIST], list)],
+        **dict(reckoning.functions()),
+        # As they are written, for the checker and for edition 2.
+        "div": [(t.INT, [t.DYN, t.DYN], numbers.quotient)],
+        "sum": [(t.DYN, [t.LIST], _binary_sum)],
+        **{n: [(t.DOUBLE, [t.DOUBLE, t.INT], f), (t.DOUBLE, [t.INT, t.DOUBLE], f)] for n, f in mixed.items()},
+    }
+    declared = [
+        cel.FunctionDecl(
+            name, [cel.Overload(f"{name}#{n}", r, p, name == "inKeyOrder", f) for n, (r, p, f) in enumerate(forms)]
+        )
+        for name, forms in functions.items()
+    ]
+    own = cel.CelExtension("reactor", declared)
+    extensions = [ext_strings.ExtStrings(), ext_math.ExtMath(), ext_lists.ExtLists(), own]
+    return cel.NewEnv(variables=dict.fromkeys(VARIABLES, t.DYN), extensions=extensions)

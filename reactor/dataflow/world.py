@@ -1,0 +1,373 @@
+"""The world: the state that a ledger adds up to.
+
+`World.apply` is the one way in which it changes. The engine, a restart, replay, `waste` and `what-if` all go through
+it, so they cannot disagree about a rule.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeAlias
+
+from reactor.core.errors import Rejected
+from reactor.core.jsonvalue import Object, fingerprint
+from reactor.core.plan import BODY_KINDS, Node, Plan
+from reactor.core.records import (
+    Base,
+    Compiled,
+    Delivery,
+    Entry,
+    Evidence,
+    Patch,
+    Pruned,
+    Receipt,
+    Standing,
+    Tick,
+    Unit,
+    renamed,
+)
+from reactor.core.render import Context
+from reactor.core.truth import Truth
+from reactor.dataflow.gate import Gate
+from reactor.dataflow.inputs import Inputs, as_patch
+from reactor.dataflow.partial import MISSING, Gaps
+from reactor.dataflow.skip import Action, MemoKey, decide
+from reactor.dataflow.working_state import WorkingState
+
+ARRIVALS = "evidence"
+
+
+@dataclass(slots=True)
+class Head:
+    """Where one unit stands. `memo` and `pinned` are those of its truth, not of its last receipt.
+
+    `checked` is when it last rendered or ticked, or else when it first tried. `unfinished` is its last receipt, if
+    that failed or is suspended.
+    """
+
+    receipt: str = ""
+    alive: bool = False
+    failed: bool = False
+    cursor: int = 0
+    truth: Truth | None = None
+    memo: MemoKey | None = None
+    pinned: int = 0
+    checked: str = ""
+    drift: int = 0
+    unfinished: Receipt | None = None
+
+    @property
+    def behind(self) -> str:
+        return self.unfinished.status if self.unfinished else "failed" if self.failed else ""
+
+    @property
+    def waits_for_person(self) -> bool:
+        return bool(self.unfinished and self.unfinished.approval)
+
+    @property
+    def was_told(self) -> bool:
+        """Whether a model made its truth, or its last try, knowing that an input was partial."""
+        return any(last and MISSING in last.inputs for last in (self.memo, self.unfinished))
+
+    def follow(self, receipt: Receipt, receipt_hash: str) -> None:
+        self.receipt, self.cursor = receipt_hash, receipt.cursor
+        self.alive, self.failed = not receipt.retired, receipt.status in ("failed", "suspended")
+        self.unfinished = receipt if self.failed else None
+        if receipt.status == "rendered" or not self.checked:
+            self.checked = receipt.checked or receipt.as_of
+        if receipt.status == "rendered":
+            self.memo, self.pinned = MemoKey(receipt.contract, receipt.inputs, receipt.epoch), receipt.pinned
+            self.drift = receipt.drift
+        elif receipt.retired:
+            self.memo, self.checked = None, ""
+
+
+class Arrival(NamedTuple):
+    seq: int
+    hash: str
+    delivery: Delivery
+
+
+@dataclass(frozen=True, slots=True)
+class Work:
+    """What a unit is due to do, with all that it may see, as of one moment."""
+
+    unit: Unit
+    action: Action
+    memo: MemoKey
+    context: Context
+    arrivals: tuple[Arrival, ...] = ()
+    fault: str | None = None
+
+
+_NOTHING = Context({})
+_UNBORN = Head()
+
+
+class Lookback(NamedTuple):
+    """What a body may read of the entries up to one: a gateway's deliveries, and a node's receipts and hashes."""
+
+    evidence: Callable[[str, int], Iterable[Delivery]]
+    receipts: Callable[[str, int], Iterable[tuple[Receipt, str]]]
+
+
+class Derivation:
+    """The code that derives the truths of all the nodes with one kind of body. This one computes their fields."""
+
+    def __init__(self, world: "World") -> None:
+        self.world = world
+
+    @classmethod
+    def of(cls, world: "World") -> Self:
+        return next(found for found in world.derivations.values() if isinstance(found, cls))
+
+    def adopt(self) -> None:
+        """The world has taken a new plan."""
+
+    def follow(self, entry: Entry, entry_hash: str) -> None:
+        """The world has applied a receipt or a tick."""
+
+    def owed(self) -> Iterable[str]:
+        """The nodes that watch, and whose receipts must come next in the ledger."""
+        return ()
+
+    def unready(self) -> Iterable[str]:
+        """The nodes that watch, and are new, edited or failed. A tick brings each up to date."""
+        return ()
+
+    def derive(self, work: Work) -> Patch | None:
+        """None means that nothing is new. Raises `Rejected`."""
+        return self.world.patch(work, self.world.gates[work.unit.node].admit({}, work.context))
+
+    def account(self, work: Work, patch: Patch | None) -> str:
+        """What the receipt is to say, beside what moved."""
+        return "" if patch else "nothing new"
+
+
+Derivations: TypeAlias = Mapping[str, type[Derivation]]  # by the kind of body
+# Numbers an entry and gives its hash: by appending it to a ledger, or because one has it already.
+Store: TypeAlias = Callable[[Any, Any], str]
+
+
+def stored_as(entry_hash: str) -> Store:
+    return lambda entry, data: entry_hash
+
+
+class World:
+    def __init__(self, derivations: Derivations, lookback: Lookback) -> None:
+        self.lookback, self.working_state = lookback, WorkingState()
+        self.heads: dict[Unit, Head] = {}
+        self.epochs: dict[Unit, int] = {}
+        self.inbox: dict[str, deque[Arrival]] = defaultdict(deque)
+        made = {kind: kind(self) for kind in derivations.values()}
+        self.derivations = {name: made[kind] for name, kind in derivations.items()}
+        self._watching = [made[kind] for name, kind in derivations.items() if BODY_KINDS[name].watches]
+        self._adopt(Plan(()))
+
+    def apply(self, entry: Entry, data: Any, store: Store) -> tuple[str, list[Unit]]:
+        """Takes the next entry, with its data. Returns its hash, and the units that it wakes.
+
+        A receipt is given its `moved` and `fingerprints` here, before it is stored.
+        """
+        woken = self._publish(entry, data) if isinstance(entry, Receipt) else []
+        entry_hash = store(entry, data)
+        match entry:
+            case Receipt():
+                woken += self._follow(entry, entry_hash)
+            case Evidence():
+                self.inbox[entry.node].append(Arrival(entry.seq, entry_hash, data))
+            case Tick():
+                self.epochs[entry.unit] = entry.seq
+                if head := self.heads.get(entry.unit):
+                    head.checked = max(head.checked, entry.as_of)
+            case Compiled():
+                self._rename(entry.renamed)
+                self._adopt(data)
+            case Pruned():
+                self._start_from(data)
+        for derivation in self._watching:
+            derivation.follow(entry, entry_hash)
+        return entry_hash, woken
+
+    def base(self) -> Base:
+        """All that `apply` needs of a prune to come to this world."""
+        units = [
+            Standing(
+                *unit, h.receipt, h.alive, h.failed, h.cursor, h.memo, h.pinned, h.truth.whole() if h.truth else None
+            )
+            for unit, h in self.heads.items()
+        ]
+        inbox = {node: list[tuple[int, str, Delivery]](waiting) for node, waiting in self.inbox.items() if waiting}
+        epochs = [(*unit, seq) for unit, seq in self.epochs.items()]
+        return Base(self.plan, units, epochs, inbox, self.working_state.dump())
+
+    def owed(self) -> list[Unit]:
+        return [Unit(name) for derivation in self._watching for name in derivation.owed()]
+
+    def unready(self) -> list[Unit]:
+        return [Unit(name) for derivation in self._watching for name in derivation.unready()]
+
+    def head(self, unit: Unit) -> Head:
+        return self.heads.get(unit, _UNBORN)
+
+    def belies(self, unit: Unit, receipt: Receipt) -> bool:
+        """Whether the unit's truth is not that of `receipt`. Only under the same contract can that be told."""
+        node = self.nodes.get(unit.node)
+        unchanged = node is not None and node.fingerprint == receipt.contract
+        return unchanged and self.inputs.published(unit) != receipt.fingerprints
+
+    def due(self) -> list[Unit]:
+        """The units that are behind, or whose last attempt failed."""
+        units = [unit for name in self.nodes for unit in self.inputs.units(name)]
+        units += [unit for unit, head in self.heads.items() if head.alive and unit.node in self.nodes]
+        actions = {unit: self._decide(unit)[0] for unit in dict.fromkeys(units)}
+        return [
+            unit
+            for unit, action in actions.items()
+            if action in (Action.RENDER, Action.RETIRE) or (action is Action.SKIP and self.head(unit).failed)
+        ]
+
+    def work(self, unit: Unit) -> Work:
+        action, memo = self._decide(unit)
+        if action is not Action.RENDER:
+            return Work(unit, action, memo, _NOTHING)
+        node, truth = self.nodes[unit.node], self.head(unit).truth
+        waiting = self.inbox.get(unit.node, ())
+        if node.watches:
+            return Work(unit, action, memo, _NOTHING)
+        if node.folds:
+            # One delivery at a time, so that each has its own receipt.
+            return Work(unit, action, memo, _NOTHING, (waiting[0],) if waiting else ())
+        arrivals = tuple(waiting) if node.gateway else ()
+        inputs = self.inputs.values(unit)
+        if node.gateway:
+            inputs[ARRIVALS] = [item for arrival in arrivals for item in arrival.delivery.items]
+        item = inputs[driver.name] if (driver := node.driver) else None
+        prior, missing = truth.value() if truth and not node.pure else None, MISSING in memo.inputs
+        context = Context(inputs, item, unit.key or None, prior, missing=self.gaps.told(unit) if missing else {})
+        return Work(unit, action, memo, context, arrivals, self.inputs.fault(unit))
+
+    def derive(self, work: Work) -> Patch | None:
+        """Runs a body that is code alone. None means that nothing is new. Raises `Rejected`."""
+        if work.fault:
+            raise Rejected(work.fault)
+        return self.derivation(work.unit).derive(work)
+
+    def derivation(self, unit: Unit) -> Derivation:
+        return self.derivations[self.nodes[unit.node].body.kind]
+
+    def patch(self, work: Work, value: Object) -> Patch:
+        """The patch that makes an admitted value the unit's truth."""
+        truth = self.head(work.unit).truth or Truth()
+        return truth.patch_to(value, list(self.nodes[work.unit.node].collections))
+
+    def cursor(self, work: Work, status: str) -> int:
+        """The last evidence taken. A model or function that failed is shown the same arrivals again."""
+        taken = work.arrivals and (status == "rendered" or self.nodes[work.unit.node].folds)
+        return work.arrivals[-1].seq if taken else self.head(work.unit).cursor
+
+    def attempt(self, work: Work) -> str:
+        """Names the next try at `work`. Only a receipt, or a change in what it would see, gives it another name."""
+        unit, arrived = work.unit, [arrival.hash for arrival in work.arrivals]
+        return fingerprint([self.nodes[unit.node].identity, unit.key, work.memo, arrived, self.head(unit).receipt])
+
+    def scope(self, work: Work) -> str:
+        """Names the first of the tries in a row that saw what `work` sees."""
+        if (last := self.head(work.unit).unfinished) and last.scope:
+            same_evidence = not work.arrivals or last.wake.refs == tuple(arrival.hash for arrival in work.arrivals)
+            if same_evidence and MemoKey(last.contract, last.inputs, last.epoch) == work.memo:
+                return last.scope
+        return self.attempt(work)
+
+    def _adopt(self, plan: Plan) -> None:
+        """Reads every stored truth anew, under the canonicalizers and wiring of `plan`."""
+        self.plan = plan
+        self.nodes: dict[str, Node] = {node.name: node for node in plan.nodes}
+        self.gates = {node.name: Gate(node) for node in plan.nodes}
+        self.inputs = Inputs(plan, {unit: head.truth for unit, head in self.heads.items() if head.truth})
+        self.gaps = Gaps(plan, ((unit, head.behind) for unit, head in self.heads.items() if head.failed))
+        self._told: dict[str, set[str]] = defaultdict(set)
+        for unit in (unit for unit, head in self.heads.items() if head.was_told):
+            self._told[unit.node].add(unit.key)
+        for derivation in dict.fromkeys(self.derivations.values()):
+            derivation.adopt()
+
+    def _rename(self, names: dict[str, str]) -> None:
+        if names:
+            self.heads, self.epochs = renamed(self.heads, names), renamed(self.epochs, names)
+            waiting = renamed({Unit(node): arrivals for node, arrivals in self.inbox.items()}, names)
+            self.inbox = defaultdict(deque, {unit.node: arrivals for unit, arrivals in waiting.items()})
+
+    def _start_from(self, base: Base) -> None:
+        for u in base.units:
+            truth, memo = Truth.of(u.truth) if u.truth else None, MemoKey(*u.memo) if u.memo else None
+            self.heads[Unit(u.node, u.key)] = Head(u.receipt, u.alive, u.failed, u.cursor, truth, memo, u.pinned)
+        self.epochs = {Unit(node, key): seq for node, key, seq in base.epochs}
+        self.inbox.update({node: deque(map(Arrival._make, waiting)) for node, waiting in base.inbox.items()})
+        self.working_state.load(base.working_state)
+        self._adopt(base.plan)
+
+    def _publish(self, receipt: Receipt, data: object) -> list[Unit]:
+        """A node that the plan lacks keeps its truth, for a plan that has it."""
+        unit, node = receipt.unit, self.nodes.get(receipt.node)
+        head, patch, reshaped = self._own(unit), data if isinstance(data, Patch) else None, False
+        if patch is not None:
+            head.truth = head.truth or Truth()
+            reshaped = head.truth.collections.keys() != patch.put.keys()
+            head.truth.apply(patch)
+        elif receipt.retired:
+            head.truth = None
+        if node is None:
+            return []
+        patch = as_patch(head.truth, node) if reshaped and head.truth else patch
+        moves = patch is not None or receipt.retired
+        receipt.moved, woken = self.inputs.publish(unit, patch, whole=reshaped) if moves else ({}, [])
+        receipt.fingerprints = self.inputs.published(unit)
+        return woken
+
+    def _follow(self, receipt: Receipt, receipt_hash: str) -> list[Unit]:
+        """Returns whom it wakes by falling behind or catching up."""
+        (head := self._own(receipt.unit)).follow(receipt, receipt_hash)
+        if head.was_told:
+            self._told[receipt.node].add(receipt.key)
+        elif receipt.node in self._told:
+            self._told[receipt.node].discard(receipt.key)
+        waiting = self.inbox.get(receipt.node)
+        while waiting and waiting[0].seq <= receipt.cursor:
+            waiting.popleft()
+        return list(self._concerned(receipt.unit)) if self.gaps.note(receipt.unit, receipt.status) else []
+
+    def _concerned(self, origin: Unit) -> Iterator[Unit]:
+        """Those below that wait to be complete, and those whose model was told what it lacked."""
+        for name, reach in self.gaps.below(origin.node).items():
+            waits = self.nodes[name].complete
+            if reach.every or origin.key in reach.keys:
+                units = self.inputs.units(name) if waits else [Unit(name, k) for k in sorted(self._told.get(name, ()))]
+            else:
+                units = [Unit(name, origin.key)] if waits or origin.key in self._told.get(name, ()) else []
+            yield from (unit for unit in units if self._decide(unit)[0] is Action.RENDER)
+
+    def _own(self, unit: Unit) -> Head:
+        return self.heads.get(unit) or self.heads.setdefault(unit, Head())
+
+    def _decide(self, unit: Unit) -> tuple[Action, MemoKey]:
+        node, head, wanted = self.nodes[unit.node], self.head(unit), self.inputs.wanted(unit)
+        epoch = max(self.epochs.get(unit, 0), self.epochs.get(Unit(unit.node), 0)) if self.epochs else 0
+        memo = MemoKey(node.fingerprint, self.inputs.fingerprints(unit) if wanted else {}, epoch)
+        if node.watches:
+            return Action.RENDER if wanted and unit.node in self.derivation(unit).owed() else Action.WAIT, memo
+        lacks = bool(self.gaps) and wanted and self.gaps.lacks(*unit)
+        # Falling behind above costs no call. A model is told when it renders anyway, and again if that changes.
+        if lacks and node.spends and node.edition >= 3 and memo != head.memo:
+            memo.inputs[MISSING] = fingerprint(self.gaps.told(unit))
+        mail = node.gateway and bool(self.inbox.get(unit.node))
+        if node.gateway:
+            # A node that has only now become a gateway has a truth, and no evidence to fold.
+            fed = mail or head.cursor > 0
+            standing = head.memo if fed else None
+        else:
+            # A model that was sent only the changes to its inputs may have left a wrong truth.
+            standing = None if node.unwired or (head.drift and node.edition >= 3) else head.memo
+            fed = not node.unwired and (head.memo is not None or self.inputs.fed(node))
+        held = lacks and node.complete
+        return decide(memo, standing, wanted=wanted, alive=head.alive, fed=fed, mail=mail, held=held), memo

@@ -1,0 +1,1 @@
+"""The state directories of OpenProse's Reactor: reading and checking them."""

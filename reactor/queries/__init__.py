@@ -1,0 +1,1 @@
+"""Every question about a ledger. Nothing here writes, or calls a model."""

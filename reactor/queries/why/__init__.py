@@ -1,0 +1,1 @@
+"""Why a truth is as it is, and why it has not changed."""

@@ -1,0 +1,1 @@
+"""Reflexes, whole: their syntax, their compile stage, the matching, and what they record."""

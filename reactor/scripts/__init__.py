@@ -1,0 +1,1 @@
+"""ProseScript, whole: its syntax, its compile stage and its body."""

@@ -1,0 +1,195 @@
+"""The stage of a compile that gives each node with a script its program."""
+
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace as copy_of
+
+import msgspec
+from msgspec.structs import replace
+
+from reactor.compiler.checks import settle_checks
+from reactor.compiler.draft import Draft, Part
+from reactor.compiler.questions import Oracle
+from reactor.compiler.shapes import place_rules, shape_facets, type_fields
+from reactor.contract.parse import Contract
+from reactor.core.errors import Diagnostic
+from reactor.core.plan import Body, Node
+from reactor.core.render import Context
+from reactor.scripts import questions
+from reactor.scripts.cases import Case, context_for, expectations_of, fixtures_of
+from reactor.scripts.library import Library, Signature, instances_in
+from reactor.scripts.linker import Linker, Unit
+from reactor.scripts.parser import BadScript, NotScript, is_script
+from reactor.scripts.tree import Call, Function, Program, Record, Script, Term, Value
+from reactor.workflows.program import unattended
+
+_SUBJECTS = ("function", "responsibility", "gateway")
+_FOR_NODES = re.compile(r"(workflow(?=: *\S+\.json)|approval(?=$|:(?! *(?:false|no|none|never|not required)\.?$)))")
+
+
+class Scripts:
+    """`read` makes a draft of a contract, and `assemble` a node of a draft of that contract."""
+
+    def __init__(
+        self,
+        contracts: list[Contract],
+        diagnostics: list[Diagnostic],
+        oracle: Oracle,
+        read: Callable[[Contract, list[Diagnostic]], Draft],
+        assemble: Callable[[Draft, Contract], Node],
+    ) -> None:
+        self._contracts, self._diagnostics, self._oracle = contracts, diagnostics, oracle
+        self._library, self._read, self._assemble = Library(contracts), read, assemble
+        self._drafts: dict[int, Draft] = {}
+        self._nodes: dict[Draft, Node] = {}
+        self._linked: dict[Draft, tuple[Linker, Unit]] = {}
+
+    @property
+    def functions(self) -> list[Draft]:
+        """Those that a node or a test calls."""
+        return list(self._nodes)
+
+    def expect(self, drafts: list[Draft]) -> None:
+        """Keeps compile from guessing at the shape of what a script will return."""
+        for draft in drafts:
+            with suppress(BadScript):  # which `link` reports
+                fenced = any(map(is_script, draft.contract.section("Execution")))
+                draft.scripted = fenced or bool(instances_in(draft.contract, self._library))
+
+    async def link(self, drafts: list[Draft]) -> None:
+        """To be called once the nodes are wired. A function that no node calls is checked all the same."""
+        for draft in drafts:
+            unit = (linker := self._linker()).node(draft)
+            if unit.script:
+                self._linked[draft] = linker, unit
+            elif draft.scripted:
+                draft.scripted = False
+                await self._shape(draft)
+        for contract in self._contracts:
+            if contract.kind == "function" and id(contract) not in self._drafts:
+                self._linker().function(contract)
+            elif contract.kind == "pattern":
+                self._linker().pattern(contract)
+
+    async def node(self, draft: Draft) -> Node:
+        node = self._assemble(draft, draft.contract)
+        if draft not in self._linked:
+            return node
+        linker, root = self._linked[draft]
+        node, answers, decisions = self._finished(node, root, linker), dict(node.answers), list(node.decisions)
+        functions: dict[str, Function] = {}
+        models: dict[str, str] = {}
+        for key, entry in linker.reached(root):
+            function = await self._function(entry, linker) if isinstance(entry, Unit) else entry
+            inner = function.node
+            answers |= inner.answers
+            decisions += [replace(d, outcome=f"in `{key}`, {d.outcome}") for d in inner.decisions if d.pin]
+            models |= {key: inner.body.model} if inner.body.model else {}
+            bare = replace(inner, body=replace(inner.body, model=""), answers={}, decisions=())
+            functions[key] = replace(function, node=bare)
+        assert root.script
+        program = msgspec.json.decode(msgspec.json.encode(Program(1, root.script, functions)))
+        asks = any(function.node.spends for function in functions.values())
+        body = Body("script", model=draft.model, program=program, asks_model=asks, models=models)
+        return replace(node, body=body, answers=answers, decisions=tuple(decisions)).sealed()
+
+    async def cases(self, drafts: Mapping[str, Draft], nodes: Mapping[str, Node]) -> list[Case]:
+        found = []
+        for test in (contract for contract in self._contracts if contract.kind == "test"):
+            try:
+                if not test.subject:
+                    raise BadScript("a test needs `subject: NAME` in its front matter.", test.line, "bad_test")
+                subject = self._library.find(test.subject, _SUBJECTS, test, test.line, "unknown_subject")
+                fixtures = fixtures_of(test)
+                if subject.is_node:
+                    node, context = unattended(nodes[subject.name]), context_for(drafts[subject.name], nodes, fixtures)
+                    outputs = node.facets
+                    if node.folds:
+                        raise BadScript("this gateway only stores. Test a node that reads it.", test.line, "bad_test")
+                else:
+                    context = Context({name: value for name, (value, _) in fixtures.items()})
+                    node, outputs = await self._caller(test, subject, context)
+                found.append(Case(test, node, context, list(expectations_of(test, outputs))))
+            except (BadScript, NotScript) as error:
+                code = error.code if isinstance(error, BadScript) else "unknown_subject"
+                self._diagnostics.append(Diagnostic(code, "error", test.name, test.file, error.line, str(error)))
+        return found
+
+    async def _caller(self, test: Contract, subject: Contract, context: Context) -> tuple[Node, list[str]]:
+        """A node that calls a function with a test's fixtures, and the function's outputs."""
+        key, callee = (linker := self._linker()).function(subject)
+        arguments: dict[str, Term] = {name: Value(value) for name, value in context.inputs.items()}
+        for code, message in callee.signature.faults(arguments):
+            raise BadScript(message, next((block.line for block in test.section("Fixtures")), test.line), code)
+        call, single = Call(key, arguments), callee.signature.single
+        draft = Draft(test, self._diagnostics, {"": Part("", test.line)})
+        script = Script([Record({single: call}) if single else call])
+        self._linked[draft] = linker, Unit(test, Signature(test.name), draft, script, uses={key: None})
+        return await self.node(draft), callee.signature.outputs or []
+
+    def _linker(self) -> Linker:
+        return Linker(self._library, self._draft_of, self._diagnostics)
+
+    def _draft_of(self, contract: Contract) -> Draft:
+        """A function is read as a node that maintains what it returns. Its faults count once something calls it."""
+        if id(contract) not in self._drafts:
+            sections = {"Maintains" if name == "Returns" else name: body for name, body in contract.sections.items()}
+            draft = self._drafts[id(contract)] = self._read(copy_of(contract, sections=sections, id="", marks={}), [])
+            draft.pinned = contract.pinned
+            place_rules(draft)
+            draft.words["Function"] = contract.name
+            for block in contract.section("Runtime"):
+                if setting := _FOR_NODES.match(block.plain.lower()):
+                    draft.error("bad_runtime", block.line, f"a function takes no `{setting[1]}`. Put it on the node.")
+        return self._drafts[id(contract)]
+
+    async def _shape(self, draft: Draft) -> None:
+        await shape_facets(draft, self._oracle)
+        await type_fields(draft, self._oracle)
+
+    async def _function(self, unit: Unit, linker: Linker) -> Function:
+        signature, draft = unit.signature, unit.draft
+        if draft is None:
+            node = Node(signature.name, Body("script"), {}, {})
+        else:
+            if draft not in self._nodes:
+                draft.scripted = bool(unit.script)
+                await self._shape(draft)
+                await settle_checks(draft, self._oracle)
+                self._nodes[draft] = self._assemble(draft, unit.contract)
+                self._diagnostics += draft.diagnostics
+            node = self._finished(self._nodes[draft], unit, linker) if unit.script else self._nodes[draft]
+        # No node can have this name, so a render that Python gives to a node is never taken for a function's.
+        node = replace(node, name=f"{signature.name}()", pure=False).sealed()
+        impure = bool(draft and draft.pure is False)
+        return Function(node, signature.schema, signature.defaults, unit.script, impure)
+
+    def _finished(self, node: Node, unit: Unit, linker: Linker) -> Node:
+        """Adds the questions that follow a script, and drops its text, so that a comment moves nothing."""
+        assert unit.script and unit.draft
+        draft, words = unit.draft, {name: text for name, text in node.words.items() if name != "Execution"}
+        node = replace(node, words=words, body=Body("script", model=draft.model))
+        missing = [
+            name for name in node.schema.get("required", ()) if unit.gives is not None and name not in unit.gives
+        ]
+        exact = {f.path[0] for f in draft.top.fields if not f.loose and not f.outlined} | {
+            p.name for p in draft.facets if p.stated
+        }
+        exact |= set((draft.top.schema or {}).get("properties", ()))
+        line = next((block.line for block in draft.contract.section("Execution") if is_script(block)), draft.top.line)
+        place = unit.contract.name, unit.contract.file, line
+        if left := [name for name in missing if unit.by_pattern or name not in exact]:
+            unit.script.completes = linker.enter(unit, questions.completion(node, left))
+            message = f"the script does not return {_listed(left)}, so a last step has the model write from its result."
+            self._diagnostics.append(Diagnostic("completed", "note", *place, message))
+        if lacking := [name for name in missing if name not in left]:
+            message = f"the script may return no {_listed(lacking)}, and its render would then fail."
+            self._diagnostics.append(Diagnostic("missing_output", "warning", *place, message))
+        if attestation := questions.attestation(node):
+            unit.script.attests = linker.enter(unit, attestation)
+        return node
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

@@ -1,0 +1,1 @@
+"""Where `notify` sends news: from a receipt to a message, and its delivery."""

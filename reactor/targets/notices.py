@@ -1,0 +1,222 @@
+"""From a receipt to the messages that the rules ask for, stored in its transaction."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from reactor.core.addresses import as_stored
+from reactor.core.jsonvalue import Json, Object, encode, fingerprint, text
+from reactor.core.plan import ATOMIC, Plan
+from reactor.core.records import Ask, Entry, Question, Receipt, Unit
+from reactor.core.truth import Truth
+from reactor.dataflow.partial import Gaps
+from reactor.engine.commit import Commit
+from reactor.ledger.format import decode_ask
+from reactor.ledger.outbox import Message
+from reactor.ledger.writer import Writer
+from reactor.queries.partial import lacking
+from reactor.targets.file import KEY, Wanted
+from reactor.targets.rules import Rule
+
+# A notice in words, as a Slack incoming webhook takes it.
+
+_LONGEST, _LONGEST_VALUE, _MOST_LINES = 3000, 1000, 10
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_EVERYONE = re.compile(r"(?i)@(?=(?:channel|here|everyone|all)\b)")
+
+
+def slack_message(notice: Object) -> Object:
+    """Evidence must not ping a channel, dress up a link, or have Slack fetch one."""
+    words = _cut("\n".join(_lines(notice["type"], notice["data"])), _LONGEST)
+    # Slack pings only for `<!channel>`. Services that copy its format do so for the bare word.
+    plain = _EVERYONE.sub("@\u200b", words).translate(_ENTITIES)
+    return {"text": plain, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+
+
+def _lines(kind: str, data: Object) -> Iterator[str]:
+    unit = str(Unit(data["node"], data["key"] or ""))
+    unit = unit if data["reactor"] == "default" else f"{data['reactor']}/{unit}"
+    receipt = f"(receipt #{data['receipt']['seq']})"
+    if asked := data.get("approval"):
+        yield f"{unit} waits for approval {receipt}: {_shown(asked['question'])}"
+        yield f"Answer with `reactor approve {asked['id']}` or `reactor reject {asked['id']}`."
+        yield from _listed(asked["details"] or {})
+    elif kind in ("node.partial", "node.complete"):
+        yield (
+            f"{unit} is partial {receipt}: it {lacking(data)}."
+            if "missing" in data
+            else f"{unit} is whole again {receipt}."
+        )
+    elif kind != "node.moved":
+        yield f"{unit} {'failed' if kind == 'node.failed' else 'is suspended'} {receipt}: {data['reason']}"
+    elif data["retired"]:
+        yield f"{unit} is retired: its item is gone {receipt}."
+    else:
+        yield f"{unit} moved {receipt}."
+        if "missing" in data:
+            yield f"It is partial: it {lacking(data)}."
+        changed: Object = {}
+        for facet, keys in data["moved"].items():
+            value = data["changes"].get(facet, "(too large to send)")
+            if keys and isinstance(value, dict):
+                changed |= {f"{facet}[{key}]": "(removed)" if item is None else item for key, item in value.items()}
+            else:
+                changed[facet] = value
+        yield from _listed(changed)
+
+
+def _listed(values: Object) -> Iterator[str]:
+    yield from (f"{name}: {_shown(value)}" for name, value in list(values.items())[:_MOST_LINES])
+    if len(values) > _MOST_LINES:
+        yield "And more."
+
+
+def _shown(value: Json) -> str:
+    return _cut(value if isinstance(value, str) else text(value), _LONGEST_VALUE)
+
+
+def _cut(words: str, limit: int) -> str:
+    return words if len(words) <= limit else words[: limit - 1] + "…"
+
+
+# From a receipt to the messages that the rules ask for, stored in its transaction.
+
+_TYPES = {
+    "moves": "node.moved",
+    "fails": "node.failed",
+    "over_budget": "node.over_budget",
+    "approval": "approval.requested",
+    "partial": "node.partial",
+    "complete": "node.complete",
+}
+_MOST_KEYS, _MOST_BYTES = 1000, 256 << 10
+
+
+class Notices:
+    """An observer of the engine's commits."""
+
+    def __init__(self, rules: Sequence[Rule], plan: Plan, ledger: Writer, reactor: str) -> None:
+        self._ledger, self._reactor = ledger, reactor
+        self._rules: dict[str, list[Rule]] = defaultdict(list)
+        for rule in rules:
+            self._rules[rule.node.name if rule.node else ""].append(rule)
+        self._of_partial = [rule for rule in rules if "partial" in rule.events]
+        self._partial = set(Gaps(plan, ledger.read.behind()).partial()) if self._of_partial else set()
+        self._retrying: set[Unit] = set()
+
+    def __call__(self, commit: Commit) -> None:
+        receipt = commit.receipt
+        for rule in (*self._rules.get(receipt.node, ()), *self._rules.get("", ())):
+            if rule.written.path:
+                if receipt.status == "rendered" or receipt.retired:
+                    self._ledger.outbox.enqueue(_write(rule, receipt.key))
+            elif (event := _event(commit, rule.facet)) in rule.events:
+                self._ledger.outbox.enqueue(self._about(rule, event, commit))
+        if self._of_partial:
+            self._follow_gaps(commit)
+
+    def _follow_gaps(self, commit: Commit) -> None:
+        """Tells of each node that has become partial, or whole again. A failure is no news while it is retried."""
+        receipt = commit.receipt
+        (self._retrying.add if commit.retrying else self._retrying.discard)(receipt.unit)
+        if self._retrying:
+            return
+        partial = commit.world.gaps.partial()
+        for name in sorted(self._partial ^ partial.keys()):
+            event, data = (
+                "partial" if name in partial else "complete",
+                {"node": name, "key": None} | partial.get(name, {}),
+            )
+            for rule in (rule for rule in self._of_partial if not rule.node or rule.node.name == name):
+                self._ledger.outbox.enqueue(self._message(rule, event, [commit.hash, name], receipt, commit.hash, data))
+        self._partial = set(partial)
+
+    def announce(self, question: Question, entry_hash: str, ask: Ask) -> None:
+        """Tells of an approval that no render asked for."""
+        for rule in (*self._rules.get(question.node, ()), *self._rules.get("", ())):
+            if "approval" in rule.events:
+                data = {"key": None, "approval": _asked(ask)}
+                self._ledger.outbox.enqueue(self._message(rule, "approval", ask.id, question, entry_hash, data))
+
+    def _about(self, rule: Rule, event: str, commit: Commit) -> Message:
+        receipt = commit.receipt
+        data: Object = {"key": receipt.key or None}
+        if event == "moves":
+            data |= _moved(receipt, commit.world.head(receipt.unit).truth or Truth(), rule.facet)
+            data |= {"state": "partial"} | missing if (missing := commit.world.gaps.missing(*receipt.unit)) else {}
+        elif event == "approval":
+            asked = self._ledger.read.filed("receipt", receipt.approval)
+            assert asked and asked.data
+            data["approval"] = _asked(decode_ask(asked.data))
+        else:
+            data["reason"] = receipt.reason
+        return self._message(rule, event, self._occasion(event, commit, rule.facet), receipt, commit.hash, data)
+
+    def _message(self, rule: Rule, event: str, occasion: Json, entry: Entry, entry_hash: str, data: Object) -> Message:
+        written = rule.written
+        target = written.url or written.slack
+        identity = fingerprint([target, bool(written.slack), event, occasion])[:32]
+        data = {"reactor": self._reactor, "node": entry.node, "receipt": {"seq": entry.seq, "hash": entry_hash}} | data
+        body = {"id": identity, "type": _TYPES[event], "timestamp": entry.as_of, "data": data}
+        return Message(
+            identity, rule.origin, as_stored(target), slack_message(body) if written.slack else body, written.secret_env
+        )
+
+    def _occasion(self, event: str, commit: Commit, facet: str) -> Json:
+        """What a message is about. The outbox takes each once, so that a restart or a retry repeats no news."""
+        receipt = commit.receipt
+        if event == "moves":
+            return [commit.hash, facet]
+        if event == "approval":
+            return receipt.approval
+        # The first entry tells this ledger's messages from those of another, or of one that was started again.
+        ledger = next(self._ledger.read.entries()).hash
+        if event == "over_budget":
+            return [ledger, receipt.node, receipt.as_of[:10]]
+        tries = self._ledger.read.entries("receipt", node=receipt.node, key=receipt.key, newest_first=True)
+        return [ledger, receipt.unit, next(([r.seq] for r, *_ in tries if r.status != "failed"), None)]
+
+
+def _asked(ask: Ask) -> Object:
+    details = ask.details if len(encode(ask.details)) <= _MOST_BYTES else None
+    return {"id": ask.id, "question": ask.question, "details": details, "options": list(ask.options)}
+
+
+def write_all(rules: Sequence[Rule], ledger: Writer) -> None:
+    """A rule may be new, or its file lost, while the truth stands still."""
+    for rule in rules:
+        ledger.outbox.enqueue(_write(rule, None))
+
+
+def _write(rule: Rule, key: str | None) -> Message:
+    assert rule.node
+    written = rule.written
+    wanted = Wanted(rule.node.name, rule.facet, written.file, key if KEY in written.path else None)
+    return wanted.message(rule.origin, written.path)
+
+
+def _event(commit: Commit, facet: str) -> str:
+    receipt = commit.receipt
+    if receipt.status == "failed":
+        return "" if commit.retrying else "fails"
+    if receipt.status == "suspended":
+        return "approval" if receipt.approval else "over_budget"
+    if commit.world.nodes[receipt.node].watches and not any(receipt.moved.values()):
+        return ""  # a reflex's first truth, with no match in it
+    return "moves" if facet in receipt.moved else ""
+
+
+def _moved(receipt: Receipt, truth: Truth, watched: str) -> Object:
+    """The new value of each facet that moved. Of a collection it has only the items that did, null if gone."""
+    moved = {f: keys for f, keys in sorted(receipt.moved.items()) if f != ATOMIC and watched in (ATOMIC, f)}
+    changes: Object = {}
+    truncated, room = any(keys[_MOST_KEYS:] for keys in moved.values()), _MOST_BYTES
+    moved = {facet: keys[:_MOST_KEYS] for facet, keys in moved.items()}
+    for facet, keys in moved.items():
+        items = truth.collections.get(facet)
+        value = truth.fields.get(facet) if items is None else {key: items.get(key) for key in keys}
+        if (size := len(encode(value))) <= room:
+            changes[facet], room = value, room - size
+        else:
+            truncated = True
+    return {"moved": moved, "changes": changes, "retired": receipt.retired, "truncated": truncated}
