@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from reactor.compiler.draft import Draft, Part
 from reactor.compiler.folds import settle_fold
+from reactor.compiler.prose import key_in_prose
 from reactor.compiler.questions import Oracle
 from reactor.contract.forms import as_path
 from reactor.core.jsonvalue import Json
@@ -65,13 +66,6 @@ def order_versions(draft: Draft) -> None:
         for *_, line in stated:
             cause = "`latest by` orders the evidence of a gateway whose fold is `upsert` or `latest`."
             draft.error("bad_form", line, f"{cause} Move it to such a gateway, or remove it.")
-
-
-def key_in_prose(words: str) -> tuple[Path, str] | None:
-    match = re.search(r"\bkeyed (?:by|on) (?:[\w'-]+ ){0,2}`([^\W\d]\w*(?:[.-]\w+){0,8})`", words, re.IGNORECASE)
-    # By one field of two, items that differ would take each other's place.
-    several = match and re.match(r"(?:,| and| \+| plus) `[\w.-]+`(?:$|[.,;)]| and| together)", words[match.end() :])
-    return (as_path(match[1]), match[0]) if match and not several else None
 
 
 def sample_fields(items: Iterable[Json]) -> dict[str, str]:

@@ -2,6 +2,9 @@
 
 import re
 
+from reactor.contract.forms import as_path
+from reactor.core.plan import Path
+
 _SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)[.!?]\)?\s+|[。！？]")
 _ENGLISH = re.compile(r"the|of|and|to|is|are|with|each|for|when|that|its|it|only|not|from")
 _FOREIGN = re.compile(
@@ -44,3 +47,10 @@ def is_english(text: str) -> bool:
     """Code knows the English ways to say a thing. In any other language, more is left to the model."""
     words = words_of(re.sub(r"`[^`]*`", " ", text))
     return sum(bool(_ENGLISH.fullmatch(w)) - bool(_FOREIGN.fullmatch(w)) for w in words) >= 0
+
+
+def key_in_prose(words: str) -> tuple[Path, str] | None:
+    match = re.search(r"\bkeyed (?:by|on) (?:[\w'-]+ ){0,2}`([^\W\d]\w*(?:[.-]\w+){0,8})`", words, re.IGNORECASE)
+    # By one field of two, items that differ would take each other's place.
+    several = match and re.match(r"(?:,| and| \+| plus) `[\w.-]+`(?:$|[.,;)]| and| together)", words[match.end() :])
+    return (as_path(match[1]), match[0]) if match and not several else None

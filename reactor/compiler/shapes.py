@@ -6,8 +6,7 @@ import re
 from msgspec.structs import replace
 
 from reactor.compiler.draft import Draft, Field, Part
-from reactor.compiler.gateways import key_in_prose
-from reactor.compiler.prose import quoted, sentences, singular, words_of
+from reactor.compiler.prose import key_in_prose, quoted, sentences, singular, words_of
 from reactor.compiler.questions import Oracle, Reply, excerpt
 from reactor.contract import forms
 from reactor.contract.forms import members, type_schema

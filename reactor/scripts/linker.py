@@ -14,8 +14,7 @@ from reactor.scripts import tree
 from reactor.scripts.inputs import given_to
 from reactor.scripts.library import Instance, Library, Signature, instances_in, signature_of, slots_of
 from reactor.scripts.parser import BadScript, NotScript, is_script, parse_script
-from reactor.scripts.questions import Asking
-from reactor.scripts.resolve import Names, Resolver, Variable
+from reactor.scripts.resolve import Asking, Names, Resolver, Variable
 
 Severity = Literal["error", "warning", "note"]
 _DEEPEST = 30

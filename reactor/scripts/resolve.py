@@ -1,7 +1,7 @@
 """Checks a script's names and calls, and leaves it in the form that is run."""
 
 import re
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -10,12 +10,12 @@ from typing import TypeVar
 
 from reactor.compiler.prose import folded
 from reactor.core.errors import Rejected, suggest
+from reactor.core.jsonvalue import text
 from reactor.dataflow.cel import expression
-from reactor.scripts import tree
+from reactor.scripts import questions, tree
 from reactor.scripts.library import Signature
-from reactor.scripts.parser import FIELD, NAME, QUOTED, BadScript, NotScript, dotted
-from reactor.scripts.questions import Asking
-from reactor.scripts.tree import Call, Formula, Name, Term, Value
+from reactor.scripts.parser import FIELD, NAME, QUOTED, BadScript, NotScript, dotted, setting, template, written
+from reactor.scripts.tree import Call, Formula, Function, Name, Term, Text, Value
 
 # CEL inside a script, where names may hold hyphens and are the script's own.
 
@@ -104,6 +104,93 @@ class Names(dict[str, Variable]):
     def everything(self) -> list[str]:
         """`inputs` stands for all that the script was given."""
         return [name for name, variable in self.items() if not variable.given or name == "inputs"]
+
+
+# The parts of a script that only a model can do, each made into a call.
+
+_CONDUCT = ("Invariants", "Strategies", "Shape")
+_LOOKS_LIKE_CODE = re.compile(r"[=!<>]=|&&|\|\||\s[<>]\s")
+
+
+class Asking:
+    """`enter` puts a question in the program and gives its key. `words` are those of the script's contract."""
+
+    def __init__(
+        self,
+        names: Names,
+        words: Mapping[str, str],
+        enter: Callable[[Function], str],
+        warn: Callable[[int, str], None],
+    ) -> None:
+        self._names, self._enter, self._warn = names, enter, warn
+        self._conduct = {name: words[name] for name in _CONDUCT if name in words}
+
+    def condition(self, condition: tree.Condition, also: Iterable[str] = ()) -> tuple[tree.Formula | Call, list[str]]:
+        """It, and the names that it reads. A model that judges it is shown `also` too."""
+        try:
+            formula = as_formula(condition.words, self._names)
+        except Rejected as error:
+            if _LOOKS_LIKE_CODE.search(condition.words):
+                self._warn(condition.line, f"the model judges `{condition.words}`, because {error}.")
+            call = self._about(questions.verdict_on(condition.words), condition.words)
+            reads = list(call.arguments)
+            call.arguments |= _by_name(also)
+            return call, reads
+        return formula, [name.name for name in formula.names]
+
+    def choice(self, choice: tree.Choose) -> Call:
+        labels = list(dict.fromkeys(label for label, _ in choice.options))
+        if len(labels) < max(len(choice.options), 1):
+            raise BadScript("a `choice` needs options, each with a label of its own.", choice.line)
+        return self._about(questions.choice_of(choice.criteria, labels), choice.criteria)
+
+    def session(self, call: Call, agents: Mapping[str, dict[str, Term]], yes_or_no: bool) -> Call:
+        """Its arguments are still to be resolved."""
+        if call.target and call.target not in agents:
+            raise BadScript(f"there is no agent `{call.target}`. {suggest(call.target, agents)}", call.line)
+        agent, own = agents.get(call.target, {}), dict(call.arguments)
+        if beyond := agent.keys() & {"persist", "skills"}:
+            raise NotScript(f"an agent here has no `{min(beyond)}`", call.line)
+        prompts = [_as_text(p, call.line) for p in (agent.get("prompt"), own.pop("prompt", None)) if p is not None]
+        if not prompts:
+            raise BadScript("this session has no prompt. Give it or its agent a `prompt:`.", call.line)
+        prompt = Text([part for n, each in enumerate(prompts) for part in (*["\n\n"][:n], *each.parts)])
+        filled = any(isinstance(part, Name) for part in prompt.parts)
+        model, context = setting(own.pop("model", agent.get("model"))), own.pop("context", agent.get("context"))
+        if context is not None:
+            own |= _context(context)
+        elif not filled and not own:
+            own = _by_name(self._names.everything())
+        words = self._conduct | {"Goal": template(prompt)}
+        words |= {"Shape": text(setting(agent["shape"]))} if "shape" in agent else {}
+        name = " ".join(filter(None, ["session", call.target, str(model or "")]))
+        key = self._enter(questions.session(name, words, str(model or ""), filled, yes_or_no))
+        return Call(key, own | ({questions.FILLED: prompt} if filled else {}), call.retry, call.backoff)
+
+    def _about(self, question: Function, words: str) -> Call:
+        return Call(self._enter(question), _by_name(self._names.mentioned(words) or self._names.everything()))
+
+
+def _as_text(prompt: Term, line: int) -> Text:
+    if isinstance(prompt, Value) and isinstance(prompt.value, str):
+        return Text([prompt.value])
+    if isinstance(prompt, Name):
+        return Text([prompt])
+    if not isinstance(prompt, Text):
+        raise BadScript("a prompt is text in quotes, or a name.", line)
+    return prompt
+
+
+def _by_name(names: Iterable[str]) -> dict[str, Term]:
+    return {name: Name(name) for name in names}
+
+
+def _context(context: Term) -> dict[str, Term]:
+    if isinstance(context, tree.Record):
+        return context.members
+    items = context.items if isinstance(context, tree.Items) else [context]
+    named: dict[str, Term] = {written(item): item for item in items if isinstance(item, Name)}
+    return named if len(named) == len(items) else {"context": context}
 
 
 # Checks a script's names and calls, and leaves it in the form that is run.

@@ -1,11 +1,11 @@
 """Guarded workflows in the Reflex format. `__all__` is the whole public surface; see docs/workflows.md."""
 
+from reactor.workflows.blackboard import Blackboard
 from reactor.workflows.deciders import Advance, Complete, Suspend, Turn, by_rule
 from reactor.workflows.engine import Engine, Result
 from reactor.workflows.errors import EngineError, WorkflowError
 from reactor.workflows.moves import Event
 from reactor.workflows.registry import Registry
-from reactor.workflows.state import Blackboard
 from reactor.workflows.workflow import Workflow
 
 __all__ = [

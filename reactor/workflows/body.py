@@ -14,14 +14,14 @@ from reactor.core.records import Verdict
 from reactor.core.render import Choice, Context, Failed, Outcome, Render, RenderBody
 from reactor.dataflow.cel import expression
 from reactor.models.prompt import fenced
+from reactor.workflows.blackboard import SEEDED
 from reactor.workflows.deciders import Advance, Complete, Decision, Suspend, Turn, by_rule, only
 from reactor.workflows.engine import Engine
 from reactor.workflows.errors import EngineError
 from reactor.workflows.program import drafter_of, workflows_of
 from reactor.workflows.registry import Registry
+from reactor.workflows.shapes import Edge
 from reactor.workflows.spec import VERDICT, Spec, is_refusal, keys_written, spec_of
-from reactor.workflows.state import SEEDED
-from reactor.workflows.workflow import Edge
 
 # The nodes that render a workflow's steps. Each is the contract, narrowed to one step.
 

@@ -18,8 +18,9 @@ from reactor.scripts.parser import is_script
 from reactor.workflows.errors import WorkflowError
 from reactor.workflows.program import approval, with_workflows
 from reactor.workflows.registry import Registry
+from reactor.workflows.shapes import Custom, Node
 from reactor.workflows.spec import VERDICT, faults, keys_written, spec_of
-from reactor.workflows.workflow import FILE_LIMIT, Custom, Node, Workflow
+from reactor.workflows.workflow import FILE_LIMIT, Workflow
 
 _MOST_NEIGHBOURS = 500
 _NO, _YES = ("false", "no", "none", "never", "not required"), ("", "true", "yes", "required", "always")

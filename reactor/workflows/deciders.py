@@ -7,9 +7,11 @@ from typing import TypeAlias
 from msgspec import Struct
 
 from reactor.core.jsonvalue import Json
+from reactor.workflows.blackboard import Blackboard, Writes
 from reactor.workflows.errors import EngineError
-from reactor.workflows.state import Blackboard, Frame, Writes
-from reactor.workflows.workflow import Edge, Node, Workflow, shaped
+from reactor.workflows.shapes import Edge, Node, shaped
+from reactor.workflows.state import Frame
+from reactor.workflows.workflow import Workflow
 
 # What passes between the engine and a decider.
 

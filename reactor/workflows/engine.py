@@ -7,13 +7,15 @@ from typing import Literal
 
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
+from reactor.workflows.blackboard import Blackboard, Writes, passes
 from reactor.workflows.deciders import Advance, Complete, Decider, Decision, Suspend, Turn, by_rule
 from reactor.workflows.errors import EngineError
 from reactor.workflows.moves import Events, Handler, Moves
 from reactor.workflows.registry import Registry
+from reactor.workflows.shapes import Edge, Node, Returned
 from reactor.workflows.snapshot import from_snapshot, to_snapshot
-from reactor.workflows.state import Blackboard, Frame, Record, Status, Writes
-from reactor.workflows.workflow import Edge, Node, Returned, Workflow, passes
+from reactor.workflows.state import Frame, Record, Status
+from reactor.workflows.workflow import Workflow
 
 MOST_DEPTH, MOST_MOVES = 64, 10_000
 

@@ -7,9 +7,11 @@ from typing import Any, TypeAlias
 from uuid import uuid4
 
 from reactor.core.errors import suggest
+from reactor.workflows.blackboard import PUSHED, SEEDED, Entry, Scope, Source, Writes, batch
 from reactor.workflows.errors import EngineError
-from reactor.workflows.state import PUSHED, SEEDED, Entry, Frame, Record, Scope, Source, State, Writes, batch
-from reactor.workflows.workflow import Edge, Returned, Workflow
+from reactor.workflows.shapes import Edge, Returned
+from reactor.workflows.state import Frame, Record, State
+from reactor.workflows.workflow import Workflow
 
 # Telling of what a run does.
 

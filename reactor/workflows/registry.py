@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from reactor.core.errors import suggest
 from reactor.workflows.errors import Finding, WorkflowError
-from reactor.workflows.workflow import Node, Workflow, in_order, validate
+from reactor.workflows.shapes import Node
+from reactor.workflows.workflow import Workflow, in_order, validate
 
 
 class Verification(Struct, frozen=True, rename="camel"):

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from reactor.core.clock import stamp
 from reactor.core.jsonvalue import Json, Object, decode
+from reactor.workflows.blackboard import Entry, Scope
 from reactor.workflows.errors import EngineError
 from reactor.workflows.registry import Registry
-from reactor.workflows.state import Entry, Frame, Record, Scope, State, Status, Tree
-from reactor.workflows.workflow import Misshapen, Returned, shaped
+from reactor.workflows.shapes import Misshapen, Returned, shaped
+from reactor.workflows.state import Frame, Record, State, Status, Tree
 
 _VERSION = "2"
 

@@ -6,7 +6,8 @@ from reactor.contract.forms import type_schema
 from reactor.core.errors import suggest
 from reactor.core.jsontext import Place
 from reactor.workflows.deciders import Rule
-from reactor.workflows.workflow import Edge, Misshapen, Node, Workflow, shaped
+from reactor.workflows.shapes import Edge, Misshapen, Node, shaped
+from reactor.workflows.workflow import Workflow
 
 VERDICT = "@verdict"
 

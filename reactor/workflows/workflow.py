@@ -1,176 +1,31 @@
 """One workflow, loaded and saved."""
 
 import json
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, TypeAlias, TypeVar
 
 import msgspec
-from msgspec import Meta, Struct, field
 
-from reactor.core.errors import ReactorError, Rejected, suggest
+from reactor.core.errors import Rejected, suggest
 from reactor.core.files import TextError, read_text
 from reactor.core.jsontext import Lines, Place, read_json
-from reactor.core.jsonvalue import Json, Object, decode, fingerprint, normal, same
+from reactor.core.jsonvalue import Json, Object, decode, fingerprint, normal
+from reactor.workflows.blackboard import (
+    Predicate,
+    cel_predicate,
+)
 from reactor.workflows.errors import UNKNOWN, WorkflowError
-from reactor.workflows.state import Blackboard
-
-# The objects of a workflow file.
-
-_T = TypeVar("_T")
-_Scalar: TypeAlias = str | int | float | bool | None
-
-
-class Shape(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True, rename="camel"):
-    pass
-
-
-class Exists(Shape, frozen=True, tag="exists"):
-    key: str
-
-
-class NotExists(Shape, frozen=True, tag="not-exists"):
-    key: str
-
-
-class Equals(Shape, frozen=True, tag="equals"):
-    key: str
-    value: _Scalar
-
-
-class NotEquals(Shape, frozen=True, tag="not-equals"):
-    key: str
-    value: _Scalar
-
-
-class Custom(Shape, frozen=True, tag="custom"):
-    name: Annotated[str, Meta(min_length=1)]
-
-
-Guard: TypeAlias = Exists | NotExists | Equals | NotEquals | Custom
-
-
-class Edge(Shape, frozen=True):
-    id: str
-    source: str = field(name="from")
-    target: str = field(name="to")
-    event: str
-    guard: Guard | None = None
-
-
-class Returned(Shape, frozen=True):
-    parent_key: str
-    child_key: str
-
-
-class Invokes(Shape, frozen=True):
-    workflow_id: str
-    return_map: tuple[Returned, ...]
-
-
-class Input(Shape, frozen=True):
-    key: str
-    required: bool
-    description: str = ""
-
-
-class Output(Shape, frozen=True):
-    key: str
-    guaranteed: bool
-    description: str = ""
-
-
-class Node(Shape, frozen=True):
-    id: str
-    spec: Object
-    description: str = ""
-    invokes: Invokes | None = None
-    inputs: tuple[Input, ...] = ()
-    outputs: tuple[Output, ...] = ()
-
-
-class Outline(Shape, frozen=True):
-    """Its nodes are converted one by one, since msgspec does not say under which key a fault lies."""
-
-    id: str
-    entry: str
-    nodes: Object
-    edges: tuple[Edge, ...]
-    metadata: Object = {}
-    schema: str = field(name="$schema", default="")
-
-
-class Misshapen(ReactorError):
-    def __init__(self, place: Place, cause: str) -> None:
-        name = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in place).lstrip(".")
-        super().__init__(f"at `{name}`: {cause}" if name else cause)
-        self.place = place
-
-
-def shaped(value: Json, shape: type[_T], place: Place = ()) -> _T:
-    """`value`, which stands at `place`, as a `shape`. Raises `Misshapen`."""
-    try:
-        return msgspec.convert(value, shape)
-    except msgspec.ValidationError as error:
-        cause, _, where = str(error).partition(" - at `$")
-        place += tuple(int(step) if step.isdigit() else step for step in re.findall(r"\w+", where))
-        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-            raise Misshapen((*place, unknown[1]), "the format has no such key. Correct it, or remove it.") from None
-        raise Misshapen(place, f"{cause[0].lower()}{cause[1:]}. See docs/workflows.md.") from None
-
-
-def parts(written: Json) -> tuple[Outline, dict[str, Node]]:
-    """Raises `Misshapen`, also for a null guard, which would leave its edge open."""
-    outline = shaped(written, Outline)
-    nodes = {key: shaped(node, Node, ("nodes", key)) for key, node in outline.nodes.items()}
-    for group, holders, member in (
-        ("nodes", outline.nodes.items(), "invokes"),
-        ("edges", enumerate(written["edges"]), "guard"),
-    ):
-        for key, holder in holders:
-            if holder.get(member, {}) is None:
-                raise Misshapen((group, key, member), "it cannot be null. Leave it out.")
-    return outline, nodes
-
-
-# Whether an edge may be taken.
-
-Predicate: TypeAlias = Callable[[Blackboard], bool]
-
-
-def passes(guard: Guard, blackboard: Blackboard, predicates: Mapping[str, Predicate]) -> bool:
-    if isinstance(guard, Custom):
-        # A coroutine is truthy, and would open the edge whatever it was going to say.
-        if not isinstance(verdict := predicates[guard.name](blackboard), bool):
-            raise TypeError(f"`{guard.name}` gave a {type(verdict).__name__}, not True or False")
-        return verdict
-    if isinstance(guard, Exists | NotExists):
-        return blackboard.has(guard.key) == isinstance(guard, Exists)
-    equal = blackboard.has(guard.key) and same(blackboard.get(guard.key), guard.value)
-    return equal == isinstance(guard, Equals)
-
-
-def cel_predicate(source: str) -> Predicate:
-    """Raises `Rejected` unless `source` is valid CEL. Both `truth` and `inputs` are the whole blackboard."""
-    from reactor.dataflow.cel import expression  # few workflows need it, and it is slow to import
-
-    compiled = expression(source)
-
-    def holds(blackboard: Blackboard) -> bool:
-        values = blackboard.values()
-        variables = values | {"truth": values, "inputs": values}
-        try:
-            return compiled.holds(variables)
-        except Rejected as error:
-            absent = sorted(compiled.reads - variables.keys())
-            raise Rejected(f"`{source}` reads `{absent[0]}`, which is not set" if absent else str(error)) from None
-
-    return holds
-
+from reactor.workflows.shapes import (
+    Custom,
+    Edge,
+    Misshapen,
+    Node,
+    Outline,
+    parts,
+)
 
 # One workflow, loaded and saved.
 
