@@ -18,6 +18,7 @@ from reactor import reactor
 from support import forks
 
 ROOT = Path(__file__).parents[2]
+FORMATS = ROOT / "tests/formats"
 REACTOR = [sys.executable, "-m", "reactor"]
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import random
 import threading
 import time
@@ -12,10 +11,10 @@ from support.endpoint import Raw
 from support.project import eventually
 from support.receiver import Receiver
 from support.site import Site
+from support.sources import KEYED, age, connect, drop, keys, put, rows, source
 
 from reactor import EvidenceError
 
-KEYED = ["#### items", "keyed by `id`"]
 RULES = {
     "a postcondition": ["postcondition: `item.v > 0`"],
     "a computed field": ["`share` = `10 / item.v`"],
@@ -29,42 +28,6 @@ def site():
     server = Site()
     yield server
     server.close()
-
-
-def connect(project, *connectors, **config):
-    named = [{"node": "feed", "source_id": c.pop("source_id", None), "connector": c} for c in connectors]
-    project.configure(gateways=named, **config)
-
-
-def put(project, name, content):
-    """A file that has long been still, so that no test waits for it."""
-    path = project.write(name, content if isinstance(content, str) else json.dumps(content))
-    age(path)
-    return path
-
-
-def age(path):
-    for aged in (path, path.parent, path.parent.parent):
-        if aged.exists():
-            os.utime(aged, (time.time() - 100, time.time() - 100))
-
-
-def drop(*paths):
-    for path in paths:
-        path.unlink()
-        age(path)
-
-
-def keys(project):
-    return sorted(project.show("feed")["items"])
-
-
-def source(project):
-    return project.cli("status", "--json").json["sources"][0]
-
-
-def rows(*values):
-    return [{"id": key, "v": v} for key, v in values]
 
 
 @pytest.mark.parametrize("rule", RULES.values(), ids=RULES)

@@ -4,9 +4,9 @@ import math
 import random
 import shutil
 from fractions import Fraction
-from pathlib import Path
 
 import pytest
+from support.project import FORMATS
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import normal, same
@@ -141,7 +141,7 @@ def test_a_schema_counts_cents_exactly(project):
 
 
 def test_an_upgrade_reckons_again_only_what_may_differ_and_all_of_it_replays(project, monkeypatch):
-    shutil.copytree(Path(__file__).parent / "support" / "edition2", project.folder, dirs_exist_ok=True)
+    shutil.copytree(FORMATS / "v2-numbers", project.folder, dirs_exist_ok=True)
     (project.folder / "state").rename(project.state)
     monkeypatch.setenv("TZDIR", str(project.folder / "missing"))
     assert project.show("share[a]") == {"share": 0, "fee": 3.3000000000000003, "hour": 2}

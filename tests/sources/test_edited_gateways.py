@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from test_deliveries import KEYED, connect, keys, put
+from support.sources import KEYED, connect, keys, put
 
 NUMBERS = ["`a` (number)", "`b` (number)"]
 

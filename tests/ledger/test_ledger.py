@@ -7,11 +7,10 @@ import shutil
 import stat
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from support.forgery import signed_again
-from support.project import cli
+from support.project import FORMATS, cli
 from typer.testing import CliRunner
 
 from reactor.cli.main import app
@@ -121,7 +120,7 @@ def test_a_damaged_ledger_is_not_written_to(project, export):
         assert "Restore it from a backup" in project.cli(command, code=1).err
 
 
-@pytest.mark.parametrize("kept", sorted(Path(__file__).with_name("formats").glob("*/")), ids=lambda path: path.name)
+@pytest.mark.parametrize("kept", sorted(FORMATS.glob("v[0-9]")), ids=lambda path: path.name)
 def test_what_each_format_version_stored_still_opens_whole(kept, tmp_path):
     project = shutil.copytree(kept, tmp_path / "kept")
     waiting = cli("--project", project, "approvals", "--json").json["approvals"]

@@ -4,14 +4,14 @@ The sample was left by the release that wrote format 2: one poll of what `arrang
 """
 
 import shutil
-from pathlib import Path
 
 import pytest
 from support.endpoint import Raw
+from support.project import FORMATS
 from support.site import Site
-from test_deliveries import drop, keys, put, rows
+from support.sources import drop, keys, put, rows
 
-SAMPLE = Path(__file__).parent / "support" / "sources2"
+SAMPLE = FORMATS / "v2-sources"
 CALLS = 2  # that the sample has made
 ORDER = rows(("hooked", 1)), {"webhook-id": "m1"}
 

@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support.asking import ask
 from support.clock import SimulatedClock
+from support.graphs import output, random_event, random_graph
 from support.project import ROOT, shared
 from support.reflexes import BANKRUPT, Fired, business, reflex
-from test_properties import output, random_event, random_graph
 
 from reactor import ContractError, EvidenceError, NotFoundError, agent_tools
 

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from support.project import ROOT, Project
+from support.project import FORMATS, Project
 
 from reactor import ReactorError, agent_tools
 
@@ -37,7 +37,7 @@ def test_new_state_and_exports_are_their_owners_alone(project):
 
 @pytest.mark.parametrize("has_other_things", [False, True])
 def test_the_state_of_an_earlier_release_is_closed_by_its_next_writer(project, has_other_things):
-    shutil.copytree(ROOT / "tests" / "support" / "edition2", project.folder, dirs_exist_ok=True)
+    shutil.copytree(FORMATS / "v2-numbers", project.folder, dirs_exist_ok=True)
     (state := project.folder / "state").chmod(0o755)
     (state / "ledger.sqlite").chmod(0o644)
     if has_other_things:

@@ -10,8 +10,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from support.asking import ask
 from support.clock import SimulatedClock
+from support.graphs import Trial, random_event, rebuild
 from support.project import ROOT, shared, until
-from test_properties import Trial, random_event, rebuild
 
 from reactor import NotFoundError, ReactorError
 

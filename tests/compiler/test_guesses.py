@@ -7,7 +7,7 @@ import shutil
 import pytest
 from support.compiling import compiled, errors, inputs, report_of, rules
 from support.endpoint import example_of
-from support.project import ROOT, shared
+from support.project import FORMATS, shared
 
 AGREES = ("yes", "ignore", "one", "all", "list", "number", "score is 10 or less")
 DENIES = ("no", "keep", "many", "each")
@@ -62,7 +62,7 @@ def test_a_guess_that_the_model_denies_stays_open_and_a_name_in_backticks_stays_
 
 
 def test_a_lock_of_the_second_edition_keeps_its_guesses_with_no_call(project, endpoint):
-    project.copy(ROOT / "tests/locks/edition-2")
+    project.copy(FORMATS / "v2-guesses")
     assert report_of(project, "--check")["status"] == "cache-hit"
     before = json.loads((project.folder / "reactor.lock").read_text())["plan"]["nodes"]
     for _ in range(2):
