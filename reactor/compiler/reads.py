@@ -14,7 +14,6 @@ from reactor.core.jsonvalue import Json
 from reactor.core.plan import ATOMIC, Need, Node, Path
 from reactor.dataflow.canonical import Canonicalizer
 from reactor.dataflow.operators import expressions, key_levels
-from reactor.reflex.program import ABSENT, lookup
 
 _INPUTS = "inputs"
 
@@ -75,17 +74,22 @@ def _check(draft: Draft, line: int, place: _Place, nodes: Mapping[str, Node]) ->
         remedy = f"If there is such a field, declare it in `{node.name}`, as in `` `{path[-1]}` (any, optional) ``."
         message = f"`{node.name}` declares no field `{path[-1]}`. Did you mean `{meant}`? {remedy}"
         draft.error("unknown_field", line, message)
-    elif place.material and _is_set_aside(node, path) and not _is_set_aside(node, path[:-1]):
+    elif place.material and is_set_aside(node, path) and not is_set_aside(node, path[:-1]):
         name = ".".join(path[path[0] in node.collections :] or path)
         remedy = f"Make it material in `{node.name}`, or do without it."
         draft.error("immaterial", line, f"`{node.name}` sets `{name}` aside, so no subscriber ever sees it. {remedy}")
 
 
-def _is_set_aside(node: Node, path: Path) -> bool:
+def is_set_aside(node: Node, path: Path) -> bool:
     probe: Json = None
     for name in reversed(path):
         probe = {name: probe}
-    return bool(path) and lookup(Canonicalizer(node).fields(probe), path) is ABSENT
+    kept: Json = Canonicalizer(node).fields(probe) if path else None
+    for name in path:
+        if not isinstance(kept, dict) or name not in kept:
+            return True
+        kept = kept[name]
+    return False
 
 
 class _Reader:

@@ -15,13 +15,13 @@ from reactor.compiler.resolve import (
     member_named,
     sole_holder,
 )
+from reactor.contract.forms import label_of
 from reactor.contract.markdown import CLOSE, OPEN, Block, unmark
 from reactor.contract.needs import NeedForm, need_form, needs_on
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Rejected, suggest
 from reactor.core.plan import ATOMIC, Need
 from reactor.dataflow.operators import chain, written
-from reactor.scripts.inputs import label_of
 
 _FAN_IN = re.compile(rf"\b(?:all|every|fans?[- ]in)\b[^.;,{OPEN}]*{OPEN}[^{CLOSE}]*:[<{{]", re.IGNORECASE)
 

@@ -11,6 +11,8 @@ from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, normal
 from reactor.core.plan import Cadence, Path, RuleKind
 
+NAME = r"[^\W\d]\w*(?:-\w+)*"
+_LABEL = re.compile(rf"(?:\**`({NAME})`|\**({NAME})(?=\**(?::|$)))")
 SPAN = f"{OPEN}[^{CLOSE}]*{CLOSE}"
 _ANY_REMARK = r"(?:\s*[.;]|\s*[:(—–→].*|\s*[.;-]\s.*)?"
 # What only looks like a remark, and is more of the form: "(and `b`)", "; `b`" or "- 2".
@@ -234,6 +236,12 @@ def seconds(duration: str) -> float:
     if not match or not float(match[1]):
         raise Rejected(f"`{duration}` is not a duration. Write a number above zero and s, m, h, d or w, as in `10m`.")
     return float(match[1]) * (0.001 if match[2] == "ms" else _UNITS[match[2][0]])
+
+
+def label_of(words: str) -> str:
+    """The name that a line begins with."""
+    match = _LABEL.match(words)
+    return match[1] or match[2] if match else ""
 
 
 def as_path(name: str) -> Path:

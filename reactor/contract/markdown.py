@@ -44,6 +44,10 @@ class Block:
         return "  " * (self.depth - 1) + "- " + self.text if self.kind == "bullet" else "  " * self.depth + self.text
 
 
+def is_script(block: Block) -> bool:
+    return block.kind == "fence" and block.info.partition(" ")[0] in ("prose", "prosescript")
+
+
 def unmark(marked: str) -> str:
     return marked.replace(OPEN, "`").replace(CLOSE, "`")
 

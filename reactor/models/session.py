@@ -1,6 +1,6 @@
 """One model session through openai-agents. Importing this takes over a second, so it is done late."""
 
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -16,7 +16,7 @@ from agents import (
 )
 from openai import AsyncOpenAI
 
-from reactor.core.errors import ModelError, ReactorError, suggest
+from reactor.core.errors import ModelError
 from reactor.core.jsonvalue import Object, text
 from reactor.models.exchange import Exchange
 from reactor.models.prompt import Prompt
@@ -25,11 +25,6 @@ from reactor.models.strict import is_strict
 
 # The exchange adds the real address and key, so that neither the SDK nor a cassette can hold them.
 _NOWHERE = "http://model.invalid/v1"
-# Those that go in the body of a chat completion.
-_TUNABLE = (
-    *("temperature", "top_p", "frequency_penalty", "presence_penalty", "max_tokens", "reasoning", "verbosity"),
-    *("tool_choice", "parallel_tool_calls", "metadata", "store", "prompt_cache_retention", "extra_body"),
-)
 
 
 class _Output(AgentOutputSchemaBase):
@@ -94,19 +89,3 @@ async def agent_for(
             tools=list(tools),
             output_type=output,
         )
-
-
-def tuning_of(given: object) -> dict[str, Any]:
-    """What is set in a `ModelSettings`, or in a mapping of its members. Raises `ReactorError`."""
-    if isinstance(given, ModelSettings):
-        given = vars(given)
-    if not isinstance(given, Mapping):
-        raise ReactorError(f"`model_settings` must be a mapping or a ModelSettings, not {type(given).__name__}.")
-    stated = {name: value for name, value in given.items() if value is not None}
-    if unknown := next((name for name in stated if name not in _TUNABLE), None):
-        raise ReactorError(f"`model_settings` cannot set `{unknown}`. {suggest(str(unknown), _TUNABLE)}")
-    try:
-        checked = ModelSettings(**stated)
-    except (TypeError, ValueError) as error:
-        raise ReactorError(f"`model_settings` is wrong: {' '.join(str(error).split())[:300]}") from None
-    return {name: getattr(checked, name) for name in stated}

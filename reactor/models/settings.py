@@ -2,17 +2,22 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from reactor.core.errors import ModelError, suggest
+from reactor.core.errors import ModelError, ReactorError, suggest
 from reactor.core.jsonvalue import fingerprint
 
 LOCAL, LOCAL_CONTEXT, LOCAL_ANSWER = "local", 8192, 1500
+# The members of an openai-agents `ModelSettings` that go in the body of a chat completion.
+_TUNABLE = (
+    *("temperature", "top_p", "frequency_penalty", "presence_penalty", "max_tokens", "reasoning", "verbosity"),
+    *("tool_choice", "parallel_tool_calls", "metadata", "store", "prompt_cache_retention", "extra_body"),
+)
 
 
 class ModelSettings(Struct, frozen=True):
@@ -136,12 +141,8 @@ def resolve_endpoint(
     if name == LOCAL:
         render = compile_ = gguf.stem if gguf else provider.model
     key = environment.get(variable, "").strip()
-    endpoint = Endpoint(name, base_url, variable, render, compile_, settings, gguf, key)
-    if tuning is None:
-        return endpoint
-    from reactor.models.session import tuning_of
-
-    return replace(endpoint, tuning=tuning_of(tuning))
+    tuned = {} if tuning is None else _tuning_of(tuning)
+    return Endpoint(name, base_url, variable, render, compile_, settings, gguf, key, tuned)
 
 
 def _implied_provider(settings: ModelSettings, environment: Mapping[str, str]) -> str:
@@ -161,3 +162,21 @@ def _is_web_address(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
+
+
+def _tuning_of(given: object) -> dict[str, Any]:
+    """What is set in a `ModelSettings`, or in a mapping of its members. Raises `ReactorError`."""
+    import agents  # which takes over a second
+
+    if isinstance(given, agents.ModelSettings):
+        given = vars(given)
+    if not isinstance(given, Mapping):
+        raise ReactorError(f"`model_settings` must be a mapping or a ModelSettings, not {type(given).__name__}.")
+    stated = {name: value for name, value in given.items() if value is not None}
+    if unknown := next((name for name in stated if name not in _TUNABLE), None):
+        raise ReactorError(f"`model_settings` cannot set `{unknown}`. {suggest(str(unknown), _TUNABLE)}")
+    try:
+        checked = agents.ModelSettings(**stated)
+    except (TypeError, ValueError) as error:
+        raise ReactorError(f"`model_settings` is wrong: {' '.join(str(error).split())[:300]}") from None
+    return {name: getattr(checked, name) for name in stated}

@@ -9,18 +9,16 @@ from reactor.compiler.draft import Draft, Link, Part
 from reactor.compiler.graph import graph_of
 from reactor.compiler.maintains import trigger_forms
 from reactor.compiler.questions import Oracle
+from reactor.compiler.reads import is_set_aside
 from reactor.compiler.wiring import wire
 from reactor.contract.forms import as_path
 from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO, Contract
 from reactor.core.errors import Diagnostic, Rejected, suggest
-from reactor.core.jsonvalue import Json
 from reactor.core.plan import ATOMIC, Body, Need, Node, Path, Rule
-from reactor.dataflow.canonical import Canonicalizer
 from reactor.reflex import program
 from reactor.reflex.catalogue import Catalogue, Declared, located
 from reactor.reflex.program import (
-    ABSENT,
     MATCHES,
     TIMED,
     Absence,
@@ -30,7 +28,6 @@ from reactor.reflex.program import (
     Total,
     Vertex,
     every_goal,
-    lookup,
 )
 from reactor.reflex.syntax import Fault, Place
 
@@ -57,15 +54,6 @@ def entity_sources(draft: Draft) -> Iterator[tuple[Source, int]]:
         if listed or (not facet and draft.collections[1:]):
             draft.error("bad_form", line, "`entity` belongs under the `####` heading of a facet that is `keyed by`.")
         yield Source(type, draft.name, facet, tuple(edges[facet])), line
-
-
-def is_material(node: Node, source: Source, path: Path) -> bool:
-    facet = source.facet or next(iter(() if node.keyed else node.collections), "")
-    path = (facet, *path) if facet else path
-    probe: Json = None
-    for name in reversed(path):
-        probe = {name: probe}
-    return lookup(Canonicalizer(node).fields(probe), path) is not ABSENT
 
 
 # Reflexes as nodes: each subscribes to the truths that hold its entities, and keeps its matches for others.
@@ -113,7 +101,7 @@ class ReflexNodes:
     def lint(self, nodes: dict[str, Node]) -> None:
         for source, (draft, line) in self._sources.items():
             for type, path in source.edges:
-                if not is_material(nodes[source.node], source, path):
+                if not _is_material(nodes[source.node], source, path):
                     message = f"`{'.'.join(path)}` is not material, so there will be no `{type}` edges. Make it so."
                     draft.warn("immaterial", line, message)
         for contract in self._own:
@@ -167,7 +155,7 @@ class ReflexNodes:
                 sources = [source for source in self._sources if source.type == goal.type]
                 filters = [test for name, test in trigger.filters if name == goal.slot]
                 for path in dict.fromkeys(t.path for t in (*goal.tests, *(w.after for w in goal.watches), *filters)):
-                    if sources and not any(is_material(nodes[s.node], s, path) for s in sources):
+                    if sources and not any(_is_material(nodes[s.node], s, path) for s in sources):
                         message = f"`{'.'.join(path)}` is not material in `{sources[0].node}`, so no reflex sees it."
                         yield Fault("immaterial", places[goal.order], message)
         for (kind, type), place in {(kind, type): place for kind, type, place in reversed(wanted)}.items():
@@ -199,3 +187,8 @@ def _unnamed_types(declared: Declared, sources: Iterable[Source]) -> set[str]:
     # An edge updates the entity that it leads to.
     by_edge = on.kind == "node" and on.qualifier in ("", "updated") and on != On()
     return {source.type for source in sources if source.edges and by_edge}
+
+
+def _is_material(node: Node, source: Source, path: Path) -> bool:
+    facet = source.facet or next(iter(() if node.keyed else node.collections), "")
+    return not is_set_aside(node, (facet, *path) if facet else path)

@@ -12,6 +12,7 @@ from reactor.compiler.checks import settle_checks
 from reactor.compiler.draft import Draft, Part
 from reactor.compiler.questions import Oracle
 from reactor.compiler.shapes import place_rules, shape_facets, type_fields
+from reactor.contract.markdown import is_script
 from reactor.contract.parse import Contract
 from reactor.core.errors import Diagnostic
 from reactor.core.plan import Body, Node
@@ -20,7 +21,7 @@ from reactor.scripts import questions
 from reactor.scripts.cases import Case, context_for, expectations_of, fixtures_of
 from reactor.scripts.library import Library, Signature, instances_in
 from reactor.scripts.linker import Linker, Unit
-from reactor.scripts.parser import BadScript, NotScript, is_script
+from reactor.scripts.parser import BadScript, NotScript
 from reactor.scripts.tree import Call, Function, Program, Record, Script, Term, Value
 from reactor.workflows.program import unattended
 

@@ -1,21 +1,12 @@
 """The names by which a node's script knows its inputs."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 
 from reactor.compiler.draft import Draft
+from reactor.contract.forms import label_of
 from reactor.core.plan import ATOMIC, Need
-from reactor.scripts.parser import NAME
 from reactor.scripts.tree import Name, Record, Term, Value
-
-_LABEL = re.compile(rf"(?:\**`({NAME})`|\**({NAME})(?=\**(?::|$)))")
-
-
-def label_of(words: str) -> str:
-    """The name that a line begins with."""
-    match = _LABEL.match(words)
-    return match[1] or match[2] if match else ""
 
 
 def input_named(name: str) -> Name:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from reactor.contract.forms import type_schema
+from reactor.contract.forms import NAME, label_of, type_schema
 from reactor.contract.markdown import Block
 from reactor.contract.parse import Contract
 from reactor.core.errors import Rejected, suggest
@@ -16,8 +16,7 @@ from reactor.core.jsonvalue import Json, Object
 from reactor.core.yamltext import line_of, load_yaml
 from reactor.dataflow.schema import Schema
 from reactor.models.strict import nullable
-from reactor.scripts.inputs import label_of
-from reactor.scripts.parser import NAME, BadScript, NotScript
+from reactor.scripts.parser import BadScript, NotScript
 from reactor.scripts.tree import Term, Value
 
 # Finding the contract that a name refers to.

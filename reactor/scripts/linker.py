@@ -8,12 +8,13 @@ from functools import partial
 from typing import Literal
 
 from reactor.compiler.draft import Draft
+from reactor.contract.markdown import is_script
 from reactor.contract.parse import Contract
 from reactor.core.errors import Diagnostic
 from reactor.scripts import tree
 from reactor.scripts.inputs import given_to
 from reactor.scripts.library import Instance, Library, Signature, instances_in, signature_of, slots_of
-from reactor.scripts.parser import BadScript, NotScript, is_script, parse_script
+from reactor.scripts.parser import BadScript, NotScript, parse_script
 from reactor.scripts.resolve import Asking, Names, Resolver, Variable
 
 Severity = Literal["error", "warning", "note"]

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from reactor.contract.forms import NAME
 from reactor.contract.markdown import Block
 from reactor.core.errors import Rejected
 from reactor.core.files import TextError
@@ -17,7 +18,6 @@ from reactor.scripts.tree import Formula, Invoke, Items, Name, Record, Term, Tex
 
 # A place in a script's text, and the ways to move on from it.
 
-NAME = r"[^\W\d]\w*(?:-\w+)*"
 _DEEPEST = 40
 _NEXT_LINE = re.compile(r"[ \t]*(?:#.*)?(?:\n[ \t]*(?:#.*)?(?=\n|\Z))*(?:\n([ \t]*)|\Z)")
 _SPACE = re.compile(r"[ \t]*")
@@ -240,10 +240,6 @@ class BadScript(TextError):
     def __init__(self, message: str, line: int, code: str = "bad_script") -> None:
         super().__init__(message, line)
         self.code = code
-
-
-def is_script(block: Block) -> bool:
-    return block.kind == "fence" and block.info.partition(" ")[0] in ("prose", "prosescript")
 
 
 def parse_script(fences: Iterable[Block]) -> tree.Script:

@@ -9,12 +9,13 @@ from textwrap import shorten
 from typing import TypeVar
 
 from reactor.compiler.prose import folded
+from reactor.contract.forms import NAME
 from reactor.core.errors import Rejected, suggest
 from reactor.core.jsonvalue import text
 from reactor.dataflow.cel import expression
 from reactor.scripts import questions, tree
 from reactor.scripts.library import Signature
-from reactor.scripts.parser import FIELD, NAME, QUOTED, BadScript, NotScript, dotted, setting, template, written
+from reactor.scripts.parser import FIELD, QUOTED, BadScript, NotScript, dotted, setting, template, written
 from reactor.scripts.tree import Call, Formula, Function, Name, Term, Text, Value
 
 # CEL inside a script, where names may hold hyphens and are the script's own.

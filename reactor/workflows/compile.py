@@ -8,13 +8,12 @@ from typing import Literal
 
 from reactor.compiler.draft import Draft
 from reactor.contract.forms import setting_form
-from reactor.contract.markdown import Block
+from reactor.contract.markdown import Block, is_script
 from reactor.core.errors import Diagnostic, suggest
 from reactor.core.files import TextError, read_text
 from reactor.core.jsontext import read_json
 from reactor.core.plan import Body
 from reactor.core.plan import Node as PlanNode
-from reactor.scripts.parser import is_script
 from reactor.workflows.errors import WorkflowError
 from reactor.workflows.program import approval, with_workflows
 from reactor.workflows.registry import Registry
