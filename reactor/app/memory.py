@@ -12,8 +12,8 @@ from reactor.core.errors import ReactorError, UsageError, suggest
 from reactor.core.jsonvalue import Json, Object, encode, normal
 from reactor.core.notes import Notes
 from reactor.ledger.memory import Store
+from reactor.ledger.memory_tables import decode_revision
 from reactor.ledger.reader import Reader
-from reactor.ledger.reasoning import decode_revision
 from reactor.memory import graph, queries
 from reactor.memory.editor import session_of
 from reactor.memory.notation import notation

@@ -20,24 +20,6 @@ from reactor.ledger.loading import check_tables
 from reactor.ledger.locating import find_ledger, is_openprose
 from reactor.ledger.reader import Reader
 
-# Checks that what reflexes remember in a state directory is what its entries add up to.
-
-
-def stored_shelves(ledger: Reader) -> set[tuple[str, str, str]] | None:
-    """None if there are none, and no plan has had a reflex."""
-    rows = stored_working_state(ledger)
-    return rows if rows or ledger.ever_planned("reflex") else None
-
-
-def check_shelves(stored: set[tuple[str, str, str]], derived: dict[str, Object]) -> None:
-    if wrong := stored ^ {(name, key, text(value)) for name, items in derived.items() for key, value in items.items()}:
-        owner, _, purpose = min(str(name) for name, *_ in wrong).rpartition("/")
-        cause = f"what reflexes remember for `{owner}` ({purpose}) is not what the entries add up to"
-        raise Mismatch(cause, node=owner)
-
-
-# `verify` and `replay` over a state directory or an export, with their verdict.
-
 
 def audit(
     target: Path,
@@ -67,15 +49,15 @@ def audit(
             entries = _counted(verifier.read(archive), progress)
             if isinstance(archive, Reader):
                 entries = check_tables(archive, entries, start.until, start.base)
-            # What reflexes remember is not signed. It follows from the entries, so it is checked by deriving it.
-            shelves = stored_shelves(archive) if isinstance(archive, Reader) else None
-            if replay or shelves is not None:
+            # Working state is not signed. It follows from the entries, so it is checked by deriving it.
+            stored = _working_state(archive) if isinstance(archive, Reader) else None
+            if replay or stored is not None:
                 from reactor.audit.replay import Replay
 
                 again = Replay(archive, start)
                 again.run(entries)
-                if shelves is not None:
-                    check_shelves(shelves, again.world.working_state.dump())
+                if stored is not None:
+                    _check_working_state(stored, again.world.working_state.dump())
                 if replay:
                     verdict["unsettled"] = sorted(str(unit) for unit in again.world.due())
             else:
@@ -83,6 +65,19 @@ def audit(
         except Mismatch as error:
             verdict |= {"ok": False, "error": {"seq": error.seq, "node": error.node, "message": str(error)}}
     return verdict | _summary(verifier, verdict.get("error"))
+
+
+def _working_state(ledger: Reader) -> set[tuple[str, str, str]] | None:
+    """None if there are none, and no plan has had a reflex."""
+    rows = stored_working_state(ledger)
+    return rows if rows or ledger.ever_planned("reflex") else None
+
+
+def _check_working_state(stored: set[tuple[str, str, str]], derived: dict[str, Object]) -> None:
+    if wrong := stored ^ {(name, key, text(value)) for name, items in derived.items() for key, value in items.items()}:
+        owner, _, purpose = min(str(name) for name, *_ in wrong).rpartition("/")
+        cause = f"what reflexes remember for `{owner}` ({purpose}) is not what the entries add up to"
+        raise Mismatch(cause, node=owner)
 
 
 def _counted(entries: Iterable[Verified], progress: Callable[[int], None]) -> Iterator[Verified]:

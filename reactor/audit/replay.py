@@ -10,6 +10,7 @@ from itertools import islice
 
 import msgspec
 
+from reactor.audit.approvals import Approvals
 from reactor.audit.derivations import DERIVATIONS
 from reactor.audit.verify import Start, Verified
 from reactor.core.errors import Rejected
@@ -22,11 +23,9 @@ from reactor.core.records import (
     Evidence,
     Patch,
     Pruned,
-    Question,
     Receipt,
     Tick,
     Unit,
-    Verdict,
     renamed,
 )
 from reactor.core.truth import Truth
@@ -35,44 +34,6 @@ from reactor.dataflow.skip import Action
 from reactor.dataflow.world import Lookback, Work, World, stored_as
 from reactor.ledger.format import Archive, Mismatch, decode_delivery, decode_entry, decode_patch, decode_plan
 from reactor.reflex.body import Reflexes, firing_fault, unrecorded
-
-# Checks that each verdict answers what was asked, and serves only the render that asked.
-
-
-class Approvals:
-    def __init__(self) -> None:
-        self._asking: dict[Unit, Receipt] = {}
-        self._questions: dict[Unit, str] = {}
-        self._scopes: dict[str, str] = {}
-
-    def follow(self, entry: Entry) -> None:
-        if isinstance(entry, Compiled):
-            self._asking, self._questions = (
-                renamed(self._asking, entry.renamed),
-                renamed(self._questions, entry.renamed),
-            )
-        elif isinstance(entry, Question):
-            self._questions[entry.unit] = entry.approval
-        elif isinstance(entry, Verdict) and entry.approval in self._questions.values():
-            self._questions = {source: asked for source, asked in self._questions.items() if asked != entry.approval}
-        elif isinstance(entry, Verdict):
-            asked = self._asking.pop(entry.unit, None)
-            if not asked or asked.approval != entry.approval or entry.approval in self._scopes:
-                raise Mismatch(f"it answers `{entry.approval}`, which was not waiting", entry.seq, str(entry.unit))
-            self._scopes[entry.approval] = asked.scope
-        elif isinstance(entry, Receipt):
-            self._asking.pop(entry.unit, None)
-            if entry.approval:
-                self._asking[entry.unit] = entry
-            for approval in entry.verdicts:
-                if self._scopes.get(approval) != entry.scope:
-                    cause = f"it rests on the approval `{approval}`, which was not given for this contract and inputs"
-                    raise Mismatch(cause, entry.seq, str(entry.unit))
-
-
-# Derives every fingerprint, check and skip decision again, from the stored evidence and plans.
-#
-# What a model or a Python function returned is taken from the ledger and put through the gate again.
 
 
 class _Differs(Exception):

@@ -26,8 +26,6 @@ from reactor.ledger.format import (
     entry_message,
 )
 
-# Checking signatures, which is most of a verify, on every core.
-
 _SIGNATURE = re.compile(r"[0-9a-f]{128}")
 _BATCH_RECORDS, _BATCH_BYTES = 512, 4 << 20
 _THREADS = min(os.cpu_count() or 1, 4)
@@ -73,9 +71,6 @@ def _batches(records: Iterable[Record]) -> Iterator[list[Record]]:
         yield from filter(None, [batch])
         raise
     yield from filter(None, [batch])
-
-
-# Checks hashes, links, signatures and stored data, one record at a time.
 
 
 class Verified(NamedTuple):
@@ -178,11 +173,10 @@ class Verifier:
         return checkpoint.public_key == self.signers[-1] and is_valid(self._key, checkpoint.sig, message)
 
 
-# Where replay starts: at nothing, or at the signed base state that a prune left.
-
-
 class Start(NamedTuple):
-    """`base` is the state after entry `until`, as entry `signed_at` records it."""
+    """Where replay starts: at nothing, or at the signed base state that a prune left.
+
+    `base` is the state after entry `until`, as entry `signed_at` records it."""
 
     until: int = 0
     signed_at: int = 0

@@ -7,7 +7,8 @@ from reactor.core.jsonvalue import Json, Object, normal
 from reactor.core.plan import Node
 from reactor.core.records import FREE, Ask, Cost
 from reactor.core.render import Failed, Outcome, Render, RenderBody, Rendered, Repair, Suspended
-from reactor.dataflow.gate import Gate, Hopeless
+from reactor.dataflow.blame import Hopeless
+from reactor.dataflow.gate import Gate
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,6 @@ from urllib.parse import urlsplit
 
 from reactor.core.jsonvalue import fingerprint
 
-# A webhook's address as a project writes it, where `${NAME}` stands for a secret in the environment.
-
 VARIABLE = re.compile(r"\$\{(\w+)\}")
 WITHHELD = "/…#"
 _BARE = re.compile(r"(\w+://[^/?#@]*)?/*")
@@ -40,9 +38,6 @@ def as_stored(written: str) -> str:
     """What the outbox keeps. If a secret could be written in the address, that is only enough to find it again."""
     is_bare = _BARE.fullmatch(VARIABLE.sub("", written))
     return written if is_bare else f"{receiver(written).removesuffix('/…')}{WITHHELD}{fingerprint(written)[:24]}"
-
-
-# Telling this machine from the network.
 
 
 def is_loopback(host: str) -> bool:

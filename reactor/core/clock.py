@@ -5,8 +5,6 @@ from functools import cache
 from importlib.resources import files
 from zoneinfo import ZoneInfo
 
-# Time, as a value that can be replaced.
-
 _LONGEST_NAP = 300.0
 
 
@@ -52,9 +50,6 @@ def retry_after(header: str) -> float:
     return min(max(seconds, 0), 86400)
 
 
-# Time zones, from the `tzdata` package alone. A machine's own copy may be older, or missing.
-
-
 @cache
 def zone_names() -> frozenset[str]:
     return frozenset(files("tzdata").joinpath("zones").read_text().split())
@@ -62,6 +57,7 @@ def zone_names() -> frozenset[str]:
 
 @cache
 def zone(name: str) -> ZoneInfo:
+    """From the `tzdata` package alone. A machine's own copy may be older, or missing."""
     """Raises `ValueError`."""
     if name not in zone_names():
         raise ValueError(f"`{name}` is not a time zone; name one such as Europe/Paris")

@@ -86,9 +86,6 @@ def write_whole(path: Path, chunks: Iterable[bytes], mode: int | None = None) ->
             partial.unlink()
 
 
-# Writing to a path that a user names. Reactor replaces only a file of its own making.
-
-
 def write_out(path: Path, chunks: Iterable[bytes], is_ours: Callable[[BinaryIO], object]) -> None:
     """Writes a file that only its owner can read. If one is there, `is_ours` must say so of it."""
     require_replaceable(path, is_ours)

@@ -15,7 +15,7 @@ COPY = "@copy"  # numbers the equal rows of a delivery, from the second on
 UNMETERED = 2000  # tokens charged for a call whose provider reported no usage
 
 Status: TypeAlias = Literal["rendered", "skipped", "failed", "suspended"]
-Source: TypeAlias = Literal["input", "self", "external"]
+WakeSource: TypeAlias = Literal["input", "self", "external"]
 
 
 class Unit(NamedTuple):
@@ -63,7 +63,7 @@ FREE = Cost()
 
 
 class Wake(Struct, frozen=True):
-    source: Source
+    source: WakeSource
     refs: tuple[str, ...]
 
 

@@ -11,8 +11,6 @@ from reactor.core.notes import Notes
 from reactor.core.published import add_file
 from reactor.core.records import FREE, Ask, Cost, Verdict
 
-# What passes between a budget and a call to a model.
-
 ANSWER_ROOM = 8192  # tokens set aside for an answer at first. Nearly every model can write that many
 
 
@@ -35,9 +33,6 @@ class Hold:
 class Funds(Protocol):
     def hold(self, least: int, wanted: int) -> AbstractAsyncContextManager[Hold]:
         """Sets `wanted` tokens aside, or all that is left. Raises `OverBudget` if that is under `least`."""
-
-
-# What passes between the engine and a render body.
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,10 +16,10 @@ from reactor.core.plan import Node, Path
 from reactor.core.records import COPY, DELETED, Delivery, Patch
 from reactor.core.render import Context
 from reactor.core.truth import Truth
-from reactor.dataflow.cells import instant
 from reactor.dataflow.gate import Gate
+from reactor.dataflow.times import instant
 
-# Where an item of evidence goes: to which of a gateway's collections, and under which key.
+_NUMBER = re.compile(r"-?\d{1,40}(\.\d{1,40})?")
 
 
 class Routed(NamedTuple):
@@ -99,11 +99,6 @@ def _without(item: Object, mark: str) -> Object:
     return {name: value for name, value in item.items() if name != mark} if mark in item else item
 
 
-# Which of two versions of an item is the newer, by the field that `latest by` names.
-
-_NUMBER = re.compile(r"-?\d{1,40}(\.\d{1,40})?")
-
-
 def rank(version: Json) -> Decimal | datetime | None:
     """A number or a time, as what it can be compared by. Other values have no order."""
     if isinstance(version, bool) or not isinstance(version, int | float | str):
@@ -121,9 +116,6 @@ def is_older(version: Json, other: Json) -> bool:
         case datetime() as early, datetime() as late:
             return early < late
     return False
-
-
-# How a gateway takes evidence without a model.
 
 
 def order_of(node: Node, facet: str, delivery: Delivery) -> Path:

@@ -1,4 +1,8 @@
-"""The functions that take the place of CEL's own, for numbers, text and time zones."""
+"""The functions that take the place of CEL's own, for numbers, text and time zones.
+
+The library lets none of its functions be replaced. So each call is renamed in the parsed expression, `_+_` to `@_+_`.
+Its own `string()` and `format()` cut a number to six digits, and round it in binary.
+"""
 
 import math
 import operator
@@ -18,9 +22,39 @@ from reactor.core.clock import zone
 from reactor.dataflow import numbers
 from reactor.dataflow.numbers import Carried, Exact, carried, exact, is_number, rounded, stored
 
-# CEL's `string()` and `format()`. The library's own cut a number to six digits, and round it in binary.
-
 _CLAUSE = re.compile(r"(?s)%(?:\.(\d{1,3}))?(.?)")
+Form: TypeAlias = tuple[cel.Type, list[cel.Type], Callable[..., Any]]  # its result, its parameters and its code
+_T = cel.Type
+_NUMBERS = (_T.INT, _T.DOUBLE, _T.UINT, _T.BYTES)
+_OFFSET = re.compile(r"([+-]?)(\d\d?):(\d\d)")
+_OF_ONE: dict[str, Callable[[Any], Any]] = {
+    "-_": operator.neg,
+    "math.abs": abs,
+    "math.sign": lambda number: (number > 0) - (number < 0),
+    "math.round": numbers.rounded,
+    "math.floor": math.floor,
+    "math.ceil": math.ceil,
+    "math.trunc": math.trunc,
+    "math.sqrt": numbers.root,
+}
+_OF_TWO = {"_*_": operator.mul, "_/_": numbers.divided, "_%_": numbers.remainder, "div": numbers.quotient}
+_ORDERINGS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
+_EXTREMES = {"math.@min": min, "math.@max": max}
+_FINITE = {"math.isFinite": True, "math.isInf": False, "math.isNaN": False}
+_CALENDAR: dict[str, Callable[[datetime], int]] = {
+    "getFullYear": lambda time: time.year,
+    "getMonth": lambda time: time.month - 1,
+    "getDate": lambda time: time.day,
+    "getDayOfMonth": lambda time: time.day - 1,
+    "getDayOfWeek": lambda time: time.isoweekday() % 7,
+    "getDayOfYear": lambda time: time.timetuple().tm_yday - 1,
+    "getHours": lambda time: time.hour,
+    "getMinutes": lambda time: time.minute,
+    "getSeconds": lambda time: time.second,
+    "getMilliseconds": lambda time: time.microsecond // 1000,
+}
+_ARITHMETIC = {*_OF_ONE, *_OF_TWO, *_EXTREMES, "_+_", "_-_", "sum", "double"}
+_REPLACED = {*_ARITHMETIC, *_ORDERINGS, *_FINITE, "int", "string", "format", "sort"}
 
 
 def string(value: Any) -> str:
@@ -81,49 +115,11 @@ def _shown(value: Any) -> str:
     return "null" if value is None else str(value.name()).lower()
 
 
-# The functions that take the place of CEL's own, for numbers and time zones.
-#
-# The library lets none of its functions be replaced. So each call is renamed in the parsed expression, `_+_` to `@_+_`.
-
-Form: TypeAlias = tuple[cel.Type, list[cel.Type], Callable[..., Any]]  # its result, its parameters and its code
-
-_T = cel.Type
-_NUMBERS = (_T.INT, _T.DOUBLE, _T.UINT, _T.BYTES)
-_OFFSET = re.compile(r"([+-]?)(\d\d?):(\d\d)")
-
-_OF_ONE: dict[str, Callable[[Any], Any]] = {
-    "-_": operator.neg,
-    "math.abs": abs,
-    "math.sign": lambda number: (number > 0) - (number < 0),
-    "math.round": numbers.rounded,
-    "math.floor": math.floor,
-    "math.ceil": math.ceil,
-    "math.trunc": math.trunc,
-    "math.sqrt": numbers.root,
-}
-_OF_TWO = {"_*_": operator.mul, "_/_": numbers.divided, "_%_": numbers.remainder, "div": numbers.quotient}
-_ORDERINGS = {"_<_": operator.lt, "_<=_": operator.le, "_>_": operator.gt, "_>=_": operator.ge}
 _EQUALITIES: dict[str, Callable[[Any, Any], bool]] = {
     "_==_": lambda left, right: _is_same(left, right),
     "_!=_": lambda left, right: not _is_same(left, right),
     "@in": lambda value, values: _is_among(value, values),
 }
-_EXTREMES = {"math.@min": min, "math.@max": max}
-_FINITE = {"math.isFinite": True, "math.isInf": False, "math.isNaN": False}
-_CALENDAR: dict[str, Callable[[datetime], int]] = {
-    "getFullYear": lambda time: time.year,
-    "getMonth": lambda time: time.month - 1,
-    "getDate": lambda time: time.day,
-    "getDayOfMonth": lambda time: time.day - 1,
-    "getDayOfWeek": lambda time: time.isoweekday() % 7,
-    "getDayOfYear": lambda time: time.timetuple().tm_yday - 1,
-    "getHours": lambda time: time.hour,
-    "getMinutes": lambda time: time.minute,
-    "getSeconds": lambda time: time.second,
-    "getMilliseconds": lambda time: time.microsecond // 1000,
-}
-_ARITHMETIC = {*_OF_ONE, *_OF_TWO, *_EXTREMES, "_+_", "_-_", "sum", "double"}
-_REPLACED = {*_ARITHMETIC, *_ORDERINGS, *_FINITE, "int", "string", "format", "sort"}
 
 
 def use_own_zones(tree: Tree) -> None:

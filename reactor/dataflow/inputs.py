@@ -12,10 +12,12 @@ from reactor.core.truth import Truth
 from reactor.dataflow.canonical import Canonicalizer
 from reactor.dataflow.operators import Selection, written
 
-# What subscribers see of one truth: canonical values and their fingerprints.
+_ABSENT = fingerprint(None)
 
 
 class View:
+    """What subscribers see of one truth: canonical values and their fingerprints."""
+
     __slots__ = ("collections", "fields", "fingerprints")
 
     def __init__(self) -> None:
@@ -48,11 +50,6 @@ class View:
         if facet == ATOMIC:
             return self.fields | {name: dict(items.values) for name, items in self.collections.items()}
         return dict(self.collections[facet].values) if facet in self.collections else self.fields.get(facet)
-
-
-# Who reads what: every unit's inputs, and the units that a published truth wakes.
-
-_ABSENT = fingerprint(None)
 
 
 @dataclass(slots=True)

@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 
 from reactor.core.clock import Clock
 from reactor.core.plan import Node, Plan
-from reactor.core.records import Source, Unit
+from reactor.core.records import Unit, WakeSource
 from reactor.dataflow.operators import in_lane
 from reactor.engine.alarms import Alarms
 from reactor.engine.calls import Call, Job
@@ -59,7 +59,7 @@ class Agenda:
     def __len__(self) -> int:
         return sum(len(place.woken) for place in self._waiting)
 
-    def wake(self, unit: Unit, source: Source, refs: Iterable[str], calls: Iterable[Call]) -> None:
+    def wake(self, unit: Unit, source: WakeSource, refs: Iterable[str], calls: Iterable[Call]) -> None:
         place = self._places[unit.node]
         if place not in self._waiting:
             self._waiting.add(place)

@@ -15,6 +15,8 @@ from reactor.core.records import Unit
 from reactor.dataflow.freshness import expiries, has_expired, next_by_cadence
 from reactor.dataflow.world import World
 
+_SOONEST = timedelta(seconds=1)
+
 
 class _Alarm(NamedTuple):
     instant: datetime
@@ -72,13 +74,11 @@ class Alarms:
         self._ring()
 
 
-# Keeps an alarm set for the next time that each unit's truth lapses.
-
-_SOONEST = timedelta(seconds=1)
-
-
 class Lapses:
-    """`tick(unit, cause)` is called for each lapse. However many were missed, that is once."""
+    """Keeps an alarm set for the next time that each unit's truth lapses.
+
+    `tick(unit, cause)` is called for each lapse. However many were missed, that is once.
+    """
 
     def __init__(
         self,

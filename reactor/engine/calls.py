@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from reactor.core.jsonvalue import Object
-from reactor.core.records import FREE, Cost, Receipt, Source, Unit
+from reactor.core.records import FREE, Cost, Receipt, Unit, WakeSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,12 +185,12 @@ class Post(Protocol):
 class Job:
     """Why a unit is to be looked at, and who waits for that. Wakes that arrive meanwhile merge into it."""
 
-    source: Source
+    source: WakeSource
     refs: dict[str, None] = field(default_factory=dict)
     calls: set[Call] = field(default_factory=set)
 
     @property
-    def cause(self) -> tuple[Source, list[str]]:
+    def cause(self) -> tuple[WakeSource, list[str]]:
         return self.source, list(self.refs)
 
     def join(self, refs: Iterable[str], calls: Iterable[Call]) -> None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, text
-from reactor.core.records import Ask, Patch, Receipt, Source, Status, Wake
+from reactor.core.records import Ask, Patch, Receipt, Status, Wake, WakeSource
 from reactor.core.render import Rendered
 from reactor.core.secrets import scrub
 from reactor.dataflow.skip import Action
@@ -102,7 +102,7 @@ class Committer:
         reason = self._world.derivation(work.unit).account(work, patch)
         return self.commit(work, job, "rendered" if patch else "skipped", patch, reason=reason)
 
-    def commit_owed(self, source: Source, cause: str, calls: set[Call]) -> None:
+    def commit_owed(self, source: WakeSource, cause: str, calls: set[Call]) -> None:
         """What the nodes that watch made of an entry goes in its transaction, so a crash cannot part them."""
         for unit in self._world.owed():
             self.derive(self._world.work(unit), Job(source, {cause: None}, calls))

@@ -10,7 +10,7 @@ from reactor.core.clock import Clock
 from reactor.core.errors import ConflictError, EvidenceError
 from reactor.core.jsonvalue import fingerprint
 from reactor.core.plan import Node
-from reactor.core.records import Delivery, Evidence, Source, Tick, Unit, Verdict
+from reactor.core.records import Delivery, Evidence, Tick, Unit, Verdict, WakeSource
 from reactor.dataflow.gateways import Gateways
 from reactor.dataflow.intake import Offered, accept
 from reactor.dataflow.skip import Action
@@ -75,10 +75,8 @@ class Reconciler:
         for gateway, delivery, once in sent:
             name = _name_now(world, gateway)
             call.gateways.add(name)
-            keys, mark = (
-                f"@once/{gateway.identity}",
-                fingerprint(Delivery(delivery.items, delivery.snapshot)) if once else "",
-            )
+            keys = f"@once/{gateway.identity}"
+            mark = fingerprint(Delivery(delivery.items, delivery.snapshot)) if once else ""
             if earlier := once and ledger.read.seen(keys, once):
                 if not earlier.endswith(mark):
                     raise ConflictError(f"The key `{once}` was already used for other evidence. Use a new one.")
@@ -137,7 +135,7 @@ class Reconciler:
     def _lapse(self, unit: Unit, cause: str) -> None:
         self._tick(unit, cause, "self", self._resuming)
 
-    def _tick(self, unit: Unit, cause: str, source: Source, calls: Sequence[Call]) -> None:
+    def _tick(self, unit: Unit, cause: str, source: WakeSource, calls: Sequence[Call]) -> None:
         tick, _ = self.world.apply(Tick(cause, node=unit.node, key=unit.key), None, self.ledger.append)
         if self.world.owed():
             self.committer.commit_owed(source, tick, set(calls))
@@ -148,7 +146,7 @@ class Reconciler:
     def _watch(self, unit: Unit) -> None:
         self._lapses.watch(unit, self.world.inputs.item(unit))
 
-    def _look_again(self, unit: Unit, source: Source, refs: list[str], calls: Sequence[Call]) -> None:
+    def _look_again(self, unit: Unit, source: WakeSource, refs: list[str], calls: Sequence[Call]) -> None:
         for target in [unit] if unit.key else self.world.inputs.units(unit.node):
             self.renders.retries.clear(target)
             self._agenda.wake(target, source, refs, calls)

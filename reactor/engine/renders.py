@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import takewhile
-from typing import NamedTuple
 
 from reactor.bodies.attempt import Admitted, Refused, attempt
 from reactor.core.clock import Clock
@@ -16,7 +15,6 @@ from reactor.core.plan import Node, Plan
 from reactor.core.records import FREE, Cost, Receipt, Unit
 from reactor.core.render import Render
 from reactor.dataflow.freshness import has_expired
-from reactor.dataflow.skip import MemoKey
 from reactor.dataflow.world import Work, World
 from reactor.engine.agenda import Agenda
 from reactor.engine.alarms import Alarms, Lapses
@@ -26,19 +24,21 @@ from reactor.engine.calls import Job, Post
 from reactor.engine.commit import Committer
 from reactor.engine.journal import LedgerJournal, unbilled
 from reactor.engine.program import Program
+from reactor.engine.retries import Retries
 from reactor.engine.reuse import Changes, Edits
 from reactor.ledger.cursors import as_cursor, unfinished
 from reactor.ledger.files import store_files
 from reactor.ledger.history import History
 from reactor.ledger.writer import Writer
 
-# The renders that take a while. They are shown as running, and one that hangs in Python holds up no other node.
-
 _A_WHILE = 1.0  # seconds
 
 
 class Lingering:
-    """`tell` is given the units whenever they have changed, and `stir` has the engine look for work."""
+    """The renders that take a while. They are shown as running, and one that hangs in Python holds up no other node.
+
+    `tell` is given the units whenever they have changed, and `stir` has the engine look for work.
+    """
 
     def __init__(self, tell: Callable[[list[Unit]], None], stir: Callable[[], None]) -> None:
         self._tell, self._stir = tell, stir
@@ -69,48 +69,6 @@ class Lingering:
     def not_counted_for(self, node: str) -> int:
         """How many renders of other nodes have given up their place under the limit of `concurrency`."""
         return sum(unit.node != node and in_python() for unit, in_python in self._in_python.items())
-
-
-# What follows a failure: another attempt after a pause, or parking.
-
-_PAUSES = (0.25, 1, 2, 5, 15, 60, 300, 900, 3600, 4 * 3600, 12 * 3600)
-_QUICK_TRIES, _QUICK_SECONDS = 2, 10
-
-
-class Pause(NamedTuple):
-    """Callers and subscribers wait through a `quick` one, and go on without the node in any other."""
-
-    seconds: float
-    quick: bool
-
-
-class Retries:
-    def __init__(self) -> None:
-        self._failures: dict[Unit, tuple[MemoKey, int]] = {}
-        self.bidden: set[Unit] = set()
-
-    def after_failure(self, unit: Unit, memo: MemoKey, transient: bool, at_least: float) -> Pause | None:
-        """The pause before the next attempt, or None to park. New inputs start a new count."""
-        failed_on, count = self._failures.get(unit, (memo, 0))
-        count = count if failed_on == memo else 0
-        if not transient or count >= len(_PAUSES):
-            self.settle(unit)
-            return None
-        self._failures[unit] = memo, count + 1
-        seconds = max(_PAUSES[count], at_least)
-        return Pause(seconds, count < _QUICK_TRIES and seconds <= _QUICK_SECONDS)
-
-    def clear(self, unit: Unit) -> None:
-        """A person or a tick has `bidden` the unit try again, whatever came of it before."""
-        self._failures.pop(unit, None)
-        self.bidden.add(unit)
-
-    def settle(self, unit: Unit) -> None:
-        self._failures.pop(unit, None)
-        self.bidden.discard(unit)
-
-
-# The units that need a body to run: reuse, the budget, the render itself, and what follows a failure.
 
 
 @dataclass(frozen=True, slots=True)

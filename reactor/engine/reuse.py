@@ -14,10 +14,10 @@ from reactor.dataflow.world import Head, Work, World
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 
-# After an edit that a model would not see, such as to a computed field, its answer is still in the truth.
-
 
 class Edits:
+    """After an edit that a model would not see, such as to a computed field, its answer is still in the truth."""
+
     def __init__(self, world: World, ledger: Reader) -> None:
         self._world, self._ledger = world, ledger
         self._earlier: dict[str, Node | None] = {}
@@ -78,9 +78,6 @@ def _take_out(value: Json, path: Path) -> None:
             _take_out(value[path[0]], path[1:])
         if not path[1:] or value[path[0]] == {}:
             del value[path[0]]
-
-
-# How a render's inputs differ from those of its prior truth.
 
 
 class Changes:

@@ -6,9 +6,8 @@ from reactor.core.jsonvalue import Object, decode, text
 from reactor.core.records import Unit
 from reactor.ledger.reader import Reader
 
-# Where derived bodies' working state is stored: among the cursors, unsigned. `verify` derives it again.
-
 WORKING_STATE = "@shelf/"
+_SOURCE = "@unfinished"
 
 
 def stored_working_state(ledger: Reader) -> set[tuple[str, str, str]]:
@@ -23,12 +22,8 @@ def read_working_state(ledger: Reader) -> dict[str, Object]:
     return maps
 
 
-# The first renders that have begun and not ended. No receipt tells of them, so they stand among the cursors.
-
-_SOURCE = "@unfinished"
-
-
 def unfinished(ledger: Reader) -> list[Unit]:
+    """The units whose first render has begun and not ended. No receipt tells of them."""
     return [Unit(*decode(item)) for item in ledger.cursor(_SOURCE)]
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from reactor.core.errors import StateError
 from reactor.ledger.format import VERSION
 from reactor.ledger.index import INDEX_TABLES
+from reactor.ledger.memory_tables import REASONING_TABLES
 from reactor.ledger.outbox import FORGET_ADDRESSES, OUTBOX_TABLES
-from reactor.ledger.reasoning import REASONING_TABLES
 
 FILE_NAME = "ledger.sqlite"
 
@@ -34,6 +34,8 @@ _FORMAT_2: tuple[str, ...] = (
     OUTBOX_TABLES,
 )
 _FORMATS = (_FORMAT_1, "".join(_FORMAT_2), "")
+_USUAL = ".reactor"
+_OURS = re.compile(r"ledger\.(sqlite(-\w+)?|jsonl)|writer\.(lock|json|new)|(answers|spent-.*)\.jsonl|blobs|written")
 
 
 def open_for_writing(state: Path) -> sqlite3.Connection:
@@ -101,12 +103,6 @@ def _version(connection: sqlite3.Connection, state: Path) -> int:
             f"{state / FILE_NAME} has format {version}, and this Reactor reads up to {VERSION}. Upgrade Reactor."
         )
     return version
-
-
-# State holds all the evidence, so it is for its owner alone.
-
-_USUAL = ".reactor"
-_OURS = re.compile(r"ledger\.(sqlite(-\w+)?|jsonl)|writer\.(lock|json|new)|(answers|spent-.*)\.jsonl|blobs|written")
 
 
 def keep_private(state: Path) -> None:

@@ -12,8 +12,8 @@ from reactor.core.records import Base, Checkpoint, Entry, Pruned, Receipt, Remem
 from reactor.ledger.database import explained, open_for_writing
 from reactor.ledger.format import Mismatch, Record, decode_base, decode_entry, decode_patch
 from reactor.ledger.index import INDEX_ORDER, INDEX_TABLES, Index
+from reactor.ledger.memory_tables import REASONING_ORDER, REASONING_TABLES, decode_revision, revise
 from reactor.ledger.reader import Reader
-from reactor.ledger.reasoning import REASONING_ORDER, REASONING_TABLES, decode_revision, revise
 
 _BATCH = 5000
 

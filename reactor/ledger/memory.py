@@ -7,8 +7,14 @@ from typing import NamedTuple
 
 from reactor.core.errors import NotFoundError, ReactorError
 from reactor.core.jsonvalue import Json, Object, brief, decode
+from reactor.ledger.memory_tables import (
+    LASTING,
+    TIERS,
+    Tier,
+    Usage,
+    decode_usage,
+)
 from reactor.ledger.reader import Reader, marks
-from reactor.ledger.reasoning import LASTING, TIERS, Tier, Usage, decode_usage
 
 _PREFIX = re.compile(r"[0-9a-f]{6,}")
 _COMPARED = 300

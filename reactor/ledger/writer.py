@@ -14,9 +14,9 @@ from reactor.ledger.cursors import WORKING_STATE
 from reactor.ledger.database import explained, open_for_writing, state_error
 from reactor.ledger.format import PRUNABLE, checkpoint_message, entry_message
 from reactor.ledger.index import Index
+from reactor.ledger.memory_tables import Revision, revise
 from reactor.ledger.outbox import Outbox
 from reactor.ledger.reader import Reader, damaged
-from reactor.ledger.reasoning import Revision, revise
 
 
 class Writer:

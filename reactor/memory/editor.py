@@ -9,7 +9,7 @@ from reactor.core.jsonvalue import Object
 from reactor.core.notes import About, Add, Clear, Mark, Note, Relate, address, alternative_of
 from reactor.core.records import Remembered
 from reactor.ledger.memory import Store
-from reactor.ledger.reasoning import Revision, Usage, axis_of, ends, owner_of, touched
+from reactor.ledger.memory_tables import Revision, Usage, axis_of, ends, owner_of, touched
 from reactor.ledger.writer import Writer
 from reactor.memory.graph import Graph, put_node
 from reactor.memory.recall import touch

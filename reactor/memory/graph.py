@@ -17,7 +17,7 @@ from reactor.core.jsontext import Lines
 from reactor.core.jsonvalue import Json, Object, brief, normal
 from reactor.core.notes import NodeType, RelationType, StateType
 from reactor.ledger.memory import Store
-from reactor.ledger.reasoning import Tier, Usage
+from reactor.ledger.memory_tables import Tier, Usage
 
 VERSION = "1.0.0"
 MOST_NODES = 200_000

@@ -10,7 +10,7 @@ import networkx
 from reactor.core.errors import Diagnostic
 from reactor.core.jsonvalue import Object, brief
 from reactor.core.notes import STATE_FIELDS
-from reactor.ledger.reasoning import owner_of
+from reactor.ledger.memory_tables import owner_of
 from reactor.memory.graph import Graph
 
 _DEEPEST, _LONGEST = 5, 10

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from reactor.core.clock import read_instant, stamp
 from reactor.core.jsonvalue import Object
 from reactor.core.notes import STATE_FIELDS
-from reactor.ledger.reasoning import ends
+from reactor.ledger.memory_tables import ends
 from reactor.memory.graph import Graph
 from reactor.memory.parse import DATE, MARKERS, MODIFIERS, OPERATOR, OPERATORS, PREFIXES, PROSE_TYPES
 

@@ -15,7 +15,7 @@ from reactor.core.jsonvalue import Object
 from reactor.core.notes import NodeType
 from reactor.core.plan import STRATEGIES
 from reactor.ledger.memory import Row, Store
-from reactor.ledger.reasoning import TIERS, Usage
+from reactor.ledger.memory_tables import TIERS, Usage
 from reactor.memory.graph import Graph, part
 from reactor.memory.notation import notation
 from reactor.memory.queries import decision_on

@@ -15,8 +15,8 @@ from reactor.core.plan import Node, Recall
 from reactor.core.records import Receipt, Remembered, Unit
 from reactor.core.render import Choice, Outcome, Render, RenderBody, Rendered
 from reactor.ledger.memory import Store
+from reactor.ledger.memory_tables import decode_revision
 from reactor.ledger.reader import Reader
-from reactor.ledger.reasoning import decode_revision
 from reactor.ledger.writer import Writer
 from reactor.memory.editor import Editor, provenance
 from reactor.memory.extraction import GUIDE, SCHEMA, notes_from

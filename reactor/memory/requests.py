@@ -16,7 +16,7 @@ from reactor.core.jsonvalue import Object
 from reactor.core.notes import Note, read_notes
 from reactor.core.records import FREE, Cost, Remembered
 from reactor.ledger.memory import Store
-from reactor.ledger.reasoning import Usage, touched
+from reactor.ledger.memory_tables import Usage, touched
 from reactor.ledger.writer import Writer
 from reactor.memory.editor import Editor, provenance, session_of
 from reactor.memory.graph import Graph, read_json

@@ -15,8 +15,8 @@ from reactor.core.errors import ReactorError, UsageError
 from reactor.core.files import TextError, read_text
 from reactor.core.jsonvalue import Json, Object, normal
 from reactor.core.records import Remembered
+from reactor.ledger.memory_tables import TIERS, Revision, decode_revision
 from reactor.ledger.reader import Reader
-from reactor.ledger.reasoning import TIERS, Revision, decode_revision
 
 _GENESIS, _BRIDGE = "sha256:GENESIS", "sha256:LEGACY_BRIDGE"
 _LONGEST_LINE = 16 << 20

@@ -19,7 +19,7 @@ from msgspec import Meta, Struct
 from reactor.core.files import TextError, read_bytes, read_text
 from reactor.core.jsonvalue import Json
 from reactor.core.plan import ATOMIC
-from reactor.core.records import Source
+from reactor.core.records import WakeSource
 from reactor.ledger.format import Mismatch
 
 # Its hash and its canonical JSON, which are JavaScript's: every number is a double, and text is UTF-16.
@@ -163,11 +163,11 @@ class _Cost(Struct):
     provider: str
     model: str
     tokens: Tokens
-    surprise_cause: Source
+    surprise_cause: WakeSource
 
 
 class _Wake(Struct, forbid_unknown_fields=True):
-    source: Source
+    source: WakeSource
     refs: tuple[str, ...]
 
 

@@ -8,7 +8,7 @@ from urllib.parse import urljoin, urlsplit
 from reactor.core.errors import EvidenceError
 from reactor.core.files import NAME_THE_ENCODING, TextError, decode_text
 from reactor.core.jsonvalue import Json, Object, fingerprint
-from reactor.dataflow.cells import instant
+from reactor.dataflow.times import instant
 
 
 def feed_items(body: bytes, name: str, url: str = "", encoding: str | None = None) -> list[Json]:

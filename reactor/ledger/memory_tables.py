@@ -13,7 +13,6 @@ from reactor.core.notes import address
 Tier: TypeAlias = Literal["current", "developing", "proven", "foundation"]
 TIERS: tuple[Tier, ...] = get_args(Tier)
 LASTING = f"(tier >= {TIERS.index('proven')})"  # such a node is recalled first, and never archived
-
 # `pos` is the stored order. An edge runs from cause to effect, and is `hidden` while either end is archived.
 REASONING_TABLES = f"""
 CREATE TABLE memory_nodes (
@@ -45,7 +44,6 @@ REASONING_ORDER = {
     "memory_subjects": "subject, node",
     "memory_settings": "name",
 }
-
 _PUT_NODE = """INSERT INTO memory_nodes (id, type, content, owner, body) VALUES (?, ?, ?, ?, ?)
     ON CONFLICT (id) DO UPDATE SET body = excluded.body"""
 _PUT_EDGE = "INSERT OR IGNORE INTO memory_edges (id, type, source, target, axis, body) VALUES (?, ?, ?, ?, ?, ?)"
