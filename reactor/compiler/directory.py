@@ -7,7 +7,7 @@ from functools import cached_property
 
 from reactor.compiler.draft import Draft
 from reactor.compiler.mentions import Mention, mentions
-from reactor.compiler.prose import folded, singular, stems
+from reactor.compiler.prose import folded, singular, stems, words_of
 from reactor.compiler.questions import excerpt
 from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO
@@ -23,6 +23,7 @@ class Directory:
         self._by_alias: dict[str, list[Draft]] = defaultdict(list)
         self._by_member: dict[str, list[tuple[Draft, str]]] = defaultdict(list)
         self._by_file: dict[str, list[Draft]] = defaultdict(list)
+        self._by_last_word: dict[str, list[Draft]] = defaultdict(list)
         self.emitters: dict[Draft, dict[Draft, Block]] = defaultdict(dict)
         names = {name for draft in drafts for name in (draft.name, draft.contract.title) if len(name) > 1}
         self.names = sorted(names, key=lambda name: (-len(name), name))
@@ -31,6 +32,8 @@ class Directory:
                 self._by_file[draft.contract.file.rpartition("/")[2]].append(draft)
             for alias in {folded(name) for name in (draft.name, draft.contract.id, draft.contract.title)} - {""}:
                 self._by_alias[alias].append(draft)
+            if last := words_of(draft.name)[1:][-1:]:
+                self._by_last_word[singular(last[0])].append(draft)
             for member in dict.fromkeys([*draft.members, *(f.path[0] for f in draft.top.fields)]):
                 self._by_member[singular(folded(member))].append((draft, member))
         for draft in drafts:
@@ -57,6 +60,10 @@ class Directory:
         """The nodes that go by a name. A name as it is written wins over an id, and both over a likeness."""
         exact = self.by_name.get(name) or self._by_id.get(name)
         return [exact] if exact else self._by_file.get(name.rpartition("/")[2]) or self._by_alias.get(folded(name), [])
+
+    def ending_in(self, word: str) -> list[Draft]:
+        """The nodes whose names have several words, of which this is the last."""
+        return self._by_last_word.get(singular(word.casefold()), [])
 
     def misspelt(self, name: str, besides: Draft) -> str | None:
         """The node that `name` is a slip for."""

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from reactor.compiler.draft import Draft
-from reactor.contract.forms import FieldForm, cadence_form, maintains_form, spans
+from reactor.contract.forms import SETTINGS, FieldForm, cadence_form, maintains_form, setting_form, spans
 from reactor.contract.markdown import Block
 from reactor.contract.needs import need_form
 from reactor.contract.parse import INTRO, SECTIONS, Contract
@@ -22,6 +22,8 @@ _OTHER_WORDS = {
     "Requires": r"inputs?|needs?|requirements?|requiring|depend(?:s on|encies)|subscri\w+(?: to)?|reads",
     "Maintains": r"outputs?|produces|maintaining",
 }
+# Under the other known headings, `model`: … may be a field, a need or a parameter of that name.
+_NO_NAMES = ("Goal", "Description", "Continuity", "Schedule", "Invariants", "Strategies", "Shape")
 _MOVE = "this form is not read here. Move it under `### {}`."
 
 
@@ -94,6 +96,8 @@ def _calls_itself(section: str, block: Block) -> bool:
 def _stray_forms(draft: Draft) -> None:
     """Exact forms under a heading where they would do nothing."""
     for section, body in draft.contract.sections.items():
+        for block in filter(_is_setting, body if section not in SECTIONS or section in _NO_NAMES else ()):
+            draft.warn("unknown_section", block.line, _MOVE.format("Runtime"))
         for block in (block for block in body if block.kind == "bullet" and section not in ("Continuity", "Schedule")):
             meant = block.plain.lower().startswith("self-driven") or section in ("Cadence", "Freshness")
             with suppress(Rejected):
@@ -109,6 +113,11 @@ def _is_need(block: Block, nodes: Collection[str], bare: bool) -> bool:
         if form := need_form(block.marked):
             return any(node in nodes and (bare or facet or form.each) for node, facet in form.targets)
     return False
+
+
+def _is_setting(block: Block) -> bool:
+    name, _, stray = setting_form(block.marked) or ("", "", "")
+    return name in SETTINGS and (not stray or block.text.startswith("`approval`"))
 
 
 def _is_field(block: Block) -> bool:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from reactor.compiler.draft import Claim, Draft, Field, Part
-from reactor.compiler.shapes import holder_of, outline, read_loose
+from reactor.compiler.shapes import holder_of, outline, read_loose, warn_of_lost_type
 from reactor.contract import forms
 from reactor.contract.markdown import CLOSE, OPEN, Block, unmark
 from reactor.core.errors import Rejected
@@ -208,6 +208,7 @@ def _read_prose(draft: Draft, part: Part, block: Block, parent: Path) -> Path:
 def _add_field(draft: Draft, part: Part, block: Block, form: forms.FieldForm) -> None:
     if form.cel:
         expression(form.cel)
+        warn_of_lost_type(draft, block)
     earlier = next((declared for declared in part.fields if declared.path == form.path), None)
     if earlier is None:
         earlier = Field(form.path, block.text, block.line)

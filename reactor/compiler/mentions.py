@@ -97,7 +97,7 @@ class Mention:
     def adds_to(self, earlier: "Mention") -> bool:
         """Whether this is asked for as well, and not named only to explain `earlier`."""
         if self.sentence != earlier.sentence:
-            return bool(_ADDS.match(self.before)) and not _ASIDE.search(self.before)
+            return bool(_ADDS.match(self.before)) and not self.aside
         if self.before == earlier.before:
             return True
         bracketed = re.search(r"\([^()]*\w[^()]*$", self.before[len(earlier.before) :])
@@ -108,7 +108,12 @@ class Mention:
         """Whether its own sentence says that something is wanted from it."""
         opens = self.before.lower() in ("", "the ") and _ASKED_AFTER.match(self.after)
         sourced = _ASKED_BEFORE.search(self.before) or _NOT_LATIN.search(self.before + self.after + self.name)
-        return bool(opens or sourced) and not _ASIDE.search(self.before)
+        return bool(opens or sourced) and not self.aside
+
+    @property
+    def aside(self) -> bool:
+        """Whether its sentence has turned to explaining by then."""
+        return bool(_ASIDE.search(self.before))
 
     def explains(self, earlier: "Mention") -> bool:
         gap = self.before[len(earlier.before) :] if self.sentence == earlier.sentence else self.before

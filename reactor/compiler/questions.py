@@ -111,14 +111,17 @@ class Oracle:
             "unasked" if reply.value is None else "confirmed" if reply.value == question.agrees else "denied"
         )
 
+    def has_chosen(self, task: str, message: str, options: list[str]) -> bool:
+        return _digest(task, message, closed(_one_of(options))) in self._memo
+
     async def choose(self, draft: Draft, topic: str, task: str, message: str, options: list[str]) -> Reply:
-        reply = await self.ask(draft, topic, task, message, {"answer": {"type": "string", "enum": options}})
+        reply = await self.ask(draft, topic, task, message, _one_of(options))
         return Reply(reply.value["answer"]) if reply.value else reply
 
     async def ask(self, draft: Draft, topic: str, task: str, message: str, members: Object) -> Reply:
         """`task` is the same for every question of its kind, so a provider caches it."""
         schema = closed(members)
-        question = fingerprint([task, message, schema])[:32]
+        question = _digest(task, message, schema)
         if question not in self._memo:
             try:
                 self._memo[question], cost = await self._call(draft, topic, Prompt(task, message, schema))
@@ -148,6 +151,14 @@ class Oracle:
 def excerpt(words: str, limit: int = 900) -> str:
     """The start of some prose, so that no prompt grows with its contract."""
     return words if len(words) <= limit else words[:limit].rpartition(" ")[0] + " …"
+
+
+def _one_of(options: list[str]) -> Object:
+    return {"answer": {"type": "string", "enum": options}}
+
+
+def _digest(task: str, message: str, schema: Object) -> str:
+    return fingerprint([task, message, schema])[:32]
 
 
 def _checked(answer: Json, schema: Object) -> Json:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from reactor.compiler.draft import Draft
 from reactor.compiler.maintains import read_claim, read_maintains
 from reactor.compiler.prose import is_english
-from reactor.contract.forms import CheckForm, maintains_form, seconds, setting_form
+from reactor.contract.forms import SETTINGS, CheckForm, maintains_form, seconds, setting_form
 from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO, SUFFIX, Contract
 from reactor.contract.spelling import near_miss
@@ -14,38 +14,13 @@ from reactor.core.errors import Diagnostic, ReactorError, Rejected, suggest
 from reactor.core.jsonvalue import normal
 from reactor.core.plan import STRATEGIES, Body, Recall
 
-# The Runtime settings by which a node opts in to the reasoning memory.
-
-_MOST_TOKENS = 1_000_000
-
-
-def read_recall(stated: Recall | None, name: str, value: str) -> Recall | None:
-    """`stated` with a `memory` or `recall` setting added."""
-    recall, value = stated or Recall(), value.lower()
-    if name == "recall":
-        if value not in STRATEGIES:
-            raise Rejected(f"`{value}` is not a strategy of recall. {suggest(value, STRATEGIES)}")
-        return Recall(recall.tokens, value)
-    if value in ("true", "false"):
-        return recall if value == "true" else None
-    digits = value.replace(",", "").removesuffix("tokens").strip()
-    if not (digits.isascii() and digits.isdigit() and len(digits) < 9 and int(digits) <= _MOST_TOKENS):
-        raise Rejected(f"`memory` is true, false or up to {_MOST_TOKENS:,} tokens of recall, not `{value}`.")
-    return Recall(int(digits), recall.strategy)
-
-
-# From a contract to a draft: all that it states exactly, and the words that a render is given.
-
 # These say how and when a node is run. Nothing in them is for the render to read.
 _FOR_THE_RUNTIME = {"Maintains", "Ensures", "Continuity", "Schedule", "Runtime", "Receives", "Emits", "Environment"}
-_SETTINGS = (
-    *("model", "pure", "python", "fold", "debounce", "timeout", "complete"),
-    *("memory", "recall", "workflow", "approval"),
-)
 _OPENPROSE_SETTINGS = ("persist", "mode")  # which mean nothing here
 _OUR_ROUTES = r"/nodes/|/(?:health|status|cost|topology|receipts|events|metrics|openapi\.json)$"
 _HIDDEN_ROUTES = r"/(?:approvals/[^/]+/|outbox/|memory/|what-if$)"
 _FOLDS = ("upsert", "latest", "model")
+_MOST_TOKENS = 1_000_000
 
 
 def read_draft(contract: Contract, diagnostics: list[Diagnostic], python: Callable[[str], Body]) -> Draft:
@@ -85,7 +60,7 @@ def read_draft(contract: Contract, diagnostics: list[Diagnostic], python: Callab
 
 def _read_setting(draft: Draft, block: Block, python: Callable[[str], Body]) -> None:
     name, value, stray = setting_form(block.marked) or ("", "", "")
-    if name in _SETTINGS and name != "approval" and stray:
+    if name in SETTINGS and name != "approval" and stray:
         raise Rejected(f"“{stray[:80]}” is not understood. Write `` `{name}`: value ``, and then only a remark.")
     if name == "model":
         draft.model = value
@@ -94,7 +69,7 @@ def _read_setting(draft: Draft, block: Block, python: Callable[[str], Body]) -> 
     elif name == "debounce":
         draft.debounce = normal(seconds(value))
     elif name in ("memory", "recall"):
-        draft.memory = read_recall(draft.memory, name, value)
+        draft.memory = _recall(draft.memory, name, value)
     elif name == "pure":
         draft.pure = _switch(name, value)
     elif name == "complete":
@@ -108,18 +83,33 @@ def _read_setting(draft: Draft, block: Block, python: Callable[[str], Body]) -> 
             raise Rejected(f"`{value}` is not a fold. {suggest(value, _FOLDS)}")
         draft.fold = value.lower()  # type: ignore[assignment]
         draft.decide("fold", f"evidence is folded by {draft.fold}", "stated", block.text)
-    elif name not in _SETTINGS:
+    elif name not in SETTINGS:
         _unknown_setting(draft, block, name)
+
+
+def _recall(stated: Recall | None, name: str, value: str) -> Recall | None:
+    """`stated` with a `memory` or `recall` setting added."""
+    recall, value = stated or Recall(), value.lower()
+    if name == "recall":
+        if value not in STRATEGIES:
+            raise Rejected(f"`{value}` is not a strategy of recall. {suggest(value, STRATEGIES)}")
+        return Recall(recall.tokens, value)
+    if value in ("true", "false"):
+        return recall if value == "true" else None
+    digits = value.replace(",", "").removesuffix("tokens").strip()
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 9 and int(digits) <= _MOST_TOKENS):
+        raise Rejected(f"`memory` is true, false or up to {_MOST_TOKENS:,} tokens of recall, not `{value}`.")
+    return Recall(int(digits), recall.strategy)
 
 
 def _unknown_setting(draft: Draft, block: Block, name: str) -> None:
     first, *rest = re.findall(r"[\w-]+", block.plain.lower()) or [""]
-    if not name and first in _SETTINGS and (first != "approval" or rest) and len(rest) < 4:
+    if not name and first in SETTINGS and (first != "approval" or rest) and len(rest) < 4:
         raise Rejected(f"this starts as a setting, but is not one. Write `` `{first}`: value ``.")
     if name not in _OPENPROSE_SETTINGS and name:
-        if meant := near_miss(name, _SETTINGS):
+        if meant := near_miss(name, SETTINGS):
             raise Rejected(f"`{name}` is not a runtime setting. Did you mean `{meant}`?")
-        draft.warn("unknown_setting", block.line, f"`{name}` is not a runtime setting. {suggest(name, _SETTINGS)}")
+        draft.warn("unknown_setting", block.line, f"`{name}` is not a runtime setting. {suggest(name, SETTINGS)}")
     elif not name and first != "approval" and block.kind != "heading":
         draft.report("note", "unknown_setting", block.line, "this is no setting, so nothing reads it.")
 

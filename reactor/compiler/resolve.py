@@ -8,8 +8,8 @@ from typing import NamedTuple
 from reactor.compiler.directory import Directory
 from reactor.compiler.draft import Draft
 from reactor.compiler.mentions import Mention, mentions
-from reactor.compiler.prose import folded, singular
-from reactor.contract.markdown import Block
+from reactor.compiler.prose import folded, singular, words_of
+from reactor.contract.markdown import CLOSE, OPEN, Block
 from reactor.contract.parse import SUFFIX
 from reactor.core.plan import ATOMIC
 
@@ -19,6 +19,9 @@ _SETTING = re.compile(
 )
 _PRONOUN = re.compile(r"(?:it|they|these|those|that)\b", re.IGNORECASE)
 _NOUN = re.compile(r" (?:gateway|node|responsibility)\b")
+_TRUTH = re.compile(r" (?:gateway|node|responsibility|world-model|truth)s?\b", re.IGNORECASE)
+_ITS_MEMBER = re.compile(rf"['’]s? (?:\w+ ){{0,2}}{OPEN}([^{CLOSE}]+)")
+_BETWEEN = r"(?:(?!(?:of|in|on|for|to|from|with|and|or|is|are) )[\w-]+ ){0,3}"
 _OWN = re.compile(r"(?:\S+: )?(?:its|my|our|this \w+['’]s) (?:own )?(?:prior|previous|last)\b", re.IGNORECASE)
 
 
@@ -40,6 +43,7 @@ class Reading(NamedTuple):
 
     `outright` are the producers that it names as only a name is written. `later` has those of its later sentences,
     each with whether the sentence may only be telling where an earlier one gets its own inputs.
+    `implied` are those that a need with no targets calls by the words of their names.
     """
 
     targets: list[Target]
@@ -47,6 +51,7 @@ class Reading(NamedTuple):
     own: bool = False
     outright: frozenset[Draft] = frozenset()
     later: tuple[tuple[Target, bool], ...] = ()
+    implied: tuple[Draft, ...] = ()
 
 
 def read_need(draft: Draft, block: Block, directory: Directory) -> Reading:
@@ -77,7 +82,22 @@ def read_need(draft: Draft, block: Block, directory: Directory) -> Reading:
         return Reading([], refused, own=True)
     targets = [] if setting else _by_member(draft, found, directory, refused)
     quoted = {m.name for m in found if m.quoted}
-    return Reading(targets, refused, outright=frozenset(t.producer for t in targets if t.facet in quoted))
+    outright = frozenset(t.producer for t in targets if t.facet in quoted)
+    implied = () if setting or targets else tuple(dict.fromkeys(_implied(found, directory)))
+    return Reading(targets, refused, outright=outright, implied=implied)
+
+
+def _implied(found: list[Mention], directory: Directory) -> Iterator[Draft]:
+    """`shop-order` is in "each shop's latest order". If no other name ends so, it is in "the order node" too."""
+    for mention in (m for m in found if m.wanted and not (m.sentence or m.quoted or m.aside)):
+        nodes, member = directory.ending_in(mention.name), _ITS_MEMBER.match(mention.after)
+        for node in nodes:
+            owner = "[ -]".join(map(singular, words_of(node.name)[:-1]))
+            owned = re.search(rf"\b{owner}s?['’]s? {_BETWEEN}$", mention.before, re.IGNORECASE)
+            # In "the billing order node", another node is meant.
+            bare = len(nodes) == 1 and re.search(r"(?i)(?:^|\b(?:the|each|every|all|its|own) )$", mention.before)
+            if owned or (bare and (_TRUTH.match(mention.after) or (member and member_named(node, member[1])))):
+                yield node
 
 
 def _later(

@@ -27,7 +27,10 @@ _LISTS_MEMBERS = re.compile(
     r"(?: (?:has|have|holds|contains|carries|with)(?: [\w ]{1,30})?)?:",
     re.IGNORECASE,
 )
-_KNOWN_TYPES = "The types are string, number, integer, boolean, date, object, `one of a, b` and `list of T`."
+_KNOWN_TYPES = (
+    "The types are string, number, integer, boolean, date, object, `one of a, b` and `list of T`, "
+    "each with `, optional` or without. Put any other words after a colon."
+)
 
 
 def holder_of(draft: Draft, part: Part, paragraph: Block) -> Path:
@@ -68,14 +71,16 @@ def read_loose(draft: Draft, part: Part, block: Block, parent: Path) -> Path:
                 part.fields.append(Field(path, block.text, block.line, optional=optional))
         else:
             return parent
-    if loose[2] and not optional and " " not in loose[2].strip():
-        draft.warn(
-            "unknown_type", block.line, f"`{loose[2]}` is not a type, so the line is read as prose. {_KNOWN_TYPES}"
-        )
+    warn_of_lost_type(draft, block)
     if len(paths) == 1 and (shape := _SHAPE_OF_FIELD.match(loose[3] or "")):
         listed = (shape[1] or "").lower() == "list of " and shape[2][0] == "{"
         _declare_members(part, block, paths[0], f"[{shape[2]}]" if listed else shape[2])
     return paths[0] if len(paths) == 1 and not draft.gateway else parent
+
+
+def warn_of_lost_type(draft: Draft, block: Block) -> None:
+    if written := forms.lost_type(block.marked):
+        draft.warn("unknown_type", block.line, f"`{written}` is not a type, so it is read as prose. {_KNOWN_TYPES}")
 
 
 def _declare_members(part: Part, block: Block, holder: Path, shape: str) -> None:

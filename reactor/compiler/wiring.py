@@ -75,7 +75,7 @@ async def wire(drafts: list[Draft], oracle: Oracle) -> None:
         elif not reading.targets:
             # Subscribing to a node that reads this one would make a cycle.
             below = {directory.by_name[name] for name in descendants(graph, draft.name)}
-            await _ask(draft, need.block, reading.refused | below | {draft}, directory, oracle)
+            await _find(need, reading.refused | below | {draft}, directory, oracle)
         graph.add_edges_from((link.need.node, draft.name) for link in draft.links)
     for need in prose:
         await _confirm(need, directory, oracle)
@@ -182,14 +182,21 @@ def _offer(producer: Draft, need: Block) -> str:
     return f"Source: {producer.name}. {summary(producer)}\nWanted: {excerpt(need.plain, 400)}"
 
 
-async def _ask(draft: Draft, block: Block, refused: set[Draft], directory: Directory, oracle: Oracle) -> None:
-    need = f"The contract `{draft.name}` needs: {excerpt(block.plain, 400)}"
+async def _find(need: _Prose, refused: set[Draft], directory: Directory, oracle: Oracle) -> None:
+    """For a need that names no producer: those that its words imply, unless the model has picked already."""
+    draft, block = need.draft, need.block
     candidates = directory.shortlist(block.plain, refused)
+    listing = "\n".join(f"- {candidate.name}: {summary(candidate)}" for candidate in candidates)
+    message = f"Nodes:\n{listing}\n\nThe contract `{draft.name}` needs: {excerpt(block.plain, 400)}"
+    options = [*(candidate.name for candidate in candidates), _NONE]
+    implied = [node for node in need.reading.implied if node not in refused]
+    if implied and not oracle.has_chosen(_CHOOSE, message, options):
+        for node in implied:
+            need.link(Target(node))
+        return
     producer, is_open = None, False
     if candidates:
-        listing = "\n".join(f"- {candidate.name}: {summary(candidate)}" for candidate in candidates)
-        options = [*(candidate.name for candidate in candidates), _NONE]
-        reply = await oracle.choose(draft, "wiring", _CHOOSE, f"Nodes:\n{listing}\n\n{need}", options)
+        reply = await oracle.choose(draft, "wiring", _CHOOSE, message, options)
         producer, is_open = directory.by_name.get(reply.value), reply.open
     if producer and not any(link.need.node == producer.name for link in draft.links):
         # A wrong producer is worse than none, so a choice must hold up when it is seen alone.

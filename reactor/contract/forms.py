@@ -18,6 +18,10 @@ _ANY_REMARK = r"(?:\s*[.;]|\s*[:(—–→].*|\s*[.;-]\s.*)?"
 # What only looks like a remark, and is more of the form: "(and `b`)", "; `b`" or "- 2".
 _MORE = rf"\s*(?:[.;] |[.;(—–-] ?(?:and|or|plus|minus|times) ){SPAN}(?:[,;]? (?:and |or )?{SPAN})*\)?\.?$| - [\d.]+$"
 REMARK = f"(?!{_MORE}){_ANY_REMARK}"
+SETTINGS = (
+    *("model", "pure", "python", "fold", "debounce", "timeout", "complete"),
+    *("memory", "recall", "workflow", "approval"),
+)
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNIT_NAMES = r"s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?"
 _TYPES: dict[str, Object] = {
@@ -81,6 +85,7 @@ def form(pattern: str) -> re.Pattern[str]:
 
 
 _COMPUTED = form(rf"CODE(?: ?\(([^()]*)\))? ?= ?CODE{REMARK}")
+_BRACKETED = form(r"CODES ?\(([^()]*)\)")
 _FIELD = form(rf"CODE ?\(([^()]*)\)(?:{_ANY_REMARK}|,? \w.*)")
 _RULE = form(
     rf"(material|immaterial everywhere|immaterial|unordered|case-insensitive|spacing-insensitive|exact)"
@@ -269,10 +274,23 @@ def type_schema(written: str) -> Object | None:
     return None if schema is None else dict(schema)
 
 
+def lost_type(marked: str) -> str | None:
+    """What stands in brackets after a field's name, if it is one word or has a type in it, and yet is no type."""
+    if not (match := _BRACKETED.match(marked)) or _field_type(match[2])[0] is not None:
+        return None
+    written = unmark(match[2]).strip()
+    words = set(re.findall(r"\w+", written.lower())[:2]) - {"any"}
+    is_word = " " not in written and written.lower() not in ("", "optional", "required")
+    return written if is_word or words & {*_TYPES, *_TYPE_ALIASES} else None
+
+
 def _field_type(marked: str) -> tuple[Object | None, bool]:
     written, optional = re.subn(r"\s*,\s*optional\s*$", "", unmark(marked), flags=re.IGNORECASE)
     schema = type_schema(written)
-    if schema is None and near_miss(last := written.rpartition(",")[2].strip().lower(), ["optional"]):
+    first, _, last = (part.strip() for part in written.lower().rpartition(","))
+    if schema is None and last == "required" and not optional:
+        schema = type_schema(first)
+    if schema is None and near_miss(last, ["optional"]):
         raise Rejected(f"`{last}` is not part of a type. Did you mean `optional`?")
     word = written.lower().removeprefix("list of ").strip()
     if schema is None and (near := get_close_matches(word, _TYPES, n=1, cutoff=0.8)):

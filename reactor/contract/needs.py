@@ -32,6 +32,12 @@ _TESTS_ITEMS = re.compile(
     r"(?: from \S+)? where\b| (?:split|grouped|filtered|sorted) by\b| \w.*\bitem[.\[]"
     rf"| \w+ {OPEN}[\w.]+ ?(?:[=!<>]=|[<>] )"
 )
+# What a need is for picks no items, whereas "for today" and "to support" do.
+_PURPOSE = form(
+    r" (?:for|as) (?:\w+ )?(?:context|reference|background|comparison|guidance)(?: and \w+)?(?: only)?\b"
+    r"| (?:so|because|in order to|to \w+ (?:the|an?|its?|them|what|which|who|whether|how))\b(?! far)"
+    rf"(?:(?!\b(?:only|but|except)\b)[^,;:(—–{OPEN}])*?(?=$|[,;:.]| ?[(—–])"
+)
 _NARROWS = form(r", (?:but )?(?:where|by|only|if|when|unless|except|split|grouped|filtered|sorted|in parts)\b")
 
 
@@ -89,6 +95,7 @@ def _read(producer: re.Match[str], rest: str) -> NeedForm:
         if name in clauses:
             raise Rejected(f"a need takes one `{name}`. Join conditions with `&&`.")
         clauses[name], rest = match[1], rest[match.end() :]
+    rest = rest[purpose.end() :] if (purpose := _PURPOSE.match(rest)) else rest
     goes_on = "where" in clauses and re.match(r"\W+(?:and|or|but)\b", rest)
     if not re.fullmatch(f"{REMARK}|,[^{OPEN}]*", rest) or goes_on or _NARROWS.match(rest) or _has_cel(rest):
         advice = "Put a whole condition in one pair of backticks, and a description after a colon."
