@@ -19,7 +19,7 @@ from reactor.ledger.keyfile import key_path
 from reactor.memory.renders import Reasoning
 from reactor.models.client import Models
 from reactor.project.project import Project
-from reactor.scripts.body import Leaves, ScriptBody
+from reactor.scripts.body import ScriptBody
 from reactor.workflows.body import WorkflowBody
 
 # What a project's sessions can be given, and the tools that a Python program adds.
@@ -103,7 +103,7 @@ class Bodies:
         if node.body.kind == "workflow":
             return WorkflowBody(node, self.gated)
         if node.body.kind == "script":
-            return ScriptBody(node, Leaves(partial(self.paying_once, pure=True), gated, self.at_once))
+            return ScriptBody(node, partial(self.paying_once, pure=True), self.at_once)
         if node.memory and node.body.kind == "model":
             return Reasoning(node, self.body_for)
         session = SessionBody(node, self.models, toolbox(self.project, node.grant, self.tools.functions))

@@ -18,7 +18,7 @@ from reactor.core.errors import ReactorError
 from reactor.core.records import Verdict
 from reactor.engine.calls import Call, Report
 from reactor.ledger.history import History
-from reactor.planner.trials import Trial, given
+from reactor.planner.trials import Trial, as_evidence
 from reactor.project.project import Project
 from reactor.queries import status as overview
 from reactor.queries.approvals import pending, verdict_of
@@ -119,7 +119,9 @@ class Reactor:
         depth: int | None = None,
     ) -> dict[str, Any]:
         """What a change would set off, as `reactor what-if --json` gives it. `contracts` is file name → text."""
-        trial = Trial(node, None if key is None else str(key), field, given(evidence), snapshot, contracts or {}, depth)
+        trial = Trial(
+            node, None if key is None else str(key), field, as_evidence(evidence), snapshot, contracts or {}, depth
+        )
         return await Questions.of(self._runtime).what_if(trial)
 
 

@@ -101,7 +101,7 @@ class Runtime:
         self.engine = Engine(build.program(ledger, lock), ledger, options.clock)
         self.courier = Courier(build.project, ledger.outbox, options.clock)
         self.reload_error: str | None = None
-        self.workflow_files = build.planner.workflows.paths
+        self.workflow_files = build.planner.watched
 
     @property
     def project(self) -> Project:
@@ -174,7 +174,7 @@ class Runtime:
             build = _Build(project, self.options, models)
             await build.draft()
             await build.finish()
-            self.workflow_files = build.planner.workflows.paths
+            self.workflow_files = build.planner.watched
             same_code = [s.code for s in build.sources] == [s.code for s in old.sources]
             if build.plan == old.plan and same_settings and same_code:
                 return False

@@ -26,7 +26,8 @@ from reactor.models.client import Models
 from reactor.planner.planner import Planner
 from reactor.project.budgets import budget_of
 from reactor.project.project import Project
-from reactor.reflex.recording import reacting
+from reactor.reflex.discovery import declared_reflexes
+from reactor.reflex.recording import record_firings
 from reactor.targets.notices import Notices
 from reactor.targets.rules import rules_of
 
@@ -121,7 +122,8 @@ def program_for(
     record = partial(planner.record, ledger, plan)
     budget, cadences = budget_of(project, plan), cadences_of(project, plan)
     answerers = {node.name: here.answerer(node, budget) for node in plan.nodes if node.spends}
-    observers = Notices(rules_of(project, plan, writing=True), plan, ledger, project.name), reacting(planner, ledger)
+    notices = Notices(rules_of(project, plan, writing=True), plan, ledger, project.name)
+    observers = notices, record_firings(declared_reflexes(planner.features), ledger)
     program = Program(
         plan, record, bodies, DERIVATIONS, concurrency, budget, cadences, options.stays, observers, answerers
     )

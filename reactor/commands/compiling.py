@@ -18,6 +18,7 @@ from reactor.project.budgets import budget_of
 from reactor.project.project import Project
 from reactor.queries import status as overview
 from reactor.queries.receipts import tokens
+from reactor.reflex.discovery import declared_reflexes
 from reactor.targets.rules import rules_of
 
 
@@ -58,10 +59,10 @@ async def compile_project(
             if ledger:
                 planner.record(ledger, planner.plan)
     plan, earlier = planner.plan, planner.locked if check else planner.recorded or planner.locked
-    if planner.reflexes:
+    if reflexes := declared_reflexes(planner.features):
         from reactor.commands.reflexes import unknown_entities  # a project with no reflex need not load it
 
-        planner.diagnostics += unknown_entities(project, plan, planner.reflexes.catalogue.reflexes.values())
+        planner.diagnostics += unknown_entities(project, plan, reflexes.values())
     planner.diagnostics += _cannot_run(project, planner)
     cost = sum(planner.costs.values(), FREE)
     fresh = planner.fresh and not (cost.calls or edits) and (check or not force)

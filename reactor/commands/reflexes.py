@@ -13,8 +13,8 @@ from reactor.planner.planner import Planner
 from reactor.project.project import Project
 from reactor.reflex.body import Reflexes
 from reactor.reflex.catalogue import Declared, located
-from reactor.reflex.discovery import load_reflexes
-from reactor.reflex.dry_run import Rehearsal
+from reactor.reflex.discovery import load_catalogue
+from reactor.reflex.dry_run import DryRun
 from reactor.reflex.program import Reflex, Vertex, every_goal
 from reactor.reflex.syntax import Fault
 
@@ -23,12 +23,13 @@ class Chosen:
     """`names` are of reflexes or of files, which may lie outside the project. With none, all are chosen."""
 
     def __init__(self, project: Project, names: list[str]) -> None:
-        self._project, self._planner = project, Planner(project)
-        known = self._planner.reflexes.catalogue.reflexes if self._planner.reflexes else {}
+        catalogue = load_catalogue(project.folder)
+        known = catalogue.reflexes if catalogue else {}
         files = {Path(name).resolve() for name in names if name not in known and Path(name).is_file()}
         if files:
-            self._planner.reflexes = load_reflexes(project.folder, sorted(files))
-        self._all = self._planner.reflexes.catalogue.reflexes if self._planner.reflexes else {}
+            catalogue = load_catalogue(project.folder, sorted(files))
+        self._project, self._planner = project, Planner(project, besides=sorted(files))
+        self._all = catalogue.reflexes if catalogue else {}
         self._names = [name for name in names if Path(name).resolve() not in files]
         self._reflexes = [
             d
@@ -48,16 +49,16 @@ class Chosen:
 
     def dry_run(self, now: datetime) -> Object:
         with self._project.reading() as ledger:
-            rehearsal = Rehearsal(ledger, self._planner.plan)
-            rehearsal.run(now)
+            dry = DryRun(ledger, self._planner.plan)
+            dry.run(now)
         names = [declared.name for declared in self._reflexes]
-        failures = [{"reflex": name, "reason": why} for name, why in rehearsal.failures.items() if name in names]
+        failures = [{"reflex": name, "reason": why} for name, why in dry.failures.items() if name in names]
         return {
             "ok": not failures,
             "reflexes": names,
-            "after": rehearsal.start,
-            "commits": rehearsal.commits,
-            "firings": [firing for firing in rehearsal.firings if firing["reflex"] in names],
+            "after": dry.start,
+            "commits": dry.commits,
+            "firings": [firing for firing in dry.firings if firing["reflex"] in names],
             "failures": failures,
             "diagnostics": self._planner.diagnostics,
         }

@@ -21,9 +21,9 @@ from reactor.scripts.values import compute, read
 
 async def run_tests(project: Project, names: Sequence[str], progress: Callable[[str], None]) -> Object:
     """`names` picks tests by their own name, their subject's or their file's."""
-    planner, models = Planner(project), project.models()
-    planner.cases = cases = list[Case]()
+    planner, models = Planner(project, tests=True), project.models()
     await planner.draft()
+    cases = planner.cases
     known = {name for case in cases for name in _names(case)}
     names = [Path(name).name for name in names]
     for name in set(names) - known:
@@ -33,7 +33,7 @@ async def run_tests(project: Project, names: Sequence[str], progress: Callable[[
         if cases:
             await planner.finish(models, progress)
         bodies, budget = Bodies(project, models, planner.modules, {}), budget_of(project, planner.plan)
-        for case in cases:
+        for case in planner.cases:
             if not names or _names(case) & set(names):
                 progress(f"Testing {case.contract.name}")
                 run = _Run(bodies, partial(tab_for, project, models, budget.per_render(case.node.name)))

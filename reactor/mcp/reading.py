@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from reactor.app.questions import Questions
 from reactor.core.jsonvalue import Object
-from reactor.planner.trials import Trial, given
+from reactor.planner.trials import Trial, as_evidence
 from reactor.project.project import Project
 from reactor.queries import status as overview
 from reactor.queries.approvals import pending
@@ -68,7 +68,7 @@ class Reading:
         """Shows what would certainly and possibly render again, with an estimate of the tokens. Give a node, a gateway
         with evidence, or contracts; with no arguments it tries the contract files as they are now. Use it before you
         edit a contract or send evidence. Changes nothing and costs no tokens."""
-        return await self._questions.what_if(Trial(node, key, field, given(evidence), snapshot, contracts or {}))
+        return await self._questions.what_if(Trial(node, key, field, as_evidence(evidence), snapshot, contracts or {}))
 
     async def approvals(self) -> Object:
         """Lists the renders that wait for a person's approval, each with its id, question and options."""

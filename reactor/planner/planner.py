@@ -1,8 +1,10 @@
 """Compiling a project: gathering earlier answers and samples, and recording the plan."""
 
-from collections.abc import Callable, Mapping
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
@@ -11,6 +13,7 @@ from reactor.bodies.code import code_fingerprint
 from reactor.bodies.modules import Modules
 from reactor.bodies.python import RenderFunction
 from reactor.compiler.draft import Draft
+from reactor.compiler.feature import Compile, Feature
 from reactor.compiler.gateways import sample_fields
 from reactor.compiler.grants import read_grant
 from reactor.compiler.lockfile import read_lock, write_lock
@@ -28,13 +31,12 @@ from reactor.ledger.writer import Writer
 from reactor.models.client import Models
 from reactor.models.local.cache import cached_model
 from reactor.models.settings import LOCAL
-from reactor.planner.stages import Compilation, Sources, compile_plan
+from reactor.planner.stages import Compilation, compile_plan
 from reactor.project.budgets import tab_for
 from reactor.project.project import Project
-from reactor.reflex.discovery import load_reflexes
 from reactor.scripts.cases import Case
-from reactor.workflows.compile import WorkflowFiles
-from reactor.workflows.program import drafter_of, with_workflows, workflows_of
+from reactor.scripts.compile import compiled_cases
+from reactor.workflows.program import drafter_of, unattended, with_workflows, workflows_of
 
 _SAMPLE_ITEMS = 200
 
@@ -48,15 +50,15 @@ class _Paid(msgspec.Struct):
 
 
 class Planner:
-    """With `force`, every question is asked again."""
+    """With `force`, every question is asked again. `tests` and `besides` are as in `Compile`."""
 
-    def __init__(self, project: Project, *, force: bool = False) -> None:
-        self._project, self._force = project, force
+    def __init__(
+        self, project: Project, *, force: bool = False, tests: bool = False, besides: Sequence[Path] = ()
+    ) -> None:
+        self._project, self._force, self._tests, self._besides = project, force, tests, besides
         self._paid_file = project.state / "answers.jsonl"
         self.modules = Modules(project.folder)
-        self.workflows = WorkflowFiles(project.folder)
         self._contracts, notes = load_contracts(project.folder)
-        self.reflexes = load_reflexes(project.folder)
         self._notes = [*notes, *project.config_file.warnings]
         with project.reading() as ledger:
             compiled = ledger.compiled()
@@ -77,7 +79,8 @@ class Planner:
         self.costs: dict[str, Cost] = {}
         self.unanswered = self._unconfirmed = 0
         self._drafts: list[Draft] = []
-        self.cases: list[Case] | None = None
+        self.features: dict[str, Feature] = {}
+        self.watched: set[Path] = set()
 
     def sample(self, node: str | None, items: list[Json]) -> None:
         """Shows compile some evidence for one gateway, or with no name for the only one."""
@@ -153,6 +156,11 @@ class Planner:
         """Whether the lock has this plan."""
         return self.plan.runs_as(self.locked)
 
+    @property
+    def cases(self) -> list[Case]:
+        """The tests, if they were asked for."""
+        return [dataclasses.replace(case, node=unattended(case.node)) for case in compiled_cases(self.features)]
+
     def declared(self, node: str) -> Grant | None:
         """What the node's contract declares, which the plan leaves out where nothing would use it."""
         return next((read_grant(c, self._project.host, []) for c in self._contracts if c.name == node), None)
@@ -175,25 +183,27 @@ class Planner:
 
     async def _compile(self, oracle: Oracle) -> None:
         done = await self._compiled(self._contracts, oracle, self._samples)
-        self.plan, self.diagnostics, self._drafts = done.plan, done.diagnostics, done.drafts
+        self.plan, self.diagnostics, self._drafts, self.features = done
         self.costs, self.unanswered, self._unconfirmed = oracle.costs, oracle.unanswered, oracle.unconfirmed
 
     async def _compiled(
         self, contracts: list[Contract], oracle: Oracle, samples: Mapping[str, dict[str, str]]
     ) -> Compilation:
-        gateways = self._project.config.gateways
-        id_fields = {g.node: g.connector.id_field for g in gateways if g.connector and g.connector.id_field}
-        sources = Sources(
+        project, gateways = self._project, self._project.config.gateways
+        compile = Compile(
+            project.folder,
             contracts,
-            self._notes,
+            list(self._notes),
+            oracle,
             self._python,
-            self._project.host,
-            self.workflows,
+            project.host,
             samples,
-            id_fields,
-            self.reflexes,
+            id_fields={g.node: g.connector.id_field for g in gateways if g.connector and g.connector.id_field},
+            besides=self._besides,
+            tests=self._tests,
+            watched=self.watched,
         )
-        return await compile_plan(sources, oracle, self.cases)
+        return await compile_plan(compile)
 
     def _python(self, reference: str) -> Body:
         return Body("python", reference, code_fingerprint(self.modules.function(reference)))

@@ -1,13 +1,12 @@
 """The stages of a compile, in order."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import NamedTuple
 
-from reactor.compiler.assemble import assemble
 from reactor.compiler.cadence import settle_cadence
 from reactor.compiler.checks import settle_checks
 from reactor.compiler.draft import Draft
+from reactor.compiler.feature import Compile, Feature
 from reactor.compiler.gateways import order_versions, shape_gateway
 from reactor.compiler.grants import read_grant, without_idle_grant
 from reactor.compiler.graph import in_order
@@ -15,96 +14,84 @@ from reactor.compiler.headings import misspelt_headings
 from reactor.compiler.instances import settle_instances
 from reactor.compiler.lint import lint
 from reactor.compiler.materiality import settle_materiality
-from reactor.compiler.questions import Oracle
 from reactor.compiler.read import read_draft
 from reactor.compiler.shapes import place_rules, shape_facets, type_fields
 from reactor.compiler.wiring import wire
 from reactor.contract.parse import Contract
 from reactor.core.errors import ContractError, Diagnostic
-from reactor.core.plan import Body, Node, Plan
-from reactor.scripts.cases import Case
+from reactor.core.plan import Plan
+from reactor.reflex.discovery import reflex_feature
 from reactor.scripts.compile import Scripts
-from reactor.tools.host import Host
-from reactor.workflows.compile import WorkflowFiles
+from reactor.workflows.compile import Workflows
 
-if TYPE_CHECKING:
-    from reactor.reflex.compile import ReflexNodes
-
-
-@dataclass(frozen=True, slots=True)
-class Sources:
-    """What a compile reads. `samples` and `id_fields` are by gateway."""
-
-    contracts: list[Contract]
-    diagnostics: list[Diagnostic]
-    python: Callable[[str], Body]
-    host: Host
-    workflows: WorkflowFiles
-    samples: Mapping[str, dict[str, str]] = field(default_factory=dict)
-    id_fields: Mapping[str, str] = field(default_factory=dict)
-    reflexes: "ReflexNodes | None" = None
+# By kind of body. A workflow comes after a script, since it may run one.
+FEATURES: dict[str, Callable[[Compile], Feature | None]] = {
+    "script": Scripts,
+    "workflow": Workflows,
+    "reflex": reflex_feature,
+}
 
 
-@dataclass(frozen=True, slots=True)
-class Compilation:
+class Compilation(NamedTuple):
     """`drafts` has those of the nodes, and of the functions that they call."""
 
     plan: Plan
     diagnostics: list[Diagnostic]
     drafts: list[Draft]
+    features: dict[str, Feature]
 
 
-async def compile_plan(sources: Sources, oracle: Oracle, cases: list[Case] | None = None) -> Compilation:
-    """Raises `ContractError` with every diagnostic, if any is an error. Given `cases`, it puts the tests there."""
-    diagnostics = list(sources.diagnostics)
-    contracts = _distinct(sources.contracts, diagnostics)
+async def compile_plan(compile: Compile) -> Compilation:
+    """Raises `ContractError` with every diagnostic, if any is an error."""
+    diagnostics, oracle = compile.diagnostics, compile.oracle
+    contracts = compile.contracts = _distinct(compile.contracts, diagnostics)
     diagnostics += [fault for contract in contracts for fault in misspelt_headings(contract)]
-    if reflexes := sources.reflexes:
-        contracts += reflexes.contracts(contracts, diagnostics)
-    grants = {id(contract): read_grant(contract, sources.host, diagnostics) for contract in contracts}
-    drafts = [read_draft(contract, diagnostics, sources.python) for contract in contracts if contract.is_node]
-    workflows = {draft.name: found for draft in drafts if (found := sources.workflows.read(draft))}
-    scripts = Scripts(
-        contracts,
-        diagnostics,
-        oracle,
-        read=lambda contract, found: read_draft(contract, found, sources.python),
-        assemble=lambda draft, contract: assemble(draft).granted(grants[id(contract)]),
-    )
-    scripts.expect(drafts)
+    by_kind = {kind: feature for kind, make in FEATURES.items() if (feature := make(compile))}
+    features = by_kind.values()
+    for feature in features:
+        contracts += feature.contracts()
+    compile.grants = {id(contract): read_grant(contract, compile.host, diagnostics) for contract in contracts}
+    drafts = [read_draft(contract, diagnostics, compile.python) for contract in contracts if contract.is_node]
+    for feature in features:
+        feature.after_reading(drafts)
     # Stage by stage and not node by node, so that questions of one kind follow each other into a prompt cache.
     for draft in drafts:
         if draft.gateway:
             # A contract in exact forms needs no sample, and its plan must not change when evidence arrives.
             if any(part.prose for part in draft.parts.values()):
-                draft.sample = sources.samples.get(draft.name, {})
-            await shape_gateway(draft, sources.id_fields.get(draft.name), oracle)
+                draft.sample = compile.samples.get(draft.name, {})
+            await shape_gateway(draft, compile.id_fields.get(draft.name), oracle)
         order_versions(draft)
         place_rules(draft)
     for stage in (shape_facets, type_fields):
         for draft in drafts:
             await stage(draft, oracle)
-    await (reflexes.wire if reflexes else wire)(drafts, oracle)
+    for feature in features:
+        feature.before_wiring(drafts)
+    await wire(drafts, oracle)
+    for feature in features:
+        feature.after_wiring(drafts)
     drafts = in_order(drafts)
     by_name: dict[str, Draft] = {draft.name: draft for draft in drafts}
     for draft in drafts:
         await settle_instances(draft, by_name, oracle)
-    await scripts.link(drafts)
+    for feature in features:
+        await feature.before_checks(drafts)
     for stage in (settle_materiality, settle_checks, settle_cadence):
         for draft in drafts:
             await stage(draft, oracle)
-    nodes: dict[str, Node] = {draft.name: await scripts.node(draft) for draft in drafts}
-    nodes |= {name: sources.workflows.apply(by_name[name], nodes[name], found) for name, found in workflows.items()}
+    nodes = {draft.name: compile.assemble(draft, draft.contract) for draft in drafts}
+    for feature in features:
+        nodes = {draft.name: await feature.node(draft, nodes[draft.name]) for draft in drafts}
     for draft in drafts:
         lint(draft, nodes[draft.name], nodes)
-    if cases is not None:
-        cases[:] = await scripts.cases(by_name, nodes)
-    if reflexes:
-        reflexes.lint(nodes)
+    for feature in features:
+        await feature.finish(by_name, nodes)
     diagnostics = sorted(dict.fromkeys(diagnostics), key=lambda d: (d.file, d.line))
     if any(diagnostic.severity == "error" for diagnostic in diagnostics):
         raise ContractError(diagnostics)
-    return Compilation(Plan(tuple(map(without_idle_grant, nodes.values()))), diagnostics, drafts + scripts.functions)
+    plan = Plan(tuple(map(without_idle_grant, nodes.values())))
+    return Compilation(plan, diagnostics, drafts + compile.inner, by_kind)
 
 
 def _distinct(contracts: list[Contract], diagnostics: list[Diagnostic]) -> list[Contract]:

@@ -41,7 +41,7 @@ class Trial:
         return self.node is not None and self.evidence is None and not self.contracts
 
 
-def given(evidence: object) -> Callable[[Guide], Items] | None:
+def as_evidence(evidence: object) -> Callable[[Guide], Items] | None:
     """One item or a list, as a trial's evidence."""
     return None if evidence is None else partial(offers.given, evidence)
 

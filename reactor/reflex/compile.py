@@ -1,20 +1,19 @@
 """Reflexes as nodes: each subscribes to the truths that hold its entities, and keeps its matches for others."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import networkx as nx
 from msgspec.structs import replace
 
 from reactor.compiler.draft import Draft, Link, Part
+from reactor.compiler.feature import Compile, Feature
 from reactor.compiler.graph import graph_of
 from reactor.compiler.maintains import trigger_forms
-from reactor.compiler.questions import Oracle
 from reactor.compiler.reads import is_set_aside
-from reactor.compiler.wiring import wire
 from reactor.contract.forms import as_path
 from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO, Contract
-from reactor.core.errors import Diagnostic, Rejected, suggest
+from reactor.core.errors import Rejected, suggest
 from reactor.core.plan import ATOMIC, Body, Need, Node, Path, Rule
 from reactor.reflex import program
 from reactor.reflex.catalogue import Catalogue, Declared, located
@@ -31,66 +30,35 @@ from reactor.reflex.program import (
 )
 from reactor.reflex.syntax import Fault, Place
 
-# The `entity` and `edge` forms. They go into the reflexes that read them, and leave their own node as it is.
 
-
-def entity_sources(draft: Draft) -> Iterator[tuple[Source, int]]:
-    """Each with its line. An edge belongs to the entities of its own facet, or else to those above the facets."""
-    forms = list(trigger_forms(draft))
-    entities = [(facet, names[0], line) for facet, names, line in forms if not names[1:]]
-    edges: dict[str, list[tuple[str, Path]]] = {facet: [] for facet, *_ in entities}
-    for facet, (type, *field), line in forms:
-        try:
-            if field and facet in edges:
-                edges[facet].append((type, as_path(field[0])))
-            elif field and "" in edges:
-                edges[""].append((type, (facet,) * (facet not in draft.collections) + as_path(field[0])))
-            elif field:
-                draft.warn("no_entity", line, "an edge starts at an entity. Add ``entity: `type` `` beside it.")
-        except Rejected as error:
-            draft.error("bad_form", line, str(error))
-    for facet, type, line in entities:
-        listed = facet and facet not in draft.collections and (draft.parts[facet].schema or {}).get("type") == "array"
-        if listed or (not facet and draft.collections[1:]):
-            draft.error("bad_form", line, "`entity` belongs under the `####` heading of a facet that is `keyed by`.")
-        yield Source(type, draft.name, facet, tuple(edges[facet])), line
-
-
-# Reflexes as nodes: each subscribes to the truths that hold its entities, and keeps its matches for others.
-
-
-class ReflexNodes:
-    """Takes part in one compile at a time: `contracts`, then `wire`, then `lint`."""
-
-    def __init__(self, catalogue: Catalogue) -> None:
-        self.catalogue = catalogue
+class ReflexNodes(Feature):
+    def __init__(self, compile: Compile, catalogue: Catalogue) -> None:
+        super().__init__(compile)
+        self.catalogue, self._diagnostics = catalogue, compile.diagnostics
         self._own: list[Contract] = []
         self._sources: dict[Source, tuple[Draft, int]] = {}
-        self._diagnostics: list[Diagnostic] = []
 
-    def contracts(self, others: list[Contract], diagnostics: list[Diagnostic]) -> list[Contract]:
+    def contracts(self) -> list[Contract]:
         """A blank contract for each reflex, so that it can be found and ordered like any node."""
-        diagnostics += self.catalogue.diagnostics
-        self._own, self._diagnostics = [], diagnostics
-        taken = {contract.name: contract for contract in others if contract.is_node}
+        self._diagnostics += self.catalogue.diagnostics
+        taken = {contract.name: contract for contract in self.compile.contracts if contract.is_node}
         for name, declared in self.catalogue.reflexes.items():
             if first := taken.get(name):
                 message = f"the name `{name}` is already used in {first.file}:{first.line}. Change one."
-                diagnostics.append(located(Fault("duplicate", declared.place, message), "error", name))
+                self._diagnostics.append(located(Fault("duplicate", declared.place, message), "error", name))
             else:
                 self._own.append(Contract(declared.place.file, declared.place.line, name))
         return self._own
 
-    async def wire(self, drafts: list[Draft], oracle: Oracle) -> None:
-        """Wires all the drafts."""
-        self._sources = {source: (draft, line) for draft in drafts for source, line in entity_sources(draft)}
-        own = [(d, self.catalogue.reflexes[d.name]) for d in drafts if any(d.contract is c for c in self._own)]
-        for draft, declared in own:
+    def before_wiring(self, drafts: list[Draft]) -> None:
+        self._sources = {source: (draft, line) for draft in drafts for source, line in _entity_sources(draft)}
+        for draft, declared in self._reflexes(drafts):
             _shape(draft, declared)
             self._read(draft, declared, set(self._named_types(declared)))
-        await wire(drafts, oracle)
+
+    def after_wiring(self, drafts: list[Draft]) -> None:
         graph = graph_of(drafts)
-        for draft, declared in own:
+        for draft, declared in self._reflexes(drafts):
             types = self._without_loops(declared, graph)
             # What the statement does not name cannot make a loop: it is only left out of the reflex's sight.
             below = nx.descendants(graph, draft.name)
@@ -98,7 +66,7 @@ class ReflexNodes:
             self._read(draft, declared, types)
             graph.add_edges_from((link.need.node, draft.name) for link in draft.links)
 
-    def lint(self, nodes: dict[str, Node]) -> None:
+    async def finish(self, drafts: Mapping[str, Draft], nodes: Mapping[str, Node]) -> None:
         for source, (draft, line) in self._sources.items():
             for type, path in source.edges:
                 if not _is_material(nodes[source.node], source, path):
@@ -108,6 +76,9 @@ class ReflexNodes:
             declared = self.catalogue.reflexes[contract.name]
             warnings = self._idle_parts(declared, nodes)
             self._diagnostics += [located(warning, "warning", declared.name) for warning in warnings]
+
+    def _reflexes(self, drafts: list[Draft]) -> list[tuple[Draft, Declared]]:
+        return [(d, self.catalogue.reflexes[d.name]) for d in drafts if any(d.contract is c for c in self._own)]
 
     def _read(self, draft: Draft, declared: Declared, types: set[str]) -> None:
         sources = tuple(source for source in self._sources if source.type in types)
@@ -142,7 +113,7 @@ class ReflexNodes:
                 graph.remove_edge(source.node, name)
         return set(named)
 
-    def _idle_parts(self, declared: Declared, nodes: dict[str, Node]) -> Iterator[Fault]:
+    def _idle_parts(self, declared: Declared, nodes: Mapping[str, Node]) -> Iterator[Fault]:
         """Types, edges and properties that no truth can supply."""
         trigger, on, places = declared.reflex.trigger, declared.reflex.on, declared.lowered.places
         known = {"node": {s.type for s in self._sources}, "edge": {t for s in self._sources for t, _ in s.edges}}
@@ -192,3 +163,28 @@ def _unnamed_types(declared: Declared, sources: Iterable[Source]) -> set[str]:
 def _is_material(node: Node, source: Source, path: Path) -> bool:
     facet = source.facet or next(iter(() if node.keyed else node.collections), "")
     return not is_set_aside(node, (facet, *path) if facet else path)
+
+
+def _entity_sources(draft: Draft) -> Iterator[tuple[Source, int]]:
+    """The `entity` and `edge` forms, each with its line. They go into reflexes, and leave their own node as it is.
+
+    An edge belongs to the entities of its own facet, or else to those above the facets.
+    """
+    forms = list(trigger_forms(draft))
+    entities = [(facet, names[0], line) for facet, names, line in forms if not names[1:]]
+    edges: dict[str, list[tuple[str, Path]]] = {facet: [] for facet, *_ in entities}
+    for facet, (type, *field), line in forms:
+        try:
+            if field and facet in edges:
+                edges[facet].append((type, as_path(field[0])))
+            elif field and "" in edges:
+                edges[""].append((type, (facet,) * (facet not in draft.collections) + as_path(field[0])))
+            elif field:
+                draft.warn("no_entity", line, "an edge starts at an entity. Add ``entity: `type` `` beside it.")
+        except Rejected as error:
+            draft.error("bad_form", line, str(error))
+    for facet, type, line in entities:
+        listed = facet and facet not in draft.collections and (draft.parts[facet].schema or {}).get("type") == "array"
+        if listed or (not facet and draft.collections[1:]):
+            draft.error("bad_form", line, "`entity` belongs under the `####` heading of a facet that is `keyed by`.")
+        yield Source(type, draft.name, facet, tuple(edges[facet])), line

@@ -18,7 +18,7 @@ from reactor.reflex.body import Reflexes
 from reactor.reflex.recording import with_decisions
 
 
-class Rehearsal:
+class DryRun:
     """After a prune it starts from the base state, as of entry `start`."""
 
     def __init__(self, ledger: Reader, plan: Plan) -> None:

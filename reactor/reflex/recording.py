@@ -1,5 +1,8 @@
 """What follows a reflex's receipt, in its transaction: its firings, and their messages."""
 
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
 from reactor.app.memory import related_decisions
 from reactor.core.addresses import as_stored
 from reactor.core.jsonvalue import Object
@@ -9,13 +12,13 @@ from reactor.engine.commit import Commit, Observer
 from reactor.ledger.outbox import Message
 from reactor.ledger.reader import Reader
 from reactor.ledger.writer import Writer
-from reactor.planner.planner import Planner
 from reactor.reflex.body import Reflexes
 
+if TYPE_CHECKING:
+    from reactor.reflex.catalogue import Declared
 
-def reacting(planner: Planner, ledger: Writer) -> Observer:
-    declared = planner.reflexes.catalogue.reflexes if planner.reflexes else {}
 
+def record_firings(declared: Mapping[str, "Declared"], ledger: Writer) -> Observer:
     def observe(commit: Commit) -> None:
         reflexes = Reflexes.of(commit.world)
         while reflexes.firings:

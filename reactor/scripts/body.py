@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import msgspec
 from msgspec.structs import replace as with_members
 
+from reactor.bodies.attempt import gated
 from reactor.bodies.steps import Steps, Stopped
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, brief, copy, fingerprint
@@ -22,15 +23,6 @@ from reactor.scripts.values import Scope, Strand, Thrown, as_output, as_result, 
 # A script's calls to Python and to the model: each a step of the journal, within the render's budget.
 
 GRACE_SECONDS = 5
-
-
-@dataclass(frozen=True, slots=True)
-class Leaves:
-    """`body_for` gives a node's body, and `gated` puts it behind the node's gate. `at_once` bounds one render."""
-
-    body_for: Callable[[Node], RenderBody]
-    gated: Callable[[Node, RenderBody], RenderBody]
-    at_once: int
 
 
 @dataclass(slots=True)
@@ -56,16 +48,16 @@ class _Meter:
 
 
 class Calls:
-    def __init__(self, leaves: Leaves, steps: Steps) -> None:
-        self._leaves, self._steps = leaves, steps
-        self._room = asyncio.Semaphore(leaves.at_once)
+    def __init__(self, body_for: Callable[[Node], RenderBody], at_once: int, steps: Steps) -> None:
+        self._body_for, self._steps = body_for, steps
+        self._room = asyncio.Semaphore(at_once)
         self._running: dict[asyncio.Task[Json], _Meter] = {}
 
     async def call(self, name: str, node: Node, arguments: Object, place: Strand | None, tries: int) -> Object:
         """With a `place`, no other call's result will do. A model call goes on if its caller is cancelled."""
         identity = fingerprint([node.fingerprint, arguments])
-        meter = _Meter(node, self._leaves.body_for, tries)
-        body, room = self._leaves.gated(node, meter), self._room
+        meter = _Meter(node, self._body_for, tries)
+        body, room = gated(node, meter), self._room
         where = place and place.place(identity)
         await room.acquire()
         step = asyncio.create_task(self._steps.once(name, identity, body, Context(arguments), where))
@@ -104,14 +96,16 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
 
 
 class ScriptBody:
-    def __init__(self, node: Node, leaves: Leaves) -> None:
-        self.node, self.leaves = node, leaves
+    """`body_for` gives the body of a function that it calls. One render has no more than `at_once` of those running."""
+
+    def __init__(self, node: Node, body_for: Callable[[Node], RenderBody], at_once: int) -> None:
+        self.node, self._body_for, self._at_once = node, body_for, at_once
         self.program = msgspec.convert(node.body.program, Program)
         self.parameters = {key: Schema(function.parameters) for key, function in self.program.functions.items()}
 
     async def __call__(self, render: Render) -> Outcome:
         steps = Steps(render)
-        calls = Calls(self.leaves, steps)
+        calls = Calls(self._body_for, self._at_once, steps)
         run = _Run(self, steps, calls)
         try:
             outcome = await steps.run(lambda: run.main(render.context))
@@ -150,10 +144,10 @@ class _Run:
         output = as_output(await self._interpreter.routine(script.body, scope), node)
         prior = {} if context.prior is None else {"prior": context.prior}
         if script.completes and isinstance(output, dict):
-            output = await self._leaf(script.completes, {"result": output} | prior, scope) | output
+            output = await self._step(script.completes, {"result": output} | prior, scope) | output
         if script.attests:
             truth = Gate(node).admit(output, context)  # what code can refuse costs no question
-            verdicts = await self._leaf(script.attests, {"truth": truth, "inputs": context.inputs} | prior, scope)
+            verdicts = await self._step(script.attests, {"truth": truth, "inputs": context.inputs} | prior, scope)
             for n, check in enumerate((check for check in node.checks if not check.cel), 1):
                 if not verdicts[f"holds_{n}"]:
                     raise Thrown(f"the model did not attest the postcondition: {check.words}")
@@ -179,7 +173,7 @@ class _Run:
             try:
                 if function.script or function.node.derived:
                     return await self._inline(key, function, arguments, scope)
-                return as_result(await self._leaf(key, arguments, scope, tries), function.node)
+                return as_result(await self._step(key, arguments, scope, tries), function.node)
             except Thrown as thrown:
                 if (tries := tries + 1) > call.retry:
                     raise
@@ -199,7 +193,7 @@ class _Run:
         except Rejected as error:
             raise Thrown(f"`{key}` failed: {error}") from None
 
-    async def _leaf(self, key: str, arguments: Object, scope: Scope, tries: int = 0) -> Object:
+    async def _step(self, key: str, arguments: Object, scope: Scope, tries: int = 0) -> Object:
         function = self._functions[key]
         node = function.node
         if node.spends:

@@ -1,16 +1,18 @@
-"""The stage of a compile that gives each node with a script its program."""
+"""The part of scripts in a compile: each node that has one gets its program."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace as copy_of
+from typing import cast
 
 import msgspec
 from msgspec.structs import replace
 
 from reactor.compiler.checks import settle_checks
 from reactor.compiler.draft import Draft, Part
-from reactor.compiler.questions import Oracle
+from reactor.compiler.feature import Compile, Feature
+from reactor.compiler.read import read_draft
 from reactor.compiler.shapes import place_rules, shape_facets, type_fields
 from reactor.contract.markdown import is_script
 from reactor.contract.parse import Contract
@@ -23,43 +25,32 @@ from reactor.scripts.library import Library, Signature, instances_in
 from reactor.scripts.linker import Linker, Unit
 from reactor.scripts.parser import BadScript, NotScript
 from reactor.scripts.tree import Call, Function, Program, Record, Script, Term, Value
-from reactor.workflows.program import unattended
 
 _SUBJECTS = ("function", "responsibility", "gateway")
 _FOR_NODES = re.compile(r"(workflow(?=: *\S+\.json)|approval(?=$|:(?! *(?:false|no|none|never|not required)\.?$)))")
 
 
-class Scripts:
-    """`read` makes a draft of a contract, and `assemble` a node of a draft of that contract."""
+class Scripts(Feature):
+    """It also compiles the tests, whose subject may be a function. They are its `cases`."""
 
-    def __init__(
-        self,
-        contracts: list[Contract],
-        diagnostics: list[Diagnostic],
-        oracle: Oracle,
-        read: Callable[[Contract, list[Diagnostic]], Draft],
-        assemble: Callable[[Draft, Contract], Node],
-    ) -> None:
-        self._contracts, self._diagnostics, self._oracle = contracts, diagnostics, oracle
-        self._library, self._read, self._assemble = Library(contracts), read, assemble
+    def __init__(self, compile: Compile) -> None:
+        super().__init__(compile)
+        self._diagnostics, self._oracle = compile.diagnostics, compile.oracle
         self._drafts: dict[int, Draft] = {}
         self._nodes: dict[Draft, Node] = {}
         self._linked: dict[Draft, tuple[Linker, Unit]] = {}
+        self.cases: list[Case] = []
 
-    @property
-    def functions(self) -> list[Draft]:
-        """Those that a node or a test calls."""
-        return list(self._nodes)
-
-    def expect(self, drafts: list[Draft]) -> None:
+    def after_reading(self, drafts: list[Draft]) -> None:
         """Keeps compile from guessing at the shape of what a script will return."""
+        self._library = Library(self.compile.contracts)
         for draft in drafts:
-            with suppress(BadScript):  # which `link` reports
+            with suppress(BadScript):  # which is reported when it is linked
                 fenced = any(map(is_script, draft.contract.section("Execution")))
                 draft.scripted = fenced or bool(instances_in(draft.contract, self._library))
 
-    async def link(self, drafts: list[Draft]) -> None:
-        """To be called once the nodes are wired. A function that no node calls is checked all the same."""
+    async def before_checks(self, drafts: list[Draft]) -> None:
+        """Links each script. A function that no node calls is checked all the same."""
         for draft in drafts:
             unit = (linker := self._linker()).node(draft)
             if unit.script:
@@ -67,14 +58,13 @@ class Scripts:
             elif draft.scripted:
                 draft.scripted = False
                 await self._shape(draft)
-        for contract in self._contracts:
+        for contract in self.compile.contracts:
             if contract.kind == "function" and id(contract) not in self._drafts:
                 self._linker().function(contract)
             elif contract.kind == "pattern":
                 self._linker().pattern(contract)
 
-    async def node(self, draft: Draft) -> Node:
-        node = self._assemble(draft, draft.contract)
+    async def node(self, draft: Draft, node: Node) -> Node:
         if draft not in self._linked:
             return node
         linker, root = self._linked[draft]
@@ -95,27 +85,25 @@ class Scripts:
         body = Body("script", model=draft.model, program=program, asks_model=asks, models=models)
         return replace(node, body=body, answers=answers, decisions=tuple(decisions)).sealed()
 
-    async def cases(self, drafts: Mapping[str, Draft], nodes: Mapping[str, Node]) -> list[Case]:
-        found = []
-        for test in (contract for contract in self._contracts if contract.kind == "test"):
+    async def finish(self, drafts: Mapping[str, Draft], nodes: Mapping[str, Node]) -> None:
+        for test in (c for c in self.compile.contracts if c.kind == "test" and self.compile.tests):
             try:
                 if not test.subject:
                     raise BadScript("a test needs `subject: NAME` in its front matter.", test.line, "bad_test")
                 subject = self._library.find(test.subject, _SUBJECTS, test, test.line, "unknown_subject")
                 fixtures = fixtures_of(test)
                 if subject.is_node:
-                    node, context = unattended(nodes[subject.name]), context_for(drafts[subject.name], nodes, fixtures)
+                    node, context = nodes[subject.name], context_for(drafts[subject.name], nodes, fixtures)
                     outputs = node.facets
                     if node.folds:
                         raise BadScript("this gateway only stores. Test a node that reads it.", test.line, "bad_test")
                 else:
                     context = Context({name: value for name, (value, _) in fixtures.items()})
                     node, outputs = await self._caller(test, subject, context)
-                found.append(Case(test, node, context, list(expectations_of(test, outputs))))
+                self.cases.append(Case(test, node, context, list(expectations_of(test, outputs))))
             except (BadScript, NotScript) as error:
                 code = error.code if isinstance(error, BadScript) else "unknown_subject"
                 self._diagnostics.append(Diagnostic(code, "error", test.name, test.file, error.line, str(error)))
-        return found
 
     async def _caller(self, test: Contract, subject: Contract, context: Context) -> tuple[Node, list[str]]:
         """A node that calls a function with a test's fixtures, and the function's outputs."""
@@ -127,7 +115,7 @@ class Scripts:
         draft = Draft(test, self._diagnostics, {"": Part("", test.line)})
         script = Script([Record({single: call}) if single else call])
         self._linked[draft] = linker, Unit(test, Signature(test.name), draft, script, uses={key: None})
-        return await self.node(draft), callee.signature.outputs or []
+        return await self.node(draft, self.compile.assemble(draft, test)), callee.signature.outputs or []
 
     def _linker(self) -> Linker:
         return Linker(self._library, self._draft_of, self._diagnostics)
@@ -136,7 +124,8 @@ class Scripts:
         """A function is read as a node that maintains what it returns. Its faults count once something calls it."""
         if id(contract) not in self._drafts:
             sections = {"Maintains" if name == "Returns" else name: body for name, body in contract.sections.items()}
-            draft = self._drafts[id(contract)] = self._read(copy_of(contract, sections=sections, id="", marks={}), [])
+            as_node = copy_of(contract, sections=sections, id="", marks={})
+            draft = self._drafts[id(contract)] = read_draft(as_node, [], self.compile.python)
             draft.pinned = contract.pinned
             place_rules(draft)
             draft.words["Function"] = contract.name
@@ -158,7 +147,8 @@ class Scripts:
                 draft.scripted = bool(unit.script)
                 await self._shape(draft)
                 await settle_checks(draft, self._oracle)
-                self._nodes[draft] = self._assemble(draft, unit.contract)
+                self._nodes[draft] = self.compile.assemble(draft, unit.contract)
+                self.compile.inner.append(draft)
                 self._diagnostics += draft.diagnostics
             node = self._finished(self._nodes[draft], unit, linker) if unit.script else self._nodes[draft]
         # No node can have this name, so a render that Python gives to a node is never taken for a function's.
@@ -190,6 +180,10 @@ class Scripts:
         if attestation := questions.attestation(node):
             unit.script.attests = linker.enter(unit, attestation)
         return node
+
+
+def compiled_cases(features: Mapping[str, Feature]) -> list[Case]:
+    return cast(Scripts, features["script"]).cases
 
 
 def _listed(names: list[str]) -> str:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from reactor.app.questions import Questions
 from reactor.app.runtime import Runtime
 from reactor.core.jsonvalue import Json, Object
-from reactor.planner.trials import Trial, given
+from reactor.planner.trials import Trial, as_evidence
 from reactor.web.messages import json, number, read_body
 
 _TEXT, _NUMBER = {"type": "string"}, {"type": "integer", "minimum": 0}
@@ -49,7 +49,7 @@ def question_routes(runtime: Runtime) -> list[tuple[str, str, Callable[[Request]
             raise HTTPException(
                 400, f"The body must be JSON with `node` and `evidence`, or `contracts`: {error}."
             ) from None
-        trial = Trial(body.node, None, None, given(body.evidence), body.snapshot, body.contracts, _depth(request))
+        trial = Trial(body.node, None, None, as_evidence(body.evidence), body.snapshot, body.contracts, _depth(request))
         return json(await questions().what_if(trial))
 
     asked = {"node": _TEXT, "key": _TEXT, "field": _TEXT, "depth": _NUMBER}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from reactor.compiler.draft import Draft
+from reactor.compiler.feature import Compile, Feature
 from reactor.contract.forms import setting_form
 from reactor.contract.markdown import Block, is_script
 from reactor.core.errors import Diagnostic, suggest
@@ -25,14 +26,34 @@ _MOST_NEIGHBOURS = 500
 _NO, _YES = ("false", "no", "none", "never", "not required"), ("", "true", "yes", "required", "always")
 
 
-class WorkflowFiles:
-    """Reads a project's workflows. `paths` has the files that it has read, for `serve` to watch."""
+class Workflows(Feature):
+    def __init__(self, compile: Compile) -> None:
+        super().__init__(compile)
+        self._project = compile.folder.resolve()
 
-    def __init__(self, project: Path) -> None:
-        self._project = project.resolve()
-        self.paths: set[Path] = set()
+    def after_reading(self, drafts: list[Draft]) -> None:
+        self._workflows = {draft.name: self._read(draft) for draft in drafts}
 
-    def read(self, draft: Draft) -> list[Workflow]:
+    async def node(self, draft: Draft, node: PlanNode) -> PlanNode:
+        """`node`, run by its workflows. Only now is it known what seeds them, and so which guards read nothing."""
+        if not (workflows := self._workflows[draft.name]):
+            return node
+        vertices = [vertex for workflow in workflows for vertex in workflow.nodes.values()]
+        drafts = any(spec_of(vertex).draft for vertex in vertices)
+        known = {"item", "key", "prior", VERDICT, *(need.name for need in node.needs), *(node.facets * drafts)}
+        known = known.union(*map(keys_written, vertices))
+        # With no declared fields, a draft may write any.
+        for workflow in workflows if node.facets or not drafts else ():
+            for n, edge in enumerate(workflow.edges):
+                if edge.guard and not isinstance(edge.guard, Custom) and (key := edge.guard.key) not in known:
+                    inside = "A key is not a path: for a field of a value, use a `custom` guard."
+                    hint = inside if key.startswith(tuple(f"{name}." for name in known)) else suggest(key, known)
+                    message = f"the guard of `{edge.id}` reads `{key}`, which is no input, and no node writes. {hint}"
+                    line = workflow.line(("edges", n, "guard", "key"))
+                    self._report(draft, "warning", "unknown_key", workflow.file, line, message)
+        return with_workflows(node, workflows)
+
+    def _read(self, draft: Draft) -> list[Workflow]:
         """The node's workflow, then those that it invokes. There are none if it has none, or they have a fault."""
         runtime = draft.contract.section("Runtime")
         named = [(form[1], b) for b in runtime if (form := setting_form(b.marked)) and form[0] == "workflow"]
@@ -83,7 +104,7 @@ class WorkflowFiles:
         return None
 
     def _load(self, path: Path) -> Workflow:
-        self.paths |= {Path(os.path.normpath(path)), path.resolve()}
+        self.compile.watched |= {Path(os.path.normpath(path)), path.resolve()}
         return Workflow.load(os.path.normpath(path))
 
     def _add_children(self, draft: Draft, registry: Registry) -> None:
@@ -113,23 +134,6 @@ class WorkflowFiles:
             ]
             for code, node_id, message in found:
                 self._report(draft, "warning", code, workflow.file, workflow.line(("nodes", node_id)), message)
-
-    def apply(self, draft: Draft, node: PlanNode, workflows: list[Workflow]) -> PlanNode:
-        """`node`, run by its workflows. Only now is it known what seeds them, and so which guards read nothing."""
-        steps = [step for workflow in workflows for step in workflow.nodes.values()]
-        drafts = any(spec_of(step).draft for step in steps)
-        known = {"item", "key", "prior", VERDICT, *(need.name for need in node.needs), *(node.facets * drafts)}
-        known = known.union(*map(keys_written, steps))
-        # With no declared fields, a draft may write any.
-        for workflow in workflows if node.facets or not drafts else ():
-            for n, edge in enumerate(workflow.edges):
-                if edge.guard and not isinstance(edge.guard, Custom) and (key := edge.guard.key) not in known:
-                    inside = "A key is not a path: for a field of a value, use a `custom` guard."
-                    hint = inside if key.startswith(tuple(f"{name}." for name in known)) else suggest(key, known)
-                    message = f"the guard of `{edge.id}` reads `{key}`, which is no input, and no node writes. {hint}"
-                    line = workflow.line(("edges", n, "guard", "key"))
-                    self._report(draft, "warning", "unknown_key", workflow.file, line, message)
-        return with_workflows(node, workflows)
 
     def _report(
         self, draft: Draft, severity: Literal["error", "warning"], code: str, file: str, line: int, message: str
