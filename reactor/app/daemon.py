@@ -8,9 +8,9 @@ from pathlib import Path
 from watchfiles import awatch
 
 from reactor.app.runtime import Runtime
-from reactor.app.startup import log
 from reactor.core.errors import ReactorError, StateError
 from reactor.core.secrets import scrub
+from reactor.project.writing import log
 from reactor.reflex.discovery import REFLEX_SUFFIXES
 from reactor.sources.polling import Source
 

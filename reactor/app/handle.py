@@ -8,21 +8,22 @@ from pathlib import Path
 from typing import Any
 
 from reactor.app.bodies import PythonTools
-from reactor.app.memory import Memory
-from reactor.app.questions import Questions
 from reactor.app.runtime import Runtime, running
-from reactor.app.startup import Options, log
+from reactor.app.startup import Options
 from reactor.bodies.python import RenderFunction
 from reactor.core.clock import Clock
 from reactor.core.errors import ReactorError
 from reactor.core.records import Verdict
 from reactor.engine.calls import Call, Report
 from reactor.ledger.history import History
+from reactor.memory.memory import Memory
 from reactor.planner.trials import Trial, as_evidence
 from reactor.project.project import Project
+from reactor.project.writing import log
 from reactor.queries import status as overview
 from reactor.queries.approvals import pending, verdict_of
 from reactor.queries.partial import gaps_in
+from reactor.queries.questions import Questions
 from reactor.queries.receipts import described
 from reactor.queries.truths import NoTruth, locate, published, read_file, truth
 
@@ -44,6 +45,7 @@ class Reactor:
         self._runtime = runtime
         self.ledger = Ledger(runtime.project)
         self.memory = Memory(runtime.project, runtime.engine.write, runtime.options.clock, "python")
+        self._questions = Questions(runtime.project, runtime.engine.write, runtime.options.clock)
 
     async def ingest(self, node: str, evidence: object, *, snapshot: bool = False) -> Report:
         """Stores one item or a list, and returns once all that it woke is settled and durable."""
@@ -105,7 +107,7 @@ class Reactor:
     ) -> dict[str, Any]:
         """What moved a truth last, or led to a reasoning node, as `reactor why --json` gives it."""
         key, at = (None if given is None else str(given) for given in (key, at))
-        return await Questions.of(self._runtime).why(node, key, field, at, depth)
+        return await self._questions.why(node, key, field, at, depth)
 
     async def what_if(
         self,
@@ -122,7 +124,7 @@ class Reactor:
         trial = Trial(
             node, None if key is None else str(key), field, as_evidence(evidence), snapshot, contracts or {}, depth
         )
-        return await Questions.of(self._runtime).what_if(trial)
+        return await self._questions.what_if(trial)
 
 
 @asynccontextmanager

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from reactor.app.startup import Options, log, open_ledger, program_for, take_lock
+from reactor.app.startup import Options, program_for
 from reactor.core.errors import Diagnostic, NotFoundError, ReactorError, suggest
 from reactor.core.plan import Node, Path, Plan
 from reactor.core.records import Ask, Question, Unit, Verdict
@@ -22,6 +22,7 @@ from reactor.planner.planner import Planner, with_renders
 from reactor.project.budgets import budget_of
 from reactor.project.project import Project
 from reactor.project.workers import dispatcher, reach
+from reactor.project.writing import log, writing
 from reactor.sources import polled as removals
 from reactor.sources.columns import require_declared
 from reactor.sources.connectors import Poll
@@ -213,10 +214,8 @@ async def running(project: Project, options: Options) -> AsyncIterator[Runtime]:
         build = _Build(project, options, project.models())
         stack.push_async_callback(build.models.close)
         await build.draft()
-        lock = await take_lock(project, options)
-        stack.callback(lock.release)
-        ledger = open_ledger(project, options.clock)
-        stack.callback(ledger.close)
+        taken = writing(project, options.command, options.clock, options.wait, options.progress)
+        ledger, lock = await stack.enter_async_context(taken)
         await build.finish()
         runtime = Runtime(build, options, ledger, lock)
         grace = 0.0

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from reactor.cli.command import Shared
+from reactor.cli.output import emit, print_tree, say, table
 
 _Id = Annotated[str, typer.Argument(help="From `reactor approvals`.", metavar="ID")]
 _By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decided. [default: your user name]")]
@@ -16,7 +17,6 @@ def approvals(
     shared: Shared, decided: Annotated[bool, typer.Option("--decided", help="Show who decided what.")] = False
 ) -> None:
     """Show what waits for a person."""
-    from reactor.cli.output import emit, print_tree, say, table
     from reactor.queries.approvals import answered, pending
 
     with shared.project().reading() as ledger:

@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reactor.core.platforms import require_posix
-
 if TYPE_CHECKING:
     from reactor.project.project import Project
 
@@ -73,6 +71,8 @@ def command(function: Callable[..., bool | None]) -> Callable[..., None]:
     def run(
         context: typer.Context, project: Path | None, state_dir: Path | None, json: bool, offline: bool, **own: Any
     ) -> None:
+        from reactor.core.platforms import require_posix
+
         outer: Shared = context.obj
         context.obj = shared = Shared(
             project or outer.folder, state_dir or outer.state, json or outer.json, offline or outer.offline
@@ -84,9 +84,9 @@ def command(function: Callable[..., bool | None]) -> Callable[..., None]:
         except (typer.Exit, BrokenPipeError):
             raise
         except Exception as error:
-            from reactor.cli.output import report_error
+            from reactor.cli.diagnostics import report_error
 
-            raise typer.Exit(report_error(shared, error)) from None
+            raise typer.Exit(report_error(error, shared.json, shared.folder or Path())) from None
         if not succeeded:
             raise typer.Exit(1)
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,16 +14,12 @@ from reactor import inspector
 from reactor.cli.command import Shared, command
 from reactor.cli.output import badge, count, emit, say, spent, table
 from reactor.cli.proof import Target
-from reactor.core.errors import ReactorError, UsageError
-from reactor.core.files import starting, write_out, write_whole
-from reactor.core.jsonvalue import Object
-from reactor.inspector.assets import single_page
-from reactor.inspector.recording import recording
-from reactor.inspector.subject import Subject
-from reactor.inspector.summary import summary
-from reactor.ledger.database import FILE_NAME
-from reactor.ledger.locating import require_ledger
-from reactor.queries.archives import opened
+
+if TYPE_CHECKING:
+    from reactor.inspector.subject import Subject
+
+EXAMPLE = Path(inspector.__file__).with_name("support-desk.jsonl")
+_A_PAGE = "(?s)<!doctype html>.*Content-Security-Policy.* · Reactor</title>".encode()
 
 
 def devtools(
@@ -38,15 +34,14 @@ def devtools(
     host: Annotated[str, typer.Option(help="Any but this machine's own needs REACTOR_TOKEN.")] = "127.0.0.1",
 ) -> bool:
     """Look at a ledger in the browser. Needs no daemon, key or network."""
-    from reactor.cli import devtools as inspecting
     from reactor.core.errors import UsageError
 
     if copy_to and not example:
         raise UsageError("--copy-to copies the example, so it needs --example.")
-    with inspecting.subject_of(shared, inspecting.example(target, copy_to, force) if example else target) as subject:
+    with _opened(shared, _example(target, copy_to, force) if example else target) as subject:
         if html or describe:
-            return inspecting.report(shared, subject, html, describe)
-        inspecting.serve(shared, subject, host, port)
+            return _report(shared, subject, html, describe)
+        _serve(shared, subject, host, port)
     return True
 
 
@@ -66,15 +61,13 @@ def main() -> None:
         sys.exit(1 if ending.code == 2 else ending.code)
 
 
-# What `reactor devtools` opens, and what it prints.
-
-EXAMPLE = Path(inspector.__file__).with_name("support-desk.jsonl")
-
-_IS_A_PAGE = starting("(?s)<!doctype html>.*Content-Security-Policy.* · Reactor</title>".encode())
-
-
 @contextmanager
-def subject_of(shared: Shared, target: Path | None) -> Iterator[Subject]:
+def _opened(shared: Shared, target: Path | None) -> Iterator["Subject"]:
+    from reactor.core.errors import ReactorError
+    from reactor.inspector.subject import Subject
+    from reactor.ledger.locating import require_ledger
+    from reactor.project.archives import opened
+
     project = None if target else shared.project()
     if project and not project.state.exists():
         remedy = "Name a state directory or an export, or try --example."
@@ -86,7 +79,10 @@ def subject_of(shared: Shared, target: Path | None) -> Iterator[Subject]:
         yield Subject(path, _name(project.folder if project else path), reading, (lambda: project) if project else None)
 
 
-def example(name: Path | None, folder: Path | None, force: bool) -> Path:
+def _example(name: Path | None, folder: Path | None, force: bool) -> Path:
+    from reactor.core.errors import ReactorError, UsageError
+    from reactor.core.files import write_whole
+
     if name is not None and str(name) != EXAMPLE.stem:
         raise UsageError(f"There is no example `{name}`. Reactor has one recorded run: `{EXAMPLE.stem}`.")
     if folder is None:
@@ -101,10 +97,10 @@ def example(name: Path | None, folder: Path | None, force: bool) -> Path:
     return folder / EXAMPLE.name
 
 
-def serve(shared: Shared, subject: Subject, host: str, port: int) -> None:
+def _serve(shared: Shared, subject: "Subject", host: str, port: int) -> None:
     import asyncio
 
-    from reactor.app.handover import TOKEN_VARIABLE
+    from reactor.project.handover import TOKEN_VARIABLE
     from reactor.web.devtools import serve_ledger
 
     def ready(url: str) -> None:
@@ -117,8 +113,10 @@ def serve(shared: Shared, subject: Subject, host: str, port: int) -> None:
     asyncio.run(serve_ledger(subject, host, port, environment.get(TOKEN_VARIABLE, ""), ready))
 
 
-def report(shared: Shared, subject: Subject, html: Path | None, describe: bool) -> bool:
+def _report(shared: Shared, subject: "Subject", html: Path | None, describe: bool) -> bool:
     """A page is written of a broken chain too, since that may be what an auditor has to see."""
+    from reactor.inspector.summary import summary
+
     found = summary(subject, with_frames=shared.json) if describe else {}
     written = _write_page(subject, html) if html else {}
     if shared.json:
@@ -131,18 +129,24 @@ def report(shared: Shared, subject: Subject, html: Path | None, describe: bool) 
     return not found or bool(found["chainVerify"]["ok"])
 
 
-def _write_page(subject: Subject, file: Path) -> Object:
+def _write_page(subject: "Subject", file: Path) -> dict[str, Any]:
+    from reactor.core.errors import UsageError
+    from reactor.core.files import starting, write_out
+    from reactor.inspector.assets import single_page
+    from reactor.inspector.recording import recording
+    from reactor.ledger.database import FILE_NAME
+
     if file.is_dir() or file.name.startswith(FILE_NAME) or file.suffix.lower() in (".json", ".jsonl"):
         raise UsageError(f"{file} is a folder or names a ledger. Name a page to write, such as ledger.html.")
     if file.resolve() == subject.path.resolve():
         raise UsageError(f"{file} is the ledger itself. Name a page to write, such as ledger.html.")
     recorded = recording(subject)
-    write_out(file, [single_page(subject.name, recorded).encode()], _IS_A_PAGE)
+    write_out(file, [single_page(subject.name, recorded).encode()], starting(_A_PAGE))
     pulse = recorded["answers"]["pulse"]
     return {"status": "written", "file": str(file), "from": pulse["horizon"], "to": pulse["head"]}
 
 
-def _describe(found: Object) -> None:
+def _describe(found: dict[str, Any]) -> None:
     shape, chain, nothing = found["topology"], found["chainVerify"], {"fresh": 0, "reused": 0}
     sizes = [count(len(shape["nodes"]), "node"), count(len(shape["edges"]), "edge")]
     say((found["stateDir"], "bold"), f": {', '.join(sizes)}, {count(found['receipts'], 'receipt')}.")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import NodeOption, Shared
+from reactor.cli.output import badge, count, emit, say, spent, table
 from reactor.cli.proof import Target, chain_line, chain_verdict, reading, require_ours, say_unsigned, unsigned
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ def receipts(shared: Shared, node: NodeOption = None) -> None:
 
 def logs(shared: Shared, target: Target = None, node: NodeOption = None, last: Last = None) -> None:
     """List the receipts, oldest first."""
-    from reactor.cli.output import badge, emit, say, table
     from reactor.ledger.history import History
     from reactor.queries.receipts import describe_compile, described
 
@@ -50,7 +50,6 @@ def logs(shared: Shared, target: Target = None, node: NodeOption = None, last: L
 
 def trace(shared: Shared, node: Annotated[str | None, typer.Argument(help="Only this node.")] = None) -> None:
     """Show each node's chain of receipts."""
-    from reactor.cli.output import emit, say, table
     from reactor.ledger.history import History
     from reactor.queries.receipts import described
 
@@ -76,7 +75,6 @@ def cost(
     rate: Annotated[str | None, typer.Option(help="A price: `3`, `$3/Mtok` or `500000tpd`.")] = None,
 ) -> None:
     """Add up the tokens, by node and by cause."""
-    from reactor.cli.output import count, emit, say, spent, table
     from reactor.queries.receipts import priced, rollup
 
     with shared.project().reading() as ledger:
@@ -101,7 +99,6 @@ def cost(
 def waste(shared: Shared) -> None:
     """Name the fields that paid for renders that moved nothing."""
     from reactor.audit import waste
-    from reactor.cli.output import count, emit, say, table
     from reactor.queries.truths import recorded_plan
 
     with shared.project().reading() as ledger:
@@ -143,8 +140,6 @@ def _placed(field: dict[str, Any]) -> str:
 
 
 def receipt_row(entry: dict[str, Any]) -> list[Any]:
-    from reactor.cli.output import badge
-
     moved = [
         facet + (f"[{', '.join(keys[:2])}{f', +{len(keys) - 2:,}' if keys[2:] else ''}]" if keys else "")
         for facet, keys in sorted(entry["moved"].items())

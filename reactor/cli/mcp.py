@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from reactor.cli.command import FolderArgument, Shared
+from reactor.cli.output import badge, count, emit, say
 
 
 def mcp(
@@ -24,7 +25,6 @@ def mcp(
     """Serve the truths, their explanations and the reasoning memory to an agent, over MCP on standard input."""
     import asyncio
 
-    from reactor.cli.output import badge, count, emit, say
     from reactor.mcp.integrity import BUILT, Integrity, hashes
     from reactor.mcp.toolbox import GUARDED, toolbox
 

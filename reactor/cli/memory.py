@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from reactor.cli.command import Shared, group
+from reactor.cli.output import badge, count, emit, say, spent, table
 from reactor.cli.reasoning import answer, named, show_blockers, show_tensions
 
 Budget = Annotated[int, typer.Option(min=0, help="The most tokens, at four characters each.")]
@@ -24,7 +25,7 @@ def import_(
     shared: Shared, file: Annotated[str, typer.Argument(help="`.fs` notation or FlowScript's JSON; `-` reads stdin.")]
 ) -> None:
     """Add a FlowScript file to the memory."""
-    from reactor.app.memory import FILE_LIMIT
+    from reactor.memory.memory import FILE_LIMIT
 
     answer(shared, lambda memory: memory.import_(*_load(file, FILE_LIMIT)), _show_added)
 
@@ -40,9 +41,8 @@ def export(
     """Write the memory as `.fs` notation, a FlowScript memory file, or a bare graph."""
     import sys
 
-    from reactor.app.memory import Memory
-    from reactor.cli.output import emit, say
     from reactor.core.files import write_out
+    from reactor.memory.memory import Memory
     from reactor.targets.file import Written
 
     file = None if file == Path("-") else file
@@ -65,10 +65,9 @@ def export(
 
 def lint(shared: Shared, file: Annotated[str | None, typer.Argument(help="[default: the memory]")] = None) -> bool:
     """Check a file, or the memory, against FlowScript's rules."""
-    from reactor.app.memory import FILE_LIMIT, Memory
-    from reactor.cli.output import badge, count, emit, say
     from reactor.core.clock import Clock
     from reactor.memory.lint import lint
+    from reactor.memory.memory import FILE_LIMIT, Memory
     from reactor.memory.requests import read_graph
 
     found = lint(read_graph(*_load(file, FILE_LIMIT), Clock())) if file else Memory(shared.project()).lint()
@@ -89,9 +88,9 @@ def lint(shared: Shared, file: Annotated[str | None, typer.Argument(help="[defau
 
 def extract(shared: Shared, file: Annotated[str, typer.Argument(help="A transcript; `-` reads stdin.")]) -> None:
     """Have the project's model find the reasoning in a transcript, and store it."""
-    from reactor.app.memory import TRANSCRIPT_LIMIT
     from reactor.core.errors import ReactorError
     from reactor.core.files import TextError, decode_text
+    from reactor.memory.memory import TRANSCRIPT_LIMIT
 
     data, name = _load(file, TRANSCRIPT_LIMIT)
     try:
@@ -108,7 +107,6 @@ def search(
     limit: Annotated[int, typer.Option(min=1)] = 20,
 ) -> None:
     """Find reasoning nodes, and their ids."""
-    from reactor.cli.output import say, table
 
     def show(found: dict[str, Any]) -> None:
         rows = found["matches"]
@@ -126,8 +124,6 @@ def recall(
     strategy: Annotated[str | None, typer.Option(metavar="tier-priority|recency|frequency|relevance")] = None,
 ) -> None:
     """Print the part of the memory that fits a budget."""
-    from reactor.cli.output import say
-
     answer(shared, lambda memory: memory.recall(max_tokens, strategy, query), lambda r: say(r["text"].rstrip("\n")))
 
 
@@ -135,15 +131,12 @@ def link(
     shared: Shared, node: Reference, subject: Annotated[str, typer.Argument(help="An item's key, or a node's name.")]
 ) -> None:
     """Say what a reasoning node is about, so that a firing on it finds the decision."""
-    from reactor.cli.output import say
-
     note = {"op": "about", "node": node, "subject": subject}
     answer(shared, lambda memory: memory.record([note]), lambda _: say(f"Linked to `{subject}`."))
 
 
 def start(shared: Shared, max_tokens: Budget = 4000) -> None:
     """Open a session, in which queries count as use, and say where things stand."""
-    from reactor.cli.output import say
 
     def show(found: dict[str, Any]) -> None:
         say(found["summary"])
@@ -156,7 +149,6 @@ def start(shared: Shared, max_tokens: Budget = 4000) -> None:
 
 def wrap(shared: Shared) -> None:
     """End the session, and move what is dormant to the archive."""
-    from reactor.cli.output import count, say
 
     def show(found: dict[str, Any]) -> None:
         say(f"Archived {count(len(found['archived']), 'node')}.")
@@ -167,7 +159,6 @@ def wrap(shared: Shared) -> None:
 
 def restore(shared: Shared, nodes: Annotated[list[str], typer.Argument(help="Ids, or texts.")]) -> None:
     """Bring nodes back from the archive, with their states and relationships."""
-    from reactor.cli.output import say
 
     def show(found: dict[str, Any]) -> None:
         for node in found["restored"]:
@@ -188,7 +179,6 @@ def audit(
     limit: Annotated[int, typer.Option(min=1)] = 100,
 ) -> None:
     """Search the memory's history, or a FlowScript audit log."""
-    from reactor.cli.output import say, table
     from reactor.core.jsonvalue import brief
     from reactor.memory.trail import Filter, log_events
 
@@ -220,7 +210,6 @@ def verify(
     ] = None,
 ) -> bool:
     """Check the hash chain of a FlowScript audit log, or the ledger."""
-    from reactor.cli.output import badge, count, say
     from reactor.memory.trail import verify_log
 
     def show(found: dict[str, Any]) -> None:
@@ -250,8 +239,6 @@ def _load(file: str, limit: int) -> tuple[bytes, str]:
 
 
 def _show_added(done: dict[str, Any]) -> None:
-    from reactor.cli.output import badge, count, say, spent
-
     for warning in done.get("warnings", ()):
         say(badge("warning"), f": {warning}", err=True)
     nodes, relationships, states = (count(done["added"][f"{n}s"], n) for n in ("node", "relationship", "state"))
@@ -259,8 +246,6 @@ def _show_added(done: dict[str, Any]) -> None:
 
 
 def _show_census(found: dict[str, Any]) -> None:
-    from reactor.cli.output import count, say
-
     tiers, garden = (", ".join(f"{n:,} {name}" for name, n in found[of].items() if n) for of in ("tiers", "garden"))
     say(f"{count(found['nodes'], 'node')}: {tiers}; {garden}." if found["nodes"] else "The memory is empty.")
 

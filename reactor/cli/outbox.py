@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import Shared, group
+from reactor.cli.output import badge, count, emit, say, table
 
 if TYPE_CHECKING:
     from reactor.targets.courier import Action
@@ -43,8 +44,6 @@ def drop(
 
 
 def undelivered_line(counts: dict[str, Any]) -> str:
-    from reactor.cli.output import count
-
     states = ", ".join(f"{counts[state]:,} {state}" for state in ("pending", "failed") if counts[state])
     return f"{count(counts['pending'] + counts['failed'], 'message')} not delivered ({states})" if states else ""
 
@@ -53,14 +52,12 @@ def _resolve(shared: Shared, action: "Action", ids: list[str]) -> bool:
     import asyncio
     from functools import partial
 
-    from reactor.app.handover import here_or_served
-    from reactor.app.startup import Options
-    from reactor.cli.output import count, say
-    from reactor.cli.session import Progress
+    from reactor.cli.diagnostics import Progress
+    from reactor.project.handover import here_or_served
     from reactor.targets.courier import resolve_alone
 
     project, query = shared.project(), {"id": ",".join(ids)} if ids else {"all": "true"}
-    here = partial(resolve_alone, action, ids, project, Options("reactor outbox", progress=Progress(shared)))
+    here = partial(resolve_alone, action, ids, project, Progress(shared.json))
     done = asyncio.run(here_or_served(project, here, f"/outbox/{action}", b"", query))
     if not shared.json:
         verb = "retried" if action == "retry" else "dropped"
@@ -70,8 +67,6 @@ def _resolve(shared: Shared, action: "Action", ids: list[str]) -> bool:
 
 
 def _report(shared: Shared, found: dict[str, Any]) -> None:
-    from reactor.cli.output import badge, emit, say, table
-
     if shared.json:
         emit(found)
         return

@@ -1,28 +1,18 @@
-"""Printing. What users and models wrote is shown as text: never as markup, and never as terminal codes."""
+"""Printing. What users and models wrote is shown as text: never as markup, and never as terminal codes.
 
-import os
+`--help` loads this and every command's file, so they import the rest of Reactor where it is used.
+"""
+
 import re
 import sys
-import traceback
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-import msgspec
 import typer
-
-from reactor.cli.command import Shared
-from reactor.core.addresses import receiver
-from reactor.core.errors import ContractError, Diagnostic, ReactorError, UsageError
-from reactor.core.files import read_text
-from reactor.core.jsonvalue import Json, text
-from reactor.core.secrets import scrub
 
 Piece: TypeAlias = str | tuple[str, str]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_ADDRESS = re.compile(r"""\w+://[^\s"']+""")
 _COLOURS = {
     **dict.fromkeys(("rendered", "ok", "stated", "added"), "green"),
     **dict.fromkeys(("failed", "error", "removed"), "red"),
@@ -61,7 +51,9 @@ def table(
         say(*pieces)
 
 
-def emit(value: Json, indent: int = 2) -> None:
+def emit(value: Any, indent: int = 2) -> None:
+    import msgspec
+
     sys.stdout.flush()
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value), indent=indent) + b"\n")
     sys.stdout.buffer.flush()
@@ -76,7 +68,7 @@ def spent(cost: dict[str, int]) -> str:
     return count(cost["fresh"], "fresh token") + reused if cost["fresh"] or reused else "no tokens"
 
 
-def say_sources(sources: Iterable[Json], err: bool = False) -> None:
+def say_sources(sources: Iterable[Any], err: bool = False) -> None:
     """What each source has failed to read, has refused, or has passed over."""
     for source in sources:
         name = f" source `{source['source']}`: "
@@ -87,44 +79,6 @@ def say_sources(sources: Iterable[Json], err: bool = False) -> None:
             say(badge("warning"), name, f"passed over {names}: it does not read that kind of file.", err=err)
 
 
-def show_diagnostics(diagnostics: Iterable[Diagnostic], folder: Path) -> None:
-    for diagnostic in diagnostics:
-        path, number = folder / diagnostic.file, diagnostic.line
-        place = (f"{path}:{number}: ", "bold")
-        say(
-            place,
-            badge(diagnostic.severity),
-            f": {scrub(diagnostic.message)} ",
-            (f"[{diagnostic.code}]", "dim"),
-            err=True,
-        )
-        with suppress(ReactorError, IndexError):
-            if line := read_text(path, 16 << 20).split("\n")[number - 1].rstrip():
-                line = scrub(_ADDRESS.sub(lambda address: receiver(address[0]), line))
-                say((f"{number:>5} | ", "dim"), line[:200], err=True)
-
-
-def report_error(shared: Shared, error: Exception) -> int:
-    """Returns the exit code."""
-    if os.environ.get("DEBUG"):
-        say(scrub("".join(traceback.format_exception(error))), err=True)
-    if isinstance(error, UnicodeEncodeError):
-        error = UsageError("An argument is not valid UTF-8. Check the terminal's encoding.")
-    known = isinstance(error, ReactorError)
-    message = scrub(str(error) if known else f"Unexpected {type(error).__name__}: {error}. DEBUG=1 shows where.")
-    diagnostics = error.diagnostics if isinstance(error, ContractError) else []
-    diagnostics = [msgspec.structs.replace(found, message=scrub(found.message)) for found in diagnostics]
-    if shared.json:
-        found = {"status": "error", "ok": False, "message": message} | ({} if known else {"error": message})
-        emit(found | ({"diagnostics": diagnostics} if diagnostics else {}))
-    elif diagnostics:
-        show_diagnostics(diagnostics, shared.folder or Path())
-        say(f"{count(sum(d.severity == 'error' for d in diagnostics), 'error')}. Nothing was changed.", err=True)
-    else:
-        say(badge("error"), f": {message}", err=True)
-    return 2 if isinstance(error, UsageError) else 1
-
-
 def _styled(text: str, style: str) -> str:
     safe = _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
     if style in ("bold", "dim"):
@@ -132,15 +86,14 @@ def _styled(text: str, style: str) -> str:
     return typer.style(safe, fg=style) if style else safe
 
 
-# A truth, indented for reading.
-
-
-def print_tree(value: Json) -> None:
+def print_tree(value: Any) -> None:
     _print(value, [], 0)
 
 
-def _print(value: Json, lead: list[Piece], indent: int, inline: bool = True) -> None:
+def _print(value: Any, lead: list[Piece], indent: int, inline: bool = True) -> None:
     """`lead` is what stands before the value on its line. Unless `inline`, members start on the next."""
+    from reactor.core.jsonvalue import text
+
     if not value or not isinstance(value, dict | list):
         shown = value.replace("\n", "\n" + " " * indent) if isinstance(value, str) and value.strip() else text(value)
         say(*lead, " " if lead and not inline else "", shown)

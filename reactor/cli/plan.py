@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from reactor.cli.command import FolderArgument, KeyOption, NodeArgument, Shared
+from reactor.cli.output import Piece, badge, count, emit, say, spent, table
 
 
 def compile_(
@@ -22,8 +23,8 @@ def compile_(
     import asyncio
     from pathlib import Path
 
-    from reactor.cli.output import badge, count, emit, say, show_diagnostics, spent, table
-    from reactor.cli.session import Progress, load
+    from reactor.cli.diagnostics import Progress, show_diagnostics
+    from reactor.cli.session import load
     from reactor.commands.compiling import compile_project
     from reactor.core.errors import UsageError
     from reactor.sources.evidence import read_evidence
@@ -36,7 +37,9 @@ def compile_(
         node, _, file = ("", "", given) if Path(given).exists() else given.rpartition("=")
         samples.append((node or None, read_evidence(*load(file), Guide()).items))
     project = shared.project(folder)
-    found = asyncio.run(compile_project(project, samples, force=force, check=check, pin=pin, progress=Progress(shared)))
+    found = asyncio.run(
+        compile_project(project, samples, force=force, check=check, pin=pin, progress=Progress(shared.json))
+    )
     if shared.json:
         emit(found if explain else {name: value for name, value in found.items() if name != "decisions"})
         return bool(found["status"] != "stale")
@@ -68,7 +71,6 @@ def topology(
     shared: Shared, mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid flowchart.")] = False
 ) -> None:
     """Show the nodes, and what each subscribes to."""
-    from reactor.cli.output import Piece, emit, say, table
     from reactor.queries import status as overview
     from reactor.queries.truths import recorded_plan
 
@@ -94,7 +96,6 @@ def inspect(
 ) -> bool:
     """Show what compile decided about a node, and its last receipt."""
     from reactor.cli.ledger import receipt_row
-    from reactor.cli.output import count, emit, say, spent, table
     from reactor.cli.proof import chain_line, chain_verdict
     from reactor.queries import status as overview
     from reactor.queries.truths import locate, recorded_plan
@@ -116,8 +117,6 @@ def inspect(
 
 
 def _print_pins(edits: list[dict[str, str]], were_open: list[dict[str, Any]]) -> None:
-    from reactor.cli.output import count, say
-
     _print_decisions(were_open)
     for line in (line for edit in edits for line in edit["diff"].split("\n")):
         say((line, {"+": "green", "-": "red"}.get(line[:1], "dim")))
@@ -128,8 +127,6 @@ def _print_pins(edits: list[dict[str, str]], were_open: list[dict[str, Any]]) ->
 
 def _print_decisions(decisions: list[dict[str, Any]], named: bool = True) -> None:
     from itertools import groupby
-
-    from reactor.cli.output import badge, say
 
     for node, its in groupby(decisions, key=lambda decision: decision["node"]):
         say((node if named else "", "bold"))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import Shared
+from reactor.cli.output import badge, count, emit, say
 
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
@@ -66,7 +67,7 @@ def reading(shared: Shared, target: Path | None) -> "AbstractContextManager[Read
     """The ledger that is named, or else the project's."""
     if target is None:
         return shared.project().reading()
-    from reactor.queries.archives import read_once
+    from reactor.project.archives import read_once
 
     return read_once(target)
 
@@ -84,8 +85,6 @@ def unsigned(state: Path) -> dict[str, Any]:
 
 
 def say_unsigned(found: dict[str, Any]) -> None:
-    from reactor.cli.output import say
-
     if "notes" in found:
         say(chain_line(found["chain"]))
         _say_notes(found["notes"])
@@ -100,8 +99,6 @@ def require_ours(state: Path, what: str) -> None:
 
 
 def _say_notes(notes: list[str]) -> None:
-    from reactor.cli.output import badge, say
-
     for note in notes:
         say(badge("note"), f": {note}")
 
@@ -111,7 +108,6 @@ def _chain(verdict: dict[str, Any]) -> dict[str, Any]:
 
 
 def _write(shared: Shared, file: Path, write: Any, status: str) -> None:
-    from reactor.cli.output import count, emit, say
     from reactor.core.errors import UsageError
     from reactor.ledger.database import FILE_NAME
 
@@ -137,11 +133,10 @@ def _write(shared: Shared, file: Path, write: Any, status: str) -> None:
 
 def _audit(shared: Shared, target: Path | None, trust: list[str] | None, kept: Path | None, *, replay: bool) -> bool:
     from reactor.audit.audit import audit
-    from reactor.cli.output import badge, count, emit, say
-    from reactor.cli.session import Progress
+    from reactor.cli.diagnostics import Progress
     from reactor.ledger.locating import require_ledger
 
-    progress = Progress(shared)
+    progress = Progress(shared.json)
     verdict = audit(
         require_ledger(target) if target else shared.project().state,
         replay=replay,

@@ -8,6 +8,7 @@ import typer
 
 from reactor.cli.command import KeyOption, NodeArgument, Shared
 from reactor.cli.outbox import undelivered_line
+from reactor.cli.output import badge, count, emit, print_tree, say, say_sources, spent, table
 from reactor.cli.proof import Target, reading, require_ours, say_unsigned, unsigned
 
 _RECEIPT = "A receipt's number, or the start of its hash."
@@ -20,7 +21,6 @@ def show(
     at: Annotated[str | None, typer.Option(metavar="RECEIPT", help=f"As it was then. {_RECEIPT}")] = None,
 ) -> None:
     """Print a node's truth."""
-    from reactor.cli.output import badge, emit, print_tree, say
     from reactor.queries.partial import gaps_in, lacking
     from reactor.queries.truths import locate, recorded_plan, truth
 
@@ -47,7 +47,6 @@ def diff(
     after: Annotated[str | None, typer.Option("--to", metavar="RECEIPT", help=_RECEIPT)] = None,
 ) -> None:
     """Show how a truth last changed, or between two receipts."""
-    from reactor.cli.output import emit, say
     from reactor.core.jsonvalue import brief
     from reactor.queries.truths import difference, locate, recorded_plan
 
@@ -68,7 +67,6 @@ def diff(
 
 def status(shared: Shared, target: Target = None) -> None:
     """Show where each node stands, and what has been spent."""
-    from reactor.cli.output import badge, count, emit, say, say_sources, spent, table
     from reactor.ledger.lock import holder_of
     from reactor.queries import status as overview
     from reactor.queries.partial import lacking
@@ -135,7 +133,6 @@ def files(
     at: Annotated[str | None, typer.Option(metavar="RECEIPT", help="As they were then.")] = None,
 ) -> None:
     """List the files published with a truth, or print one."""
-    from reactor.cli.output import emit, say, table
     from reactor.core.published import pack
     from reactor.core.records import Unit
     from reactor.queries.truths import locate, named_file, published, recorded_plan

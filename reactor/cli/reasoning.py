@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import Shared
+from reactor.cli.output import Piece, count, emit, say
 
 if TYPE_CHECKING:
-    from reactor.app.memory import Memory
-    from reactor.cli.output import Piece
+    from reactor.memory.memory import Memory
 
 _LISTED = 8
 
@@ -21,8 +21,7 @@ def answer(
 ) -> dict[str, Any]:
     import asyncio
 
-    from reactor.app.memory import Memory
-    from reactor.cli.output import emit
+    from reactor.memory.memory import Memory
 
     asked = ask(Memory(shared.project()))
     found = asked if isinstance(asked, dict) else asyncio.run(asked)
@@ -53,15 +52,13 @@ def alternatives(
     answer(shared, lambda memory: memory.alternatives(question), _show_alternatives)
 
 
-def named(node: dict[str, Any]) -> list["Piece"]:
+def named(node: dict[str, Any]) -> list[Piece]:
     """A failed or waiting render is named by its content already."""
     content = node["content"].replace("\n", " ")
     return [content] if content.startswith(node["id"]) else [content, (f" {node['id'][:8]}", "dim")]
 
 
 def show_tensions(found: dict[str, Any]) -> None:
-    from reactor.cli.output import say
-
     groups = found.get("tensions_by_axis") or found.get("tensions_by_node") or {"": found.get("tensions", ())}
     for name, group in groups.items():
         if heading := name if "tensions_by_axis" in found else name and group[0]["source"]["content"]:
@@ -74,8 +71,6 @@ def show_tensions(found: dict[str, Any]) -> None:
 
 
 def show_blockers(found: dict[str, Any]) -> None:
-    from reactor.cli.output import count, say
-
     for blocker in found["blockers"]:
         state, effects = blocker["blocked_state"], [effect["content"] for effect in blocker["transitive_effects"]]
         say(*named(blocker["node"]), (f"  since {state['since'][:10]}, {count(state['days_blocked'], 'day')}", "dim"))
@@ -88,8 +83,6 @@ def show_blockers(found: dict[str, Any]) -> None:
 
 
 def _show_alternatives(found: dict[str, Any]) -> None:
-    from reactor.cli.output import say
-
     say((found["question"]["content"], "bold"))
     for option in found["alternatives"]:
         say("  ", ("chosen  ", "green") if option["chosen"] else " " * 8, *named(option))

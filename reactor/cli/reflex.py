@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import Shared, group
+from reactor.cli.output import badge, count, emit, say, table
 
 if TYPE_CHECKING:
     from reactor.commands.reflexes import Chosen
@@ -16,7 +17,7 @@ Names = Annotated[list[str] | None, typer.Argument(help="Reflexes, or their file
 
 def compile_(shared: Shared, names: Names = None) -> None:
     """Show the Motifs that each reflex is made of. It writes nothing."""
-    from reactor.cli.output import emit, say, show_diagnostics, table
+    from reactor.cli.diagnostics import show_diagnostics
 
     found = _chosen(shared, names).decomposition()
     if shared.json:
@@ -40,7 +41,7 @@ def compile_(shared: Shared, names: Names = None) -> None:
 
 def dry_run(shared: Shared, names: Names = None) -> bool:
     """Show what would have fired over the stored history. It writes and sends nothing."""
-    from reactor.cli.output import badge, count, emit, say, show_diagnostics, table
+    from reactor.cli.diagnostics import show_diagnostics
     from reactor.core.clock import Clock
 
     found = _chosen(shared, names).dry_run(Clock().now())
@@ -70,7 +71,6 @@ def tail(
     import time
     from contextlib import suppress
 
-    from reactor.cli.output import badge, emit, say
     from reactor.queries.truths import recorded_plan
     from reactor.reflex.history import Locus
 

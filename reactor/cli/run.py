@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from reactor.cli.command import FolderArgument, KeyOption, NodeArgument, Shared
+from reactor.cli.output import emit, say
 
 Concurrency = Annotated[
     int | None, typer.Option(min=1, max=1024, help="Renders at a time. [default: 8, or 256 with workers]")
@@ -80,12 +81,11 @@ def prune(
     import asyncio
 
     from reactor.app.startup import Options
-    from reactor.cli.output import emit, say
-    from reactor.cli.session import Progress
+    from reactor.cli.diagnostics import Progress
     from reactor.commands import pruning
     from reactor.contract.forms import seconds
 
-    options = Options("reactor prune", progress=Progress(shared))
+    options = Options("reactor prune", progress=Progress(shared.json))
     done = asyncio.run(pruning.prune(shared.project(), seconds(older_than), options))
     if shared.json:
         emit(done)

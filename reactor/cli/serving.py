@@ -7,15 +7,16 @@ from contextlib import suppress
 from functools import partial
 
 from reactor.app.runtime import Runtime
-from reactor.app.startup import SERVE, Options, log
+from reactor.app.startup import Options
 from reactor.cli.command import Shared
+from reactor.cli.diagnostics import Progress, show_diagnostics
 from reactor.cli.ledger import receipt_row
-from reactor.cli.output import count, emit, say, show_diagnostics, table
-from reactor.cli.session import Progress
+from reactor.cli.output import count, emit, say, table
 from reactor.core.clock import Clock, stamp
 from reactor.core.jsonvalue import Object, text
 from reactor.core.records import Receipt
 from reactor.project.project import Project
+from reactor.project.writing import SERVE, log
 from reactor.queries.receipts import describe
 from reactor.web.service import Service, serve
 
@@ -23,7 +24,7 @@ from reactor.web.service import Service, serve
 def serve_project(
     shared: Shared, project: Project, host: str, port: int, every: float, concurrency: int | None
 ) -> None:
-    options = Options(SERVE, concurrency=concurrency, stays=True, polls=True, progress=Progress(shared))
+    options = Options(SERVE, concurrency=concurrency, stays=True, polls=True, progress=Progress(shared.json))
     if shared.json:
         log.handlers = [_JsonWarnings()]
     ready, reloaded = (_ready_json, _plan_json) if shared.json else (_ready, _reloaded)

@@ -1,20 +1,18 @@
 """Running the engine for one command, or handing the command to the `serve` that runs it."""
 
 import asyncio
-import logging
 import sys
-import time
 from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
-from reactor.app.handover import here_or_served
 from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options
 from reactor.cli.command import Shared
-from reactor.cli.output import badge, emit, say, say_sources, show_diagnostics, spent, table
+from reactor.cli.diagnostics import Progress, show_diagnostics
+from reactor.cli.output import badge, emit, say, say_sources, spent, table
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, read_bytes
 from reactor.core.jsonvalue import Object, encode
@@ -23,6 +21,7 @@ from reactor.core.records import Verdict
 from reactor.dataflow.gate import Gate
 from reactor.engine.calls import Call
 from reactor.ledger.lock import holder_of
+from reactor.project.handover import here_or_served
 from reactor.project.project import Project
 from reactor.queries.approvals import decided, held_removals, outcome
 from reactor.queries.partial import lacking
@@ -31,29 +30,6 @@ from reactor.queries.truths import locate
 from reactor.sources.evidence import SIZE_LIMIT, Items, read_evidence
 from reactor.sources.guide import Guide
 from reactor.sources.offers import delivery_for
-
-# Telling of long work while it goes on.
-
-
-class Progress(logging.Handler):
-    """Lines on stderr while long work goes on, and the library's warnings."""
-
-    def __init__(self, shared: Shared) -> None:
-        super().__init__(logging.WARNING)
-        self._quiet = shared.json and not sys.stderr.isatty()
-        self._last, self._said = time.monotonic(), ""
-        logging.getLogger("reactor").handlers = [self]
-
-    def __call__(self, message: str, *, every: float = 0) -> None:
-        if not self._quiet and message != self._said and time.monotonic() - self._last >= every:
-            self._last, self._said = time.monotonic(), message
-            say((message, "dim"), err=True)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        say(badge("warning"), f": {record.getMessage()}", err=True)
-
-
-# Running the engine for one command, or handing the command to the `serve` that runs it.
 
 _SHOWN = 30
 
@@ -102,7 +78,7 @@ def load(file: str) -> tuple[bytes, str]:
 
 class Session:
     def __init__(self, shared: Shared, project: Project) -> None:
-        self._shared, self._project, self._progress = shared, project, Progress(shared)
+        self._shared, self._project, self._progress = shared, project, Progress(shared.json)
 
     def run(self, concurrency: int | None) -> bool:
         async def run() -> Object:

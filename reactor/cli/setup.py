@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from reactor.cli.command import Shared
+from reactor.cli.output import badge, count, emit, say, spent, table
 
 
 def init(
@@ -16,7 +17,6 @@ def init(
     """Start a project that runs at once."""
     import shlex
 
-    from reactor.cli.output import badge, emit, say
     from reactor.commands.scaffold import scaffold
 
     folder = folder or shared.folder or Path()
@@ -37,7 +37,6 @@ def doctor(
     """Check that this project can run here."""
     import asyncio
 
-    from reactor.cli.output import badge, emit, table
     from reactor.commands.doctor import examine
 
     found = asyncio.run(examine(shared.project(), live))
@@ -54,8 +53,6 @@ def telemetry(
     dump: Annotated[bool, typer.Option("--dump", help="Accepted; there is nothing to dump.")] = False,
 ) -> None:
     """Say that there is none."""
-    from reactor.cli.output import emit, say
-
     reason = "Reactor has no telemetry. It sends nothing but the model calls that you configure."
     if shared.json:
         emit({"enabled": False, "reason": reason, "endpoint": None})
@@ -112,8 +109,7 @@ def test(
     import asyncio
     from pathlib import Path
 
-    from reactor.cli.output import badge, count, emit, say, spent
-    from reactor.cli.session import Progress
+    from reactor.cli.diagnostics import Progress
     from reactor.commands.testing import run_tests
     from reactor.core.jsonvalue import brief
 
@@ -121,7 +117,7 @@ def test(
     # As for `run`, a folder of contracts is the project.
     folder = Path(names.pop(0)) if names and not shared.folder and any(Path(names[0]).glob("*.prose.md")) else None
     project = shared.project(folder)
-    found = asyncio.run(run_tests(project, names, Progress(shared)))
+    found = asyncio.run(run_tests(project, names, Progress(shared.json)))
     if shared.json:
         emit(found)
         return bool(found["ok"])

@@ -1,18 +1,27 @@
 """The commands that explain."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeAlias
 
 import typer
 
 from reactor.cli.command import KeyOption, NodeArgument, Shared
-from reactor.cli.output import Piece, count, say, spent, table
+from reactor.cli.output import Piece, count, emit, say, spent, table
 from reactor.cli.reasoning import named
 from reactor.cli.run import Encoding
-from reactor.core.jsonvalue import Object, brief
 
+Object: TypeAlias = dict[str, Any]
 Field = Annotated[str | None, typer.Option(metavar="PATH", help="Only this part of the truth, as in `text.line`.")]
 Depth = Annotated[int | None, typer.Option("--depth", "--max-depth", min=0, help="Follow no more hops than this.")]
+_VALUE = 100  # characters
+_DEEPEST = 12  # levels of indentation
+_LISTED, _FIRINGS = 5, 20
+_VERBS = {
+    "renders": ("will render", "green"),
+    "reuses": ("will reuse", "green"),
+    "retires": ("will retire", "cyan"),
+    "fails": ("will fail", "red"),
+}
 
 
 def why(
@@ -26,11 +35,10 @@ def why(
     """Trace a truth's last change back to the evidence or edit behind it."""
     import asyncio
 
-    from reactor.app.questions import Questions
-    from reactor.cli.output import emit
+    from reactor.queries.questions import Questions
 
     found = asyncio.run(Questions(shared.project()).why(node, key, field, at, depth))
-    (emit if shared.json else print_why)(found)
+    (emit if shared.json else _print_why)(found)
 
 
 def what_if(
@@ -58,11 +66,10 @@ def what_if(
     import os
     from functools import partial
 
-    from reactor.app.questions import Questions
-    from reactor.cli.output import emit
     from reactor.cli.session import load
     from reactor.core.errors import UsageError
     from reactor.planner.trials import Trial, read_contract
+    from reactor.queries.questions import Questions
     from reactor.sources.evidence import read_evidence
 
     if file is not None and data is not None:
@@ -78,23 +85,10 @@ def what_if(
     evidence = partial(read, *sent) if sent else None
     contracts = {str(path.absolute()): read_contract(path) for path in contract or ()}
     trial = Trial(node, key, field, evidence, snapshot, contracts, depth)
-    (emit if shared.json else print_what_if)(asyncio.run(Questions(shared.project()).what_if(trial)))
+    (emit if shared.json else _print_what_if)(asyncio.run(Questions(shared.project()).what_if(trial)))
 
 
-# The answers of `why` and `what-if`, laid out for a person.
-
-_VALUE = 100  # characters
-_DEEPEST = 12  # levels of indentation
-_LISTED, _FIRINGS = 5, 20
-_VERBS = {
-    "renders": ("will render", "green"),
-    "reuses": ("will reuse", "green"),
-    "retires": ("will retire", "cyan"),
-    "fails": ("will fail", "red"),
-}
-
-
-def print_why(found: Object) -> None:
+def _print_why(found: Object) -> None:
     if "hops" not in found:
         _print_chain(found)
         return
@@ -113,7 +107,7 @@ def print_why(found: Object) -> None:
         say("  ", note["node"], " ", (note["reason"], colour), (f"  #{note['seq']}" if note["seq"] else "", "dim"))
 
 
-def print_what_if(found: Object) -> None:
+def _print_what_if(found: Object) -> None:
     tree = found["impact_tree"]
     below = [*tree["direct_consequences"], *tree["indirect_consequences"]]
     if "certain" in found:
@@ -220,6 +214,8 @@ def _headline(hop: Object) -> list[Piece]:
 
 
 def _change(change: Object) -> list[Piece]:
+    from reactor.core.jsonvalue import brief
+
     name: list[Piece] = [(change["field"] or "the truth", "cyan"), f" ({change['label']})" if "label" in change else ""]
     if change.get("pruned"):
         return [*name, (": moved; the values are pruned", "dim")]
@@ -233,6 +229,8 @@ def _change(change: Object) -> list[Piece]:
 
 def _contrasted(before: object, after: object) -> list[str]:
     """Two long values are cut around the place where they part."""
+    from reactor.core.jsonvalue import brief
+
     sides = [brief(value, 1 << 20) for value in (before, after)]
     shared = next((n for n, (old, new) in enumerate(zip(*sides, strict=False)) if old != new), min(map(len, sides)))
     start = max(0, shared - 20) if max(map(len, sides)) > _VALUE else 0

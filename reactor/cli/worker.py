@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from reactor.cli.command import FolderArgument, Shared
+from reactor.cli.output import emit, say
 
 if TYPE_CHECKING:
     from reactor.core.render import Outcome
@@ -20,7 +21,7 @@ def worker(
     import asyncio
     from contextlib import suppress
 
-    from reactor.app.startup import cancel_on_signals
+    from reactor.app.signals import cancel_on_signals
     from reactor.project.workers import reach
 
     project = shared.project(folder)
@@ -59,8 +60,6 @@ class _Log:
 
     def _line(self, fields: dict[str, str], words: str) -> None:
         from contextlib import suppress
-
-        from reactor.cli.output import emit, say
 
         with suppress(OSError, UnicodeError):  # whoever read the log is gone, and the renders still matter
             emit(fields, indent=0) if self._json else say(words)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import Shared, group
+from reactor.cli.output import badge, count, emit, say, spent, table
 
 if TYPE_CHECKING:
     from reactor.workflows import Registry
@@ -34,7 +35,6 @@ def run(
     """Run the first workflow until it completes, suspends or fails."""
     import asyncio
 
-    from reactor.cli.output import emit
     from reactor.commands.workflows import Walk, load
     from reactor.core.errors import UsageError
     from reactor.queries.approvals import verdict_of
@@ -58,7 +58,6 @@ def run(
 
 def verify(shared: Shared, files: Files) -> bool:
     """Check workflows and the keys that their nodes declare, and run nothing."""
-    from reactor.cli.output import count, emit, say
     from reactor.commands.workflows import load
 
     with _coded_errors(shared):
@@ -89,7 +88,6 @@ def _seed(written: str) -> tuple[str, Any]:
 @contextmanager
 def _coded_errors(shared: Shared) -> Iterator[None]:
     """With --json, a program gets the format's code and details as well as the message."""
-    from reactor.cli.output import emit
     from reactor.workflows import WorkflowError
 
     try:
@@ -104,8 +102,6 @@ def _coded_errors(shared: Shared) -> Iterator[None]:
 
 
 def _warn(registry: "Registry", warnings: list["Finding"]) -> None:
-    from reactor.cli.output import badge, say
-
     for warning in dict.fromkeys(warnings):
         if workflow := registry.get(warning.workflow_id):
             place = (f"{workflow.file}:{workflow.line(('nodes', warning.node_id))}: ", "bold")
@@ -113,7 +109,6 @@ def _warn(registry: "Registry", warnings: list["Finding"]) -> None:
 
 
 def _show(done: dict[str, Any], snapshot: Path | None) -> None:
-    from reactor.cli.output import badge, say, spent, table
     from reactor.core.jsonvalue import text
 
     if path := [step["node"] for step in done["path"]]:

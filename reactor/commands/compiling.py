@@ -6,7 +6,6 @@ from contextlib import AsyncExitStack
 from msgspec.structs import replace
 
 import reactor
-from reactor.app.startup import Options, open_ledger, take_lock
 from reactor.compiler.graph import difference
 from reactor.core.clock import Clock
 from reactor.core.errors import ContractError, Diagnostic
@@ -16,6 +15,7 @@ from reactor.ledger.lock import Busy
 from reactor.planner.planner import Planner
 from reactor.project.budgets import budget_of
 from reactor.project.project import Project
+from reactor.project.writing import writing
 from reactor.queries import status as overview
 from reactor.queries.receipts import tokens
 from reactor.reflex.discovery import declared_reflexes
@@ -45,9 +45,8 @@ async def compile_project(
                 models.require_ready()
             ledger = None
             try:
-                stack.callback((await take_lock(project, Options("reactor compile", progress=progress))).release)
-                ledger = open_ledger(project, Clock())
-                stack.callback(ledger.close)
+                taken = writing(project, "reactor compile", Clock(), progress=progress)
+                ledger, _ = await stack.enter_async_context(taken)
             except Busy as busy:
                 # The ledger's plan must be the one that is running. `serve` takes this one up from the lock.
                 serving = busy.holder.url

@@ -1,10 +1,9 @@
 """`reactor prune`: dropping old evidence and truths, and leaving a signed base state in their place."""
 
-from contextlib import ExitStack
 from datetime import timedelta
 from itertools import islice
 
-from reactor.app.startup import Options, open_ledger, take_lock
+from reactor.app.startup import Options
 from reactor.audit.replay import Replay
 from reactor.audit.verify import Verifier, find_start
 from reactor.core.clock import stamp
@@ -15,6 +14,7 @@ from reactor.ledger.files import keep_files
 from reactor.ledger.format import Mismatch
 from reactor.ledger.reader import Reader, damaged
 from reactor.project.project import Project
+from reactor.project.writing import writing
 from reactor.reflex.body import before_reflexes
 
 
@@ -23,10 +23,7 @@ async def prune(project: Project, age: float, options: Options) -> Object:
     file = project.state / FILE_NAME
     if not file.exists():
         raise ReactorError(f"There is no ledger in {project.state}. Give --project or --state-dir.")
-    with ExitStack() as stack:
-        stack.callback((await take_lock(project, options)).release)
-        ledger = open_ledger(project, options.clock)
-        stack.callback(ledger.close)
+    async with writing(project, options.command, options.clock, options.wait, options.progress) as (ledger, _):
         before = file.stat().st_size
         try:
             start = find_start(ledger.read)

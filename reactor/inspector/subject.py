@@ -13,8 +13,8 @@ from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.reader import Reader
+from reactor.project.archives import Reading
 from reactor.project.project import Project
-from reactor.queries.archives import Reading
 
 _CYCLE = 20  # times as long as the last pass took, so that an open page keeps one running a twentieth of the time
 _TRUSTED_FOR = 60.0  # seconds, since a ledger can be damaged without growing

@@ -5,7 +5,6 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from reactor.app.memory import blocked, tensions
 from reactor.core.clock import Clock, stamp
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
@@ -15,11 +14,14 @@ from reactor.inspector import entries, graph, truths
 from reactor.inspector.entries import clip, row
 from reactor.inspector.subject import Subject
 from reactor.ledger.history import AsOf, History
+from reactor.ledger.memory import Store
 from reactor.ledger.spending import recorded
+from reactor.memory.queries import blocked, tensions
+from reactor.project.config import usd_per_token
 from reactor.project.project import Project
 from reactor.queries.approvals import pending
 from reactor.queries.outbox import outbox
-from reactor.queries.receipts import rollup, usd_per_token
+from reactor.queries.receipts import rollup
 from reactor.queries.status import source_states
 from reactor.queries.truths import read_file
 from reactor.queries.why.answer import why
@@ -149,11 +151,11 @@ def attention(then: AsOf, project: Project | None) -> Object:
 
 
 def signals(then: AsOf) -> Object:
-    ledger = then.ledger
+    store = Store(then.ledger)
     return {
-        "firings": _some(firings(ledger, limit=_SHOWN, last=True)[::-1]),
-        "blockers": _some(blocked(ledger)["blockers"]),
-        "tensions": _some(tensions(ledger)),
+        "firings": _some(firings(then.ledger, limit=_SHOWN, last=True)[::-1]),
+        "blockers": _some(blocked(store, Clock().now())["blockers"]),
+        "tensions": _some(tensions(store, group_by="none")["tensions"]),
     }
 
 

@@ -4,14 +4,14 @@ from collections.abc import Callable
 from typing import Annotated, Any
 from urllib.parse import quote
 
-from reactor.app.handover import here_or_served
-from reactor.app.memory import Memory
 from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options
 from reactor.core.jsonvalue import Object, encode
 from reactor.core.records import Verdict
 from reactor.engine.calls import Call, Report
 from reactor.mcp.reading import Key, Name, Snapshot
+from reactor.memory.memory import Memory
+from reactor.project.handover import here_or_served
 from reactor.project.project import Project
 from reactor.queries.approvals import decided, outcome, verdict_of
 

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Any
 
-from reactor.app.questions import Questions
 from reactor.core.jsonvalue import Object
 from reactor.planner.trials import Trial, as_evidence
 from reactor.project.project import Project
 from reactor.queries import status as overview
 from reactor.queries.approvals import pending
 from reactor.queries.partial import gaps_in
+from reactor.queries.questions import Questions
 from reactor.queries.truths import locate, recorded_plan, truth
 
 Name = Annotated[str, "A node's name, from `status`. An instance may be written `node[key]`."]

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Literal
 
-from reactor.app.memory import Memory
-from reactor.app.questions import Questions
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.notes import NodeType, RelationType
+from reactor.memory.memory import Memory
 from reactor.memory.recall import BUDGET
 from reactor.planner.trials import Trial
+from reactor.queries.questions import Questions
 
 _Node = Annotated[str, "A reasoning node's id, the start of its id, or its exact content."]
 _State = Literal["decided", "blocked", "exploring", "parked", "parking"]

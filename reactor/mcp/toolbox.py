@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reactor.app.handle import Reactor
-from reactor.app.memory import Memory
-from reactor.app.questions import Questions
 from reactor.core.errors import UsageError, suggest
 from reactor.mcp.acting import Acting
 from reactor.mcp.reading import Reading
 from reactor.mcp.remembering import Remembering
 from reactor.mcp.tool import Tool
+from reactor.memory.memory import Memory
 from reactor.project.project import Project
+from reactor.queries.questions import Questions
 
 if TYPE_CHECKING:
     from reactor.app.runtime import Runtime
@@ -44,7 +44,7 @@ def toolbox(project: Project, allow: Collection[str], runtime: "Runtime | None" 
         raise UsageError(f"`{min(unknown)}` is nothing that can be allowed. {suggest(min(unknown), GUARDED)}")
     write, clock = (runtime.engine.write, runtime.options.clock) if runtime else (None, None)
     memory = Memory(project, write, clock, agent=True)
-    questions, acting = Questions(project, memory, runtime), Acting(project, memory, runtime)
+    questions, acting = Questions(project, write, clock, agent=True), Acting(project, memory, runtime)
     reading, remembering = Reading(project, questions), Remembering(memory, questions)
     return [
         *(Tool(getattr(reading, name), reads=True) for name in _public(Reading)),

@@ -10,6 +10,7 @@ from reactor.core.errors import ReactorError, UsageError, suggest
 from reactor.core.jsonvalue import Object
 from reactor.core.records import Receipt
 from reactor.ledger.memory import Edge, Held, Row, Store
+from reactor.ledger.memory_tables import decode_revision
 from reactor.ledger.reader import BEHIND, Reader
 
 _GROUPINGS = ("axis", "node", "none")
@@ -131,22 +132,23 @@ def tensions(store: Store, axis: str | None = None, group_by: str = "axis") -> O
 
 
 def tensions_about(store: Store, subjects: Iterable[str]) -> list[Object]:
+    """Those with an end that is about one of the `subjects`. A node stands for its instances too."""
     nodes = {node for subject in set(subjects) for node in store.about_any_instance(subject)}
     edges = {edge for node in nodes for edge in store.leaving(node, "tension") + store.entering(node, "tension")}
     return [_tension(store, edge) for edge in sorted(edges)]
 
 
-def blocked(store: Store, now: datetime, since: str | None = None, stalled: Iterable[Object] = ()) -> Object:
-    """`stalled` are further blockers, as `blocker` makes them."""
+def blocked(store: Store, now: datetime, since: str | None = None) -> Object:
+    """The blocked nodes of the graph, with the renders that failed or wait."""
     if (earliest := read_instant(since)) is None and since:
         raise UsageError(f"`{since}` is not a date. Write it as 2026-01-31.")
-    found = list(stalled)
+    found = _blocked_renders(store.ledger, now)
     for _, _, state in store.blocked():
         if (node := store.get(state["node_id"])) and not node.archived:
             causes, effects = (list(map(store.ref, _Walk(store, node.id, back).found)) for back in (True, False))
             fields = state.get("fields", {})
             began = fields.get("since") or state.get("provenance", {}).get("timestamp", "")
-            found.append(blocker(node.ref, fields.get("reason") or "unknown", began, now, causes, effects))
+            found.append(_blocker(node.ref, fields.get("reason") or "unknown", began, now, causes, effects))
     if earliest:
         found = [b for b in found if (read_instant(b["blocked_state"]["since"]) or now) >= earliest]
     found.sort(key=lambda b: (-b["impact_score"], -_days(b)))
@@ -162,7 +164,7 @@ def blocked(store: Store, now: datetime, since: str | None = None, stalled: Iter
     }
 
 
-def blocker(
+def _blocker(
     node: Object, reason: str, since: str, now: datetime, causes: list[Object], effects: list[Object]
 ) -> Object:
     state = {"reason": reason, "since": since, "days_blocked": max((now - (read_instant(since) or now)).days, 0)}
@@ -203,7 +205,10 @@ def decision_on(store: Store, node: str) -> Held | None:
 
 
 def related_decisions(store: Store, subjects: Iterable[str]) -> list[Object]:
-    """The decided nodes that are about a subject, answer a question about it, or touch a node that names it."""
+    """The decided nodes that are about a subject, answer a question about it, or touch a node that names it.
+
+    A subject is an item's key, a node, or `node[key]`.
+    """
     near: set[str] = set()
     for subject in set(subjects):
         for row in store.about(subject):
@@ -214,6 +219,23 @@ def related_decisions(store: Store, subjects: Iterable[str]) -> list[Object]:
     rows = sorted(row for row in map(store.get, near) if row and not row.archived)
     decided = {row.content + row.owner: (row, held) for row in rows if (held := decision_on(store, row.id))}
     return [row.ref | {"rationale": held.state.get("fields", {}).get("rationale")} for row, held in decided.values()]
+
+
+def recorded_with(ledger: Reader, receipt_hash: str) -> list[Object]:
+    """The nodes that a render noted when it committed. One that it decided on has the rationale as `decided`."""
+    store, found = Store(ledger), ledger.filed("memory", receipt_hash)
+    if not found or not found.data:
+        return []
+    revision = decode_revision(found.data)
+    rows = sorted(filter(None, map(store.get, revision.usage)))
+    # A decision that was only repeated is in no later revision.
+    repeated = [held.state for row in rows for held in store.states(row.id) if held.seq < found.entry.seq]
+    decided = {
+        state["node_id"]: {"decided": state.get("fields", {}).get("rationale", "")}
+        for state in (*repeated, *revision.states)
+        if state["type"] == "decided"
+    }
+    return [row.ref | {"type": row.type} | decided.get(row.id, {}) for row in rows]
 
 
 def _question(store: Store, reference: str) -> Row:
@@ -235,7 +257,7 @@ def _days(blocker: Object) -> int:
     return int(blocker["blocked_state"]["days_blocked"])
 
 
-def blocked_renders(ledger: Reader, now: datetime) -> list[Object]:
+def _blocked_renders(ledger: Reader, now: datetime) -> list[Object]:
     """Failures and waits as blockers. They are read from the receipts, so they end when the render does.
 
     A blocker's id is its node or instance. Its causes are the nodes upstream, and its effects those downstream.
@@ -258,7 +280,7 @@ def blocked_renders(ledger: Reader, now: datetime) -> list[Object]:
         return [{"id": other, "content": other} for other in sorted(found, key=order.__getitem__)]
 
     return [
-        blocker(_named(r), r.reason or "unknown", _since(ledger, r), now, reach(r.node, False), reach(r.node, True))
+        _blocker(_named(r), r.reason or "unknown", _since(ledger, r), now, reach(r.node, False), reach(r.node, True))
         for r in receipts
         if r.node in order
     ]

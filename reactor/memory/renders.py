@@ -14,6 +14,8 @@ from reactor.core.notes import LONGEST, MOST_NOTES, Add, Notes, address, read_no
 from reactor.core.plan import Node, Recall
 from reactor.core.records import Receipt, Remembered, Unit
 from reactor.core.render import Choice, Outcome, Render, RenderBody, Rendered
+from reactor.engine.commit import Commit
+from reactor.engine.program import Program
 from reactor.ledger.memory import Store
 from reactor.ledger.memory_tables import decode_revision
 from reactor.ledger.reader import Reader
@@ -28,8 +30,22 @@ _WORDS = f"In `{_MEMBER}`, record only what you weighed for this answer.\n{GUIDE
 log = logging.getLogger("reactor")
 
 
+def remembering(program: Program, ledger: Writer, clock: Clock) -> Program:
+    """`program` with each commit recording its reasoning, and recall for the nodes that ask for it."""
+
+    def observe(commit: Commit) -> None:
+        _record(ledger, commit.world.nodes[commit.receipt.node], commit.receipt, commit.hash, commit.rendered)
+
+    recalling = {
+        node.name: _Recalling(program.bodies[node.name], node, node.memory, ledger.read, clock)
+        for node in program.plan.nodes
+        if node.memory and node.name in program.bodies
+    }
+    return replace(program, bodies={**program.bodies, **recalling}, observers=(observe, *program.observers))
+
+
 @dataclass(frozen=True, slots=True)
-class Recalling:
+class _Recalling:
     """Gives a body its recall as plain text, so that it can run anywhere."""
 
     body: RenderBody
@@ -66,7 +82,7 @@ class Reasoning:
         return replace(result, output=output, notes=(*result.notes, *notes))
 
 
-def record(ledger: Writer, node: Node, receipt: Receipt, receipt_hash: str, rendered: Rendered | None) -> None:
+def _record(ledger: Writer, node: Node, receipt: Receipt, receipt_hash: str, rendered: Rendered | None) -> None:
     """Runs in the receipt's transaction, so it raises only where the ledger cannot be written."""
     if node.derived or not (receipt.status == "rendered" or receipt.retired):
         return

@@ -8,7 +8,6 @@ from reactor.ledger.spending import PROJECT
 from reactor.models.client import Models
 from reactor.project import config
 from reactor.project.project import Project
-from reactor.queries.receipts import usd_per_token
 
 
 def budget_of(project: Project, plan: Plan | None = None) -> Budget:
@@ -23,7 +22,7 @@ def budget_of(project: Project, plan: Plan | None = None) -> Budget:
     def least(tokens: int | None, usd: float | None) -> int | None:
         if usd is not None and stated.rate is None:
             raise ReactorError("a limit in dollars needs a `rate`, such as `$3/Mtok`.")
-        price = 0 if usd is None else usd_per_token(str(stated.rate))
+        price = 0 if usd is None else config.usd_per_token(str(stated.rate))
         bought = round(usd / price) if usd is not None and price else None
         return min((limit for limit in (tokens, bought) if limit is not None), default=None)
 

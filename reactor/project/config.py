@@ -8,36 +8,47 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from reactor.core.errors import ContractError, Diagnostic, suggest
+from reactor.core.errors import ContractError, Diagnostic, ReactorError, suggest
 from reactor.core.files import TextError, read_text
 from reactor.core.jsonvalue import Json
 from reactor.core.yamltext import line_of, load_yaml
 from reactor.executors.settings import ExecutorSettings
 from reactor.models.settings import CassetteSettings, ModelSettings
-from reactor.sources.connectors import Connector
 from reactor.tools.settings import McpServer, SandboxSettings
-
-# An entry of `notify` in `reactor.yml`. The keys are in docs/notify.md.
-
-
-class Notify(Struct, frozen=True):
-    node: str = ""
-    facet: str = ""
-    on: list[str] | str = []
-    url: str = ""
-    slack: str = ""
-    path: str = ""
-    file: str = ""
-    secret_env: str = ""
-
-
-# `reactor.yml`. The keys are in docs/configuration.md.
 
 FILE_NAMES = ("reactor.yml", "reactor.yaml")
 
 
 class State(Struct, frozen=True):
     dir: str = ".reactor"
+
+
+class Connector(Struct, frozen=True):
+    """A `connector` block of `reactor.yml`."""
+
+    type: str
+    id_field: str | None = None
+    snapshot: bool | None = None
+    select: str | None = None
+    format: str | None = None
+    encoding: str | None = None
+    items: list[Json] = []
+    dir: str | None = None
+    url: str | None = None
+    headers: dict[str, str] = {}
+    next: str | None = None
+    cursor: str | None = None
+    selector: str | None = None
+    timeout: float = 30
+    function: str | None = None
+
+    @property
+    def is_snapshot(self) -> bool:
+        return self.type in ("folder", "page") if self.snapshot is None else self.snapshot
+
+    @property
+    def is_local(self) -> bool:
+        return self.type in ("static", "file", "folder")
 
 
 class Webhook(Struct, frozen=True):
@@ -52,6 +63,19 @@ class Gateway(Struct, frozen=True):
     poll: str | int | None = None
     connector: Connector | None = None
     webhook: Webhook | None = None
+
+
+class Notify(Struct, frozen=True):
+    """An entry of `notify`. The keys are in docs/notify.md."""
+
+    node: str = ""
+    facet: str = ""
+    on: list[str] | str = []
+    url: str = ""
+    slack: str = ""
+    path: str = ""
+    file: str = ""
+    secret_env: str = ""
 
 
 class Member(Struct, frozen=True):
@@ -148,6 +172,15 @@ class ConfigFile:
             elif member is not None:
                 kept[name] = self._known(member, inner, (*path, name)) if inner else member
         return kept
+
+
+def usd_per_token(rate: str) -> float:
+    """`3` and `$3/Mtok` are dollars for a million tokens. `500000tpd` is tokens for a dollar."""
+    match = re.fullmatch(r"\$?(\d{0,12}\.?\d{1,12})(?:/mtok|(tpd|tokens-per-dollar))?", rate.replace(" ", "").lower())
+    if not match or (match[2] and not float(match[1])):
+        forms = "dollars for a million tokens, as `3` or `$3/Mtok`, or `500000tpd`"
+        raise ReactorError(f"`{rate}` is not a rate. Write {forms}.")
+    return 1 / float(match[1]) if match[2] else float(match[1]) / 1e6
 
 
 def _structs(annotation: Any) -> Iterator[type[Struct]]:

@@ -16,11 +16,10 @@ from reactor.core.platforms import require_posix
 from reactor.core.secrets import conceal_address, conceal_header, conceal_variables
 from reactor.ledger.locating import is_openprose
 from reactor.ledger.reader import Reader
-from reactor.project.config import FILE_NAMES, ConfigFile, Member
+from reactor.project.config import FILE_NAMES, ConfigFile, Connector, Member
 
 if TYPE_CHECKING:
     from reactor.models.client import Models
-    from reactor.sources.connectors import Connector
     from reactor.tools.host import Host
     from reactor.tools.settings import McpServer
 
@@ -135,7 +134,7 @@ class Project:
     @contextmanager
     def reading(self) -> Iterator[Reader]:
         if is_openprose(self.state):
-            from reactor.queries.archives import read_once
+            from reactor.project.archives import read_once
 
             with read_once(self.state) as reader:
                 yield reader

@@ -1,33 +1,18 @@
 """What waits for a person, a person's answer, and what a call did."""
 
-import getpass
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.core.records import Ask, Entry, Unit, Verdict
-from reactor.engine.calls import Report
 from reactor.ledger.format import decode_ask
 from reactor.ledger.reader import Reader
 from reactor.queries.receipts import tokens
 
-# What a call did, in the shape that `--json` and HTTP give.
+if TYPE_CHECKING:
+    from reactor.engine.calls import Report
 
-
-def outcome(report: Report) -> Object:
-    return {
-        "ok": not report.failed,
-        "dispositions": [
-            {"node": d.node, "disposition": d.disposition} | ({"reason": d.reason} if d.reason else {})
-            for d in report.dispositions
-        ],
-        "partial": [{"node": node} | missing for node, missing in report.missing.items()],
-        "cost": tokens(report.cost),
-        "receipts": report.receipts,
-    }
-
-
-# What waits for a person, and a person's answer.
 
 _LONGEST = {"approval": 200, "by": 200, "choice": 2000, "note": 10_000}
 
@@ -70,23 +55,38 @@ def verdict_of(approval: str, approved: bool, by: str | None, note: str = "", ch
     return verdict
 
 
-def describe_verdict(verdict: Verdict) -> Object:
+def _describe_verdict(verdict: Verdict) -> Object:
     said = {"by": verdict.by, "note": verdict.note, "choice": verdict.choice or None, "as_of": verdict.as_of}
     return {"id": verdict.approval, "node": str(verdict.unit), "approved": verdict.approved} | said
 
 
-def decided(verdict: Verdict, report: Report) -> Object:
+def outcome(report: "Report") -> Object:
+    return {
+        "ok": not report.failed,
+        "dispositions": [
+            {"node": d.node, "disposition": d.disposition} | ({"reason": d.reason} if d.reason else {})
+            for d in report.dispositions
+        ],
+        "partial": [{"node": node} | missing for node, missing in report.missing.items()],
+        "cost": tokens(report.cost),
+        "receipts": report.receipts,
+    }
+
+
+def decided(verdict: Verdict, report: "Report") -> Object:
     """A render that fails because it was rejected has done as it was told."""
     faults = set(report.failed) - (set() if verdict.approved else {str(verdict.unit)})
-    return outcome(report) | {"ok": not faults, "verdict": describe_verdict(verdict)}
+    return outcome(report) | {"ok": not faults, "verdict": _describe_verdict(verdict)}
 
 
 def answered(ledger: Reader, limit: int) -> list[Object]:
     """The last verdicts, oldest first."""
-    return [describe_verdict(verdict) for verdict in ledger.last("verdict", limit)]
+    return [_describe_verdict(verdict) for verdict in ledger.last("verdict", limit)]
 
 
 def _user() -> str:
+    import getpass
+
     with suppress(KeyError, OSError):
         return getpass.getuser()
     return "unknown"

@@ -1,13 +1,12 @@
 """Receipts and their costs, in the shapes that `--json`, HTTP and Python give."""
 
-import re
 from collections.abc import Iterable
 
-from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object, copy
 from reactor.core.records import FREE, Compiled, Cost, Receipt
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader, Total
+from reactor.project.config import usd_per_token
 
 _WHERE_SET = ("reason", "approval", "verdicts", "files")
 
@@ -74,15 +73,6 @@ def rollup(ledger: Reader, node: str | None = None, key: str | None = None) -> O
         "receipts": sum(dispositions.values()),
         "compile": tokens(compiled) | {"calls": compiled.calls},
     }
-
-
-def usd_per_token(rate: str) -> float:
-    """`3` and `$3/Mtok` are dollars for a million tokens. `500000tpd` is tokens for a dollar."""
-    match = re.fullmatch(r"\$?(\d{0,12}\.?\d{1,12})(?:/mtok|(tpd|tokens-per-dollar))?", rate.replace(" ", "").lower())
-    if not match or (match[2] and not float(match[1])):
-        forms = "dollars for a million tokens, as `3` or `$3/Mtok`, or `500000tpd`"
-        raise ReactorError(f"`{rate}` is not a rate. Write {forms}.")
-    return 1 / float(match[1]) if match[2] else float(match[1]) / 1e6
 
 
 def priced(spent: Object, rate: str) -> Object:

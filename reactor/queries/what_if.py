@@ -4,9 +4,6 @@ import asyncio
 from dataclasses import replace
 from itertools import islice
 
-from reactor.app.memory import tensions
-from reactor.app.runtime import Runtime
-from reactor.app.startup import cadences_of
 from reactor.audit.derivations import DERIVATIONS
 from reactor.compiler.graph import difference
 from reactor.core.clock import Clock, stamp
@@ -19,7 +16,9 @@ from reactor.dataflow.world import World
 from reactor.engine.alarms import Alarms, Lapses
 from reactor.engine.restore import restore
 from reactor.ledger.lock import holder_of
+from reactor.ledger.memory import Store
 from reactor.ledger.reader import Reader
+from reactor.memory.queries import tensions_about
 from reactor.planner.trials import Trial, edited_plan
 from reactor.project.project import Project
 from reactor.queries.forecast import ANY, Effect, Forecast, Outputs
@@ -30,10 +29,10 @@ from reactor.sources.connectors import Poll
 from reactor.sources.guide import Guide
 from reactor.sources.offers import delivery_for
 from reactor.sources.polled import Polled
-from reactor.sources.polling import Source, configured_sources
+from reactor.sources.polling import Source, cadences_of, configured_sources
 
 
-async def what_if(project: Project, trial: Trial, runtime: Runtime | None = None) -> Object:
+async def what_if(project: Project, trial: Trial, clock: Clock, running: bool) -> Object:
     """Evidence meets the plan that would take it: that of whoever is running, or else the contracts as they are now."""
     if trial.node is None and (trial.evidence or trial.key or trial.facet):
         raise UsageError("Name the node that the evidence, the key or the field is for.")
@@ -42,9 +41,8 @@ async def what_if(project: Project, trial: Trial, runtime: Runtime | None = None
     if trial.depth is not None and trial.depth < 0:
         raise UsageError(f"The depth must be 0 or more, not {trial.depth}.")
     plan, unsure = None, dict[str, bool]()
-    if trial.contracts or trial.node is None or not (trial.supposes or runtime or holder_of(project.state)):
+    if trial.contracts or trial.node is None or not (trial.supposes or running or holder_of(project.state)):
         plan, unsure = await edited_plan(project, trial.contracts)
-    clock = runtime.options.clock if runtime else Clock()
     # A run would poll. What lies on this machine can be looked at, and no other source is called.
     sources = configured_sources(project, plan, None) if plan and trial.node is None else []
     with project.reading() as ledger:
@@ -135,12 +133,12 @@ def _shaped(ledger: Reader, world: World, outputs: Outputs, effects: list[Effect
         )
     renders = [item for item in items if item["outcome"] in ("renders", "reuses")]
     certain_tokens, all_tokens = (sum(i["tokens"] or 0 for i in renders if i["certain"] or all_) for all_ in (0, 1))
-    zone = tensions(ledger, [item["id"].removesuffix("[*]") for item in items])
+    zone = tensions_about(Store(ledger), [item["id"].removesuffix("[*]") for item in items])
     below = [item for item in items if item["depth"]]
     return {
         "impact_tree": {
             "direct_consequences": [
-                item | {"has_tension": bool(zone and tensions(ledger, [item["id"]]))}
+                item | {"has_tension": bool(zone and tensions_about(Store(ledger), [item["id"]]))}
                 for item in below
                 if item["depth"] == 1
             ],

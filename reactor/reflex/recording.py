@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from reactor.app.memory import related_decisions
 from reactor.core.addresses import as_stored
 from reactor.core.jsonvalue import Object
 from reactor.core.records import Fired, Unit
 from reactor.dataflow.world import World
 from reactor.engine.commit import Commit, Observer
+from reactor.ledger.memory import Store
 from reactor.ledger.outbox import Message
 from reactor.ledger.reader import Reader
 from reactor.ledger.writer import Writer
+from reactor.memory.queries import related_decisions
 from reactor.reflex.body import Reflexes
 
 if TYPE_CHECKING:
@@ -40,4 +41,4 @@ def with_decisions(firing: Object, world: World, ledger: Reader) -> Object:
             entity["id"],
             *(str(Unit(s["node"], entity["id"])) for s in sources if s["type"] == entity["type"]),
         ]
-    return firing | {"related_decisions": related_decisions(ledger, subjects)}
+    return firing | {"related_decisions": related_decisions(Store(ledger), subjects)}

@@ -3,10 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
-from reactor.core.jsonvalue import Json
 from reactor.core.plan import Node
+from reactor.project.config import Connector as Connector
 
 if TYPE_CHECKING:
     from reactor.dataflow.intake import Offered
@@ -24,34 +22,6 @@ TYPES = {
 }
 # What a source's cursor has beside its holdings.
 FAULT, CURSOR, REFUSED, PASSED_OVER, MISSING = "@fault", "@cursor", "@refused", "@passed", "@missing"
-
-
-class Connector(Struct, frozen=True):
-    """A `connector` block of `reactor.yml`."""
-
-    type: str
-    id_field: str | None = None
-    snapshot: bool | None = None
-    select: str | None = None
-    format: str | None = None
-    encoding: str | None = None
-    items: list[Json] = []
-    dir: str | None = None
-    url: str | None = None
-    headers: dict[str, str] = {}
-    next: str | None = None
-    cursor: str | None = None
-    selector: str | None = None
-    timeout: float = 30
-    function: str | None = None
-
-    @property
-    def is_snapshot(self) -> bool:
-        return self.type in ("folder", "page") if self.snapshot is None else self.snapshot
-
-    @property
-    def is_local(self) -> bool:
-        return self.type in ("static", "file", "folder")
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ from reactor.bodies.python import call, describe_error
 from reactor.contract.forms import seconds
 from reactor.core.clock import stamp
 from reactor.core.errors import ReactorError, suggest
-from reactor.core.plan import Node, Plan
+from reactor.core.plan import Cadence, Node, Plan
 from reactor.dataflow.freshness import next_by_cadence
 from reactor.ledger.reader import Reader
 from reactor.project.config import Gateway
@@ -137,3 +137,10 @@ def _check(gateway: Gateway, plan: Plan) -> Node:
         if connector.is_snapshot and "{cursor}" in (connector.url or ""):
             raise ReactorError("a `{cursor}` fetches only what is new, so it cannot be a snapshot. Drop one of them.")
     return node
+
+
+def cadences_of(project: Project, plan: Plan) -> dict[str, tuple[Cadence, ...]]:
+    """A gateway's Schedule times its polls. With nothing to poll, it is its subscribers that look again."""
+    polled = {gateway.node for gateway in project.config.gateways if gateway.connector}
+    lent = {n.name: n.cadences for n in plan.nodes if n.gateway and not polled & {n.name, n.id}}
+    return {n.name: (*n.cadences, *(c for need in n.needs for c in lent.get(need.node, ()))) for n in plan.nodes}

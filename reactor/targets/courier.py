@@ -2,11 +2,10 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from reactor.app.startup import Options, log, open_ledger, take_lock
 from reactor.core.addresses import WITHHELD, as_stored
 from reactor.core.clock import Clock, read_instant
 from reactor.core.errors import ReactorError, StateError
@@ -15,6 +14,7 @@ from reactor.ledger.database import FILE_NAME
 from reactor.ledger.outbox import Outbox, Queued
 from reactor.ledger.writer import Writer
 from reactor.project.project import Project
+from reactor.project.writing import log, writing
 from reactor.queries.outbox import chosen, outbox, shown_target
 from reactor.reflex.discovery import load_catalogue
 from reactor.targets.file import mirror
@@ -201,14 +201,15 @@ async def resolve(action: Action, ids: Sequence[str], ledger: Writer, courier: C
     return {"ok": not left, "retried" if action == "retry" else "dropped": len(seqs)} | outbox(ledger.read)
 
 
-async def resolve_alone(action: Action, ids: Sequence[str], project: Project, options: Options) -> Object:
+async def resolve_alone(
+    action: Action, ids: Sequence[str], project: Project, progress: Callable[[str], None]
+) -> Object:
     """With no engine, so nothing is compiled or rendered."""
     if not (project.state / FILE_NAME).exists():
         raise ReactorError(f"There is no ledger in {project.state}. Give --project or --state-dir.")
-    async with AsyncExitStack() as stack:
-        stack.callback((await take_lock(project, options)).release)
-        ledger = open_ledger(project, options.clock)
-        stack.callback(ledger.close)
-        courier = Courier(project, ledger.outbox, options.clock)
-        stack.push_async_callback(courier.close)
-        return await resolve(action, ids, ledger, courier, None)
+    async with writing(project, "reactor outbox", clock := Clock(), progress=progress) as (ledger, _):
+        courier = Courier(project, ledger.outbox, clock)
+        try:
+            return await resolve(action, ids, ledger, courier, None)
+        finally:
+            await courier.close()

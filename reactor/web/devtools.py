@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from reactor.app.startup import cancel_on_signals
+from reactor.app.signals import cancel_on_signals
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.inspector.subject import Subject

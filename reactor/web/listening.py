@@ -11,9 +11,9 @@ from starlette.datastructures import Headers
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from reactor.app.handover import TOKEN_VARIABLE
 from reactor.core.addresses import is_loopback
 from reactor.core.errors import ReactorError, UsageError
+from reactor.project.handover import TOKEN_VARIABLE
 
 # Taking a port, and serving on it.
 

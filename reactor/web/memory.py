@@ -7,9 +7,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from reactor.app.memory import Memory, apply
 from reactor.app.runtime import Runtime
 from reactor.core.jsonvalue import Object
+from reactor.memory.memory import Memory, apply
 from reactor.memory.recall import BUDGET
 from reactor.memory.requests import ACTIONS, change_for
 from reactor.web.messages import flag, json, number, read_body

@@ -1,17 +1,16 @@
 """The routes that explain. They change nothing."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
 
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from reactor.app.questions import Questions
 from reactor.app.runtime import Runtime
 from reactor.core.jsonvalue import Json, Object
 from reactor.planner.trials import Trial, as_evidence
+from reactor.queries.questions import Questions
 from reactor.web.messages import json, number, read_body
 
 _TEXT, _NUMBER = {"type": "string"}, {"type": "integer", "minimum": 0}
@@ -26,7 +25,9 @@ class _Trial(msgspec.Struct, forbid_unknown_fields=True):
 
 def question_routes(runtime: Runtime) -> list[tuple[str, str, Callable[[Request], Awaitable[Response]], Object]]:
     """Each with its method, path, handler and query parameters."""
-    questions = partial(Questions.of, runtime)
+
+    def questions() -> Questions:
+        return Questions(runtime.project, runtime.engine.write, runtime.options.clock)
 
     async def why(request: Request) -> Response:
         """What moved a truth last, back to the evidence or edit; or what led to a reasoning node."""

@@ -7,9 +7,10 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 
 from reactor.app.daemon import attend
-from reactor.app.handover import TOKEN_VARIABLE
 from reactor.app.runtime import Runtime, running
-from reactor.app.startup import Options, cancel_on_signals
+from reactor.app.signals import cancel_on_signals
+from reactor.app.startup import Options
+from reactor.project.handover import TOKEN_VARIABLE
 from reactor.project.project import Project
 from reactor.web.application import application
 from reactor.web.evidence import require_secrets

@@ -26,7 +26,7 @@ from reactor.inspector.assets import single_page
 from reactor.inspector.recording import recording
 from reactor.inspector.subject import Subject
 from reactor.inspector.views import Query, answer
-from reactor.queries.archives import opened
+from reactor.project.archives import opened
 
 KEYS = 100_000
 PAST = KEYS // 2

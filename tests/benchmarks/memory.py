@@ -10,9 +10,9 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from reactor.app.memory import Memory
 from reactor.ledger.memory import Store
 from reactor.memory import queries
+from reactor.memory.memory import Memory
 from reactor.memory.recall import recall
 from reactor.project.project import Project
 

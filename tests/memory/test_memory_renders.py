@@ -14,7 +14,8 @@ from support.memory import contents, graph_of, memory_of
 from support.project import REACTOR, ROOT
 
 from reactor import ReactorError
-from reactor.app.memory import related_decisions
+from reactor.ledger.memory import Store
+from reactor.memory.queries import related_decisions
 from reactor.project.project import Project
 
 NOTHING = {"decisions": [], "tensions": [], "blockers": [], "causes": [], "insights": []}
@@ -60,7 +61,7 @@ async def test_each_instance_has_its_own_decision_and_a_changed_one_is_a_tension
         assert await chosen(r, "t1") == ["on call"]
         assert not [d for d in r.memory.lint() if d["severity"] == "error"]
     with Project(tickets.folder).reading() as ledger:
-        assert [(d["content"], d["rationale"]) for d in related_decisions(ledger, ["t1", "t9"])] == [
+        assert [(d["content"], d["rationale"]) for d in related_decisions(Store(ledger), ["t1", "t9"])] == [
             ("on call", "urgent is True")
         ]
     assert tickets.replays()

@@ -15,8 +15,8 @@ from reactor.app.startup import Options
 from reactor.audit.audit import audit
 from reactor.commands.pruning import prune
 from reactor.openprose.state import canonical, parse
+from reactor.project.archives import read_once
 from reactor.project.project import Project
-from reactor.queries.archives import read_once
 from reactor.queries.truths import recorded_plan, truth
 
 

@@ -2,7 +2,7 @@
 
 import json
 
-from reactor.app.memory import Memory
+from reactor.memory.memory import Memory
 from reactor.project.project import Project
 
 

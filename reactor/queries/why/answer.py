@@ -1,12 +1,12 @@
 """`why`, in the shape that `--json`, HTTP, Python and MCP give: FlowScript's, with the receipts beside it."""
 
-from reactor.app.memory import recorded_with
 from reactor.core.errors import NotFoundError, UsageError
 from reactor.core.jsonvalue import Object, brief
 from reactor.core.plan import Node, Path
 from reactor.core.records import FREE, Compiled, Cost, Evidence, Receipt, Tick, Unit
 from reactor.ledger.format import decode_delivery
 from reactor.ledger.reader import END, Reader
+from reactor.memory.queries import recorded_with
 from reactor.queries.receipts import tokens
 from reactor.queries.truths import locate, recorded_plan
 from reactor.queries.why.changes import Change, Event, Gap, Past, Pattern

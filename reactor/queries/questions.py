@@ -5,28 +5,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
-from reactor.app.memory import Memory, names_node
+from reactor.core.clock import Clock
 from reactor.core.errors import NotFoundError, ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.core.records import Unit
 from reactor.ledger.memory import Store
 from reactor.ledger.reader import Reader
+from reactor.memory.memory import Memory, Write
 from reactor.project.project import Project
 from reactor.queries.why.answer import why
 from reactor.queries.why.walk import split_field
 
 if TYPE_CHECKING:
-    from reactor.app.runtime import Runtime
     from reactor.planner.trials import Trial
 
 
 class Questions:
-    def __init__(self, project: Project, memory: Memory | None = None, runtime: "Runtime | None" = None) -> None:
-        self._project, self._memory, self._runtime = project, memory or Memory(project), runtime
+    """`write` and `clock` are those of a running engine, as for `Memory`."""
 
-    @classmethod
-    def of(cls, runtime: "Runtime") -> "Questions":
-        return cls(runtime.project, Memory(runtime.project, runtime.engine.write, runtime.options.clock), runtime)
+    def __init__(
+        self, project: Project, write: Write | None = None, clock: Clock | None = None, agent: bool = False
+    ) -> None:
+        self._project, self._clock, self._running = project, clock or Clock(), write is not None
+        self._memory = Memory(project, write, clock, agent=agent)
 
     async def why(
         self,
@@ -53,12 +54,12 @@ class Questions:
         if trial.node and trial.supposes and not (trial.key or trial.facet) and self._is_reasoning(trial.node):
             return await self._memory.what_if(trial.node, trial.depth)
         with self._suggesting(trial.node) if trial.node and trial.supposes else nullcontext():
-            return await what_if(self._project, trial, self._runtime)
+            return await what_if(self._project, trial, self._clock, self._running)
 
     def _is_reasoning(self, name: str) -> bool:
         """A node of the plan comes first."""
         with self._project.reading() as ledger:
-            return Unit.parse(name).node not in _node_names(ledger) and names_node(ledger, name)
+            return Unit.parse(name).node not in _node_names(ledger) and bool(Store(ledger).matching(name))
 
     @contextmanager
     def _suggesting(self, name: str) -> Iterator[None]:

@@ -1,7 +1,7 @@
 """A project's reasoning memory, for the commands, the routes, the Python handle and agents. See docs/memory.md."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,12 +12,9 @@ from reactor.core.errors import ReactorError, UsageError, suggest
 from reactor.core.jsonvalue import Json, Object, encode, normal
 from reactor.core.notes import Notes
 from reactor.ledger.memory import Store
-from reactor.ledger.memory_tables import decode_revision
-from reactor.ledger.reader import Reader
 from reactor.memory import graph, queries
 from reactor.memory.editor import session_of
 from reactor.memory.notation import notation
-from reactor.memory.queries import blocked_renders
 from reactor.memory.recall import BUDGET, census, recall, search
 from reactor.memory.requests import Changes, change_for, touches
 from reactor.memory.trail import Filter, ledger_events
@@ -61,7 +58,7 @@ class Memory:
         return await self._ask(lambda store: queries.tensions(store, axis, group_by))
 
     async def blocked(self, since: str | None = None) -> Object:
-        return await self._ask(lambda store: blocked(store.ledger, self._clock, since))
+        return await self._ask(lambda store: queries.blocked(store, self._clock.now(), since))
 
     async def alternatives(self, question: str) -> Object:
         return await self._ask(lambda store: queries.alternatives(store, question))
@@ -168,7 +165,7 @@ class Memory:
         summary = self.recall(max_tokens)["text"]
         session = await self._perform("start")
         standing = await self._ask(
-            lambda store: {"blockers": blocked(store.ledger, self._clock), "tensions": queries.tensions(store)}
+            lambda store: {"blockers": queries.blocked(store, self._clock.now()), "tensions": queries.tensions(store)}
         )
         return self.status() | session | {"summary": summary} | standing
 
@@ -190,7 +187,7 @@ class Memory:
         return answer
 
     async def _perform(self, action: str, body: bytes = b"", name: str = "") -> Object:
-        from reactor.app.handover import here_or_served
+        from reactor.project.handover import here_or_served
 
         change = change_for(action, body, name, self._clock)
         if self._engine:
@@ -200,12 +197,9 @@ class Memory:
         return await here_or_served(self._project, here, f"/memory/{action}", body, query)
 
     async def _alone(self, wait: float, change: Callable[["Writer"], object]) -> None:
-        from reactor.app.startup import Options, open_ledger, take_lock
+        from reactor.project.writing import writing
 
-        with ExitStack() as stack:
-            stack.callback((await take_lock(self._project, Options("reactor memory", wait=wait))).release)
-            ledger = open_ledger(self._project, self._clock)
-            stack.callback(ledger.close)
+        async with writing(self._project, "reactor memory", self._clock, wait) as (ledger, _):
             change(ledger)
             ledger.commit()
 
@@ -219,46 +213,6 @@ async def apply(change: Callable[[Changes], Object], write: Write, clock: Clock,
     done: Object = {}
     await write(lambda ledger: done.update(change(Changes(ledger, clock.now(), by[:200]))))
     return done
-
-
-def blocked(ledger: Reader, clock: Clock | None = None, since: str | None = None) -> Object:
-    """The blocked nodes of the graph, with the renders that failed or wait."""
-    now = (clock or Clock()).now()
-    return queries.blocked(Store(ledger), now, since, blocked_renders(ledger, now))
-
-
-def tensions(ledger: Reader, subjects: Iterable[str] | None = None) -> list[Object]:
-    """All of them, or those with an end that is about one of the `subjects`. A node stands for its instances too."""
-    store = Store(ledger)
-    if subjects is None:
-        return list(queries.tensions(store, group_by="none")["tensions"])
-    return queries.tensions_about(store, subjects)
-
-
-def related_decisions(ledger: Reader, subjects: Iterable[str]) -> list[Object]:
-    """A subject is an item's key, a node, or `node[key]`."""
-    return queries.related_decisions(Store(ledger), subjects)
-
-
-def names_node(ledger: Reader, reference: str) -> bool:
-    return bool(Store(ledger).matching(reference))
-
-
-def recorded_with(ledger: Reader, receipt_hash: str) -> list[Object]:
-    """The nodes that a render noted when it committed. One that it decided on has the rationale as `decided`."""
-    store, found = Store(ledger), ledger.filed("memory", receipt_hash)
-    if not found or not found.data:
-        return []
-    revision = decode_revision(found.data)
-    rows = sorted(filter(None, map(store.get, revision.usage)))
-    # A decision that was only repeated is in no later revision.
-    repeated = [held.state for row in rows for held in store.states(row.id) if held.seq < found.entry.seq]
-    decided = {
-        state["node_id"]: {"decided": state.get("fields", {}).get("rationale", "")}
-        for state in (*repeated, *revision.states)
-        if state["type"] == "decided"
-    }
-    return [row.ref | {"type": row.type} | decided.get(row.id, {}) for row in rows]
 
 
 def _ids(answer: Json) -> Iterator[str]:
