@@ -8,7 +8,7 @@ from datetime import datetime
 from reactor.compiler.draft import Draft
 from reactor.compiler.maintains import ONLY_FORMS
 from reactor.compiler.prose import is_english
-from reactor.compiler.questions import Guess, Oracle, Question, excerpt
+from reactor.compiler.questions import Guess, Question, Questions, excerpt
 from reactor.contract.forms import cadence_form, cadences_on, crons_in, is_cron, seconds
 from reactor.contract.markdown import CLOSE, OPEN, Block
 from reactor.core import clock as zones
@@ -63,7 +63,7 @@ _INTERVAL_ANSWER = {
 }
 
 
-async def settle_cadence(draft: Draft, oracle: Oracle) -> None:
+async def settle_cadence(draft: Draft, questions: Questions) -> None:
     body = [line for block in draft.contract.section("Continuity", "Schedule") for line in _lines(block)]
     zone = next((match[1] for block in body if (match := _ZONE_LINE.match(block.plain))), "UTC")
     prose = []
@@ -98,10 +98,10 @@ async def settle_cadence(draft: Draft, oracle: Oracle) -> None:
             # Where it is in doubt, the guess stands: a needless wake costs less than a stale truth.
             guess = Guess("cadence", _outcome(cadence), block.text, _form(cadence))
             message = f"Line: {excerpt(block.plain, 300)}\nReading: {guess.pin.removeprefix('self-driven: ')}"
-            (await oracle.confirm(draft, guess, Question(_CONFIRM, message))).record(draft, guess)
+            (await questions.confirm(draft, guess, Question(_CONFIRM, message))).record(draft, guess)
             draft.cadences.append(cadence)
         if not draft.cadences and (_OF_TIME.search(block.plain) or not (draft.english or is_english(block.plain))):
-            await _ask(draft, block, oracle)
+            await _ask(draft, block, questions)
             draft.pin(section)
         elif not draft.cadences and says_self:
             draft.decide("cadence", "no fixed interval", "default", block.text, "self-driven: every 1d")
@@ -140,8 +140,8 @@ def _in_zone(cadence: Cadence, block: Block, default: str) -> Cadence:
     return valid_cadence(Cadence(cron=cadence.cron, zone=zone)) if cadence.cron else cadence
 
 
-async def _ask(draft: Draft, block: Block, oracle: Oracle) -> None:
-    reply = await oracle.ask(draft, "cadence", _TASK, excerpt(block.plain, 300), _INTERVAL_ANSWER)
+async def _ask(draft: Draft, block: Block, questions: Questions) -> None:
+    reply = await questions.ask(draft, "cadence", _TASK, excerpt(block.plain, 300), _INTERVAL_ANSWER)
     if reply.value and reply.value["unit"] in _UNITS and reply.value["count"]:
         _add(draft, block, Cadence(int(seconds(f"{reply.value['count']}{_UNITS[reply.value['unit']]}"))), "model")
     else:

@@ -73,7 +73,7 @@ class Part:
 
 
 @dataclass(slots=True)
-class Claim:
+class Postcondition:
     """A postcondition in prose. One that is not `labelled` is only a sentence that reads like a rule."""
 
     words: str
@@ -109,7 +109,7 @@ class Draft:
     words: dict[str, str] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
-    claims: list[Claim] = field(default_factory=list)
+    claims: list[Postcondition] = field(default_factory=list)
     cadences: list[Cadence] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     pins: list[Pin] = field(default_factory=list)

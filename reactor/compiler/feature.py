@@ -6,7 +6,7 @@ from pathlib import Path
 
 from reactor.compiler.assemble import assemble
 from reactor.compiler.draft import Draft
-from reactor.compiler.questions import Oracle
+from reactor.compiler.questions import Questions
 from reactor.contract.parse import Contract
 from reactor.core.errors import Diagnostic
 from reactor.core.plan import Body, Grant, Node
@@ -50,7 +50,7 @@ class Compile:
     folder: Path
     contracts: list[Contract]
     diagnostics: list[Diagnostic]
-    oracle: Oracle
+    questions: Questions
     python: Callable[[str], Body]  # gives the body that a `module:function` names
     host: Host
     samples: Mapping[str, dict[str, str]]  # by gateway

@@ -4,7 +4,7 @@ import re
 
 from reactor.compiler.draft import Draft, Field, Part
 from reactor.compiler.prose import sentences, singular
-from reactor.compiler.questions import Guess, Oracle, Question, excerpt
+from reactor.compiler.questions import Guess, Question, Questions, excerpt
 from reactor.compiler.shapes import holder_schema
 
 _STORED, _DERIVED = "items", "totals"
@@ -38,14 +38,14 @@ which each new record replaces, or of "many" things that are all kept.
 {"answer":"many"}"""
 
 
-async def settle_fold(draft: Draft, id_field: str | None, oracle: Oracle) -> None:
-    if not (draft.fold or draft.python or draft.pinned) and (id_field or not await _keeps_one(draft, oracle)):
-        await _choose_fold(draft, oracle)
+async def settle_fold(draft: Draft, id_field: str | None, questions: Questions) -> None:
+    if not (draft.fold or draft.python or draft.pinned) and (id_field or not await _keeps_one(draft, questions)):
+        await _choose_fold(draft, questions)
     for part in draft.parts.values() if draft.fold == "latest" else ():
         _hold_latest(draft, part)
 
 
-async def _keeps_one(draft: Draft, oracle: Oracle) -> bool:
+async def _keeps_one(draft: Draft, questions: Questions) -> bool:
     """Whether the prose describes one thing and no items. Kept as items, a state that came back would be no news."""
     words = " ".join(part.words for part in draft.parts.values())
     fields = [field for _, field in draft.fields()]
@@ -67,11 +67,11 @@ async def _keeps_one(draft: Draft, oracle: Oracle) -> bool:
     if not (single or _STATE.search(opening)):
         return False
     guess = Guess("fold", "each arrival takes the place of the last", excerpt(opening, 300), "`fold`: latest")
-    verdict = await oracle.confirm(draft, guess, Question(_ONE_OR_MANY, guess.words, ("one", "many"), "one"))
-    if verdict.word == "denied":
+    confirmation = await questions.confirm(draft, guess, Question(_ONE_OR_MANY, guess.words, ("one", "many"), "one"))
+    if confirmation.word == "denied":
         draft.decide("fold", "every arrival is kept as an item", "model", guess.words, "`fold`: upsert", open=True)
     else:
-        verdict.record(draft, guess)
+        confirmation.record(draft, guess)
         draft.fold = "latest"
     draft.pin("Runtime", f"`fold`: {draft.fold or 'upsert'}")
     return True
@@ -89,13 +89,13 @@ def _hold_latest(draft: Draft, part: Part) -> None:
         outer[0].schema = {"type": "object"} if part.fields[1:] else {}
 
 
-async def _choose_fold(draft: Draft, oracle: Oracle) -> None:
+async def _choose_fold(draft: Draft, questions: Questions) -> None:
     if any(part.stated or part.key or part.rules or part.latest for part in draft.parts.values()):
         return
     for part in draft.facets:
         if sentences(part.words):
             message = f"{part.name}: {excerpt(sentences(part.words)[0], 240)}"
-            reply = await oracle.choose(draft, "fold", _TASK, message, [_STORED, _DERIVED])
+            reply = await questions.choose(draft, "fold", _TASK, message, [_STORED, _DERIVED])
             if reply.value == _DERIVED:
                 draft.fold = "model"
                 draft.decide(

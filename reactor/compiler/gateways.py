@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from reactor.compiler.draft import Draft, Part
 from reactor.compiler.folds import settle_fold
 from reactor.compiler.prose import key_in_prose
-from reactor.compiler.questions import Oracle
+from reactor.compiler.questions import Questions
 from reactor.contract.forms import as_path
 from reactor.core.jsonvalue import Json
 from reactor.core.plan import Origin, Path
@@ -20,8 +20,8 @@ _SAMPLE_FIELDS = 40
 _FROM_SAMPLE = "the sample evidence"
 
 
-async def shape_gateway(draft: Draft, id_field: str | None, oracle: Oracle) -> None:
-    await settle_fold(draft, id_field, oracle)
+async def shape_gateway(draft: Draft, id_field: str | None, questions: Questions) -> None:
+    await settle_fold(draft, id_field, questions)
     if not draft.upserts:
         return
     top = draft.top

@@ -4,11 +4,11 @@ import re
 
 from msgspec.structs import replace
 
-from reactor.compiler.directory import summary
 from reactor.compiler.draft import Draft, Link
+from reactor.compiler.needs import exact_form, pin_needs
+from reactor.compiler.producers import summary
 from reactor.compiler.prose import singular, stems, words_of
-from reactor.compiler.questions import Guess, Oracle, Question, excerpt, one_for_all
-from reactor.compiler.subscriptions import exact_form, pin_needs
+from reactor.compiler.questions import Guess, Question, Questions, excerpt, one_for_all
 from reactor.contract.forms import REMARK, form
 from reactor.contract.needs import SHOWN, need_form
 from reactor.contract.parse import INTRO
@@ -54,12 +54,12 @@ Purpose: Eine Übersicht über die Bestellungen.
 {"answer":"all"}"""
 
 
-async def settle_instances(draft: Draft, producers: dict[str, Draft], oracle: Oracle) -> None:
+async def settle_instances(draft: Draft, producers: dict[str, Draft], questions: Questions) -> None:
     """To be called producers first, since a node that reads a keyed node may be keyed by it."""
     for link in draft.links:
         producer = producers[link.need.node]
         if not link.settled and _items(link, producer) is not None:
-            await _read_prose(draft, link, producer, oracle)
+            await _read_prose(draft, link, producer, questions)
             _require_plain_each(draft, link, producer)
         need = link.need
         if _items(link, producer) is not None:
@@ -77,7 +77,7 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], oracle: Or
         if not (link.settled or decided or draft.keyed) and _items(link, producers[link.need.node]) is not None:
             guess = Guess("instances", one_for_all(link.need.name), link.block.text, exact_form(link.need))
             question = Question(_TASK, _question(draft), (_ONE, _EACH), _ONE)
-            (await oracle.confirm(draft, guess, question)).record(draft, guess)
+            (await questions.confirm(draft, guess, question)).record(draft, guess)
     pin_needs(draft)
 
 
@@ -123,7 +123,7 @@ def _items(link: Link, producer: Draft) -> str | None:
     )
 
 
-async def _read_prose(draft: Draft, link: Link, producer: Draft, oracle: Oracle) -> None:
+async def _read_prose(draft: Draft, link: Link, producer: Draft, questions: Questions) -> None:
     about = _about(draft)
     opening = link.block.text.replace("*", "").split(". ")[0]
     per = _one_per(draft, f"{about}. {opening}")
@@ -140,7 +140,7 @@ async def _read_prose(draft: Draft, link: Link, producer: Draft, oracle: Oracle)
     elif per and not draft.keyed and _is_item(unit, link, producer):
         _key(draft, link, "guess", per[0].strip())
     elif not draft.keyed and len(draft.links) == 1 and (not draft.english or _SINGLE.search(f"{about} {opening}")):
-        reply = await oracle.choose(draft, "instances", _TASK, _question(draft), [_ONE, _EACH])
+        reply = await questions.choose(draft, "instances", _TASK, _question(draft), [_ONE, _EACH])
         if reply.value == _EACH:
             _key(draft, link, "model", excerpt(about, 200) or link.block.text)
         else:

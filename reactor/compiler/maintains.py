@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from reactor.compiler.draft import Claim, Draft, Field, Part
+from reactor.compiler.draft import Draft, Field, Part, Postcondition
 from reactor.compiler.shapes import holder_of, outline, read_loose, warn_of_lost_type
 from reactor.contract import forms
 from reactor.contract.markdown import CLOSE, OPEN, Block, unmark
@@ -106,7 +106,7 @@ def read_claim(draft: Draft, part: Part, block: Block) -> None:
         except Rejected as error:
             draft.error("bad_form", block.line, str(error))
     elif text:
-        draft.claims.append(Claim(unmark(text), block.line, part))
+        draft.claims.append(Postcondition(unmark(text), block.line, part))
 
 
 def facet_name(heading: Block) -> tuple[str, str]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from reactor.compiler.draft import Draft, Part, Pin
 from reactor.compiler.fields import misspelt
 from reactor.compiler.prose import quoted, sentences, words_of
-from reactor.compiler.questions import Guess, Oracle, Question, excerpt
+from reactor.compiler.questions import Guess, Question, Questions, excerpt
 from reactor.compiler.shapes import field_paths, outlined_as
 from reactor.contract.forms import as_path
 from reactor.core.plan import Origin, Path, Rule, RuleKind
@@ -89,13 +89,13 @@ Field: gäste
 {"answer":"keep"}"""
 
 
-class _Target(NamedTuple):
+class _Subject(NamedTuple):
     part: Part
     path: Path
     kind: RuleKind = "immaterial"
 
 
-async def settle_materiality(draft: Draft, oracle: Oracle) -> None:
+async def settle_materiality(draft: Draft, questions: Questions) -> None:
     for part in draft.parts.values():
         scope = [p for p in (draft.parts.values() if not part.name else [part]) if not _pinned(p)]
         # A description such as "`seen_at` (string): immaterial" is about its own field.
@@ -107,7 +107,7 @@ async def settle_materiality(draft: Draft, oracle: Oracle) -> None:
                     rest = _read_list(draft, scope, clause, block.line)
                     if rest and not draft.pinned:
                         decided = len(draft.decisions)
-                        await _read(draft, scope, rest, block.line, oracle)
+                        await _read(draft, scope, rest, block.line, questions)
                         draft.pins += [Pin("Maintains", part.name)] * (len(draft.decisions) > decided)
 
 
@@ -130,21 +130,21 @@ def _read_list(draft: Draft, scope: list[Part], clause: str, line: int) -> str:
     return clause if not whole or "`" in "".join(rest) else "Immaterial: " + ", ".join(rest) if rest else ""
 
 
-def _named(draft: Draft, scope: list[Part], name: str, everywhere: bool = False) -> list[_Target]:
+def _named(draft: Draft, scope: list[Part], name: str, everywhere: bool = False) -> list[_Subject]:
     """The fields that a name means: by its path from a part, from the top of the truth, or as a member of a shape."""
     path = tuple(name.split("."))
     if not all(path):
         return []
     if everywhere and not path[1:]:
-        return [_Target(draft.top, path, "immaterial everywhere")]
+        return [_Subject(draft.top, path, "immaterial everywhere")]
     fields = _fields(draft, scope)
-    found = [_Target(part, path) for part in fields.get(name, ())]
+    found = [_Subject(part, path) for part in fields.get(name, ())]
     if not found and (facet := draft.parts.get(path[0])) in fields.get(".".join(path[1:]), ()) and facet:
-        found = [_Target(facet, path[1:])]
+        found = [_Subject(facet, path[1:])]
     # Beside one that is declared, the path of a member says enough.
-    found = found or [_Target(part, path) for part in fields.get(path[0], ()) if path[1:]]
-    found = found or [_Target(p, path[1:]) for p in scope if path[1:] and p.path == path[:1] and not p.fields]
-    return found or [_Target(part, inside) for part in scope for inside in outlined_as(draft, part, path)]
+    found = found or [_Subject(part, path) for part in fields.get(path[0], ()) if path[1:]]
+    found = found or [_Subject(p, path[1:]) for p in scope if path[1:] and p.path == path[:1] and not p.fields]
+    return found or [_Subject(part, inside) for part in scope for inside in outlined_as(draft, part, path)]
 
 
 def _unknown(draft: Draft, scope: list[Part], name: str, clause: str, line: int) -> None:
@@ -169,19 +169,21 @@ def _clauses(sentence: str) -> list[str]:
     return [clause.strip() for clause in [head + first, *others]]
 
 
-async def _read(draft: Draft, scope: list[Part], clause: str, line: int, oracle: Oracle) -> None:
+async def _read(draft: Draft, scope: list[Part], clause: str, line: int, questions: Questions) -> None:
     fields, stated = _fields(draft, scope), bool(_IMMATERIAL.search(clause))
     named = [name for name in fields if _spelt_out(name, clause)]
     english = clause
     if named and not stated and not draft.english:
-        reply = await oracle.ask(
+        reply = await questions.ask(
             draft, "materiality", _TRANSLATE, excerpt(clause, 300), {"english": {"type": "string"}}
         )
         english = reply.value["english"] if reply.value else ""
         if reply.open:
             draft.decide("materiality", "every field counts", "default", clause, "immaterial: `field`", open=True)
     if "(unordered)" in clause:
-        await _soften(draft, scope, oracle, "unordered", re.findall(r"`([\w.-]+)` \(unordered\)", clause), clause, line)
+        await _soften(
+            draft, scope, questions, "unordered", re.findall(r"`([\w.-]+)` \(unordered\)", clause), clause, line
+        )
     wording = re.sub(r"`[^`]*`", "x", english)
     if _MATERIAL.search(wording) or not (stated or _SETS_ASIDE.search(wording)):
         return
@@ -189,7 +191,9 @@ async def _read(draft: Draft, scope: list[Part], clause: str, line: int, oracle:
         draft.decide("materiality", "every field counts in full", "default", clause, "immaterial: `field`")
     elif aspects := [kind for kind, pattern in _ASPECTS.items() if pattern.search(wording)]:
         # It is the order or the spelling that does not count. The field still does.
-        await _soften(draft, scope, oracle, aspects[0], named if len(named) == 1 else [], clause, line, alone=not named)
+        await _soften(
+            draft, scope, questions, aspects[0], named if len(named) == 1 else [], clause, line, alone=not named
+        )
     elif stated and quoted(clause):
         if not (names := _called_immaterial(clause)):
             draft.decide("materiality", "every field counts in full", "default", clause, "immaterial: `field`")
@@ -199,11 +203,11 @@ async def _read(draft: Draft, scope: list[Part], clause: str, line: int, oracle:
                 _unknown(draft, scope, name, clause, line)
                 continue
             guess = Guess("materiality", f"`{name}` is immaterial", clause, f"immaterial: `{name}`")
-            if origin := await _confirmed(draft, guess, name, oracle):
+            if origin := await _confirmed(draft, guess, name, questions):
                 _drop(draft, targets, guess, origin, line)
     else:
         for name in [name for name in named if not _said_to_matter(scope, name)][:8]:
-            await _ask(draft, fields[name], name, clause, line, oracle)
+            await _ask(draft, fields[name], name, clause, line, questions)
         if not named:
             outcome = "it names no field that compile knows"
             draft.decide("materiality", outcome, "default", clause, "immaterial: `field`")
@@ -221,23 +225,23 @@ def _called_immaterial(clause: str) -> list[str]:
     return names
 
 
-async def _ask(draft: Draft, parts: list[Part], name: str, clause: str, line: int, oracle: Oracle) -> None:
+async def _ask(draft: Draft, parts: list[Part], name: str, clause: str, line: int, questions: Questions) -> None:
     message = f"Sentence: {excerpt(clause, 400)}\nField: {name}"
-    reply = await oracle.choose(draft, "materiality", _TASK, message, ["keep", "ignore"])
+    reply = await questions.choose(draft, "materiality", _TASK, message, ["keep", "ignore"])
     if reply.value == "ignore":
         guess = Guess("materiality", f"`{name}` is immaterial", clause, f"immaterial: `{name}`")
-        _drop(draft, [_Target(part, tuple(name.split("."))) for part in parts], guess, "model", line)
+        _drop(draft, [_Subject(part, tuple(name.split("."))) for part in parts], guess, "model", line)
     else:
         draft.decide("materiality", f"`{name}` counts", reply.origin, clause, f"immaterial: `{name}`", open=reply.open)
 
 
-async def _confirmed(draft: Draft, guess: Guess, subject: str, oracle: Oracle) -> Origin | None:
+async def _confirmed(draft: Draft, guess: Guess, subject: str, questions: Questions) -> Origin | None:
     """The origin of a guess that stands. If it does not, that is recorded, and `subject` counts."""
     message = f"Sentence: {excerpt(guess.words, 400)}\nField: {subject}"
-    verdict = await oracle.confirm(draft, guess, Question(_TASK, message, ("keep", "ignore"), "ignore"))
-    if verdict.stands:
-        return "model" if verdict.word == "confirmed" else "guess"
-    origin: Origin = "model" if verdict.word == "denied" else "default"
+    confirmation = await questions.confirm(draft, guess, Question(_TASK, message, ("keep", "ignore"), "ignore"))
+    if confirmation.stands:
+        return "model" if confirmation.word == "confirmed" else "guess"
+    origin: Origin = "model" if confirmation.word == "denied" else "default"
     draft.decide(
         "materiality",
         f"it is not certain that {guess.outcome}, so it counts",
@@ -300,7 +304,7 @@ def _said_to_matter(scope: list[Part], name: str) -> bool:
 async def _soften(
     draft: Draft,
     scope: list[Part],
-    oracle: Oracle,
+    questions: Questions,
     kind: RuleKind,
     names: list[str],
     words: str,
@@ -317,13 +321,13 @@ async def _soften(
     for part, path in targets:
         name, own = ".".join(part.path + path), ".".join(path) or part.name
         guess = Guess("materiality", f"`{name}` is {kind}", words, f"{kind}: `{own}`")
-        if origin := await _confirmed(draft, guess, f"{_ASPECT_NAMES[kind]} of {own}", oracle):
+        if origin := await _confirmed(draft, guess, f"{_ASPECT_NAMES[kind]} of {own}", questions):
             part.rules.append((Rule(kind, part.path, path), line))
             draft.decide("materiality", guess.outcome, origin, words, guess.pin)
             draft.pin("Maintains", guess.pin, part.name)
 
 
-def _drop(draft: Draft, targets: list[_Target], guess: Guess, origin: Origin, line: int) -> None:
+def _drop(draft: Draft, targets: list[_Subject], guess: Guess, origin: Origin, line: int) -> None:
     # A part in which nothing counts is never what prose meant.
     targets = [
         t for t in targets if draft.gateway or t.kind != "immaterial" or _counting(draft, t.part) - {".".join(t.path)}

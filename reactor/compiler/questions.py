@@ -52,7 +52,7 @@ class Guess:
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Confirmation:
     """A guess is `held` if an earlier plan rests on it, and `unasked` if no model gave an answer."""
 
     word: Literal["confirmed", "held", "denied", "unasked"]
@@ -82,7 +82,7 @@ def held_guesses(nodes: Iterable[Node]) -> Iterator[tuple[str, str, str]]:
                     yield from ((node.identity, one_for_all(need.name), decision.words) for need in node.needs)
 
 
-class Oracle:
+class Questions:
     """`memo` holds earlier answers. `keep` is told of each new one as soon as it is paid for.
 
     A compile can go on without a model for its `unconfirmed` guesses, but wants one for its `unanswered` questions.
@@ -102,12 +102,12 @@ class Oracle:
         self.costs: dict[str, Cost] = {}
         self.unanswered = self.unconfirmed = 0
 
-    async def confirm(self, draft: Draft, guess: Guess, question: Question) -> Verdict:
+    async def confirm(self, draft: Draft, guess: Guess, question: Question) -> Confirmation:
         if (draft.contract.id or draft.name, guess.outcome, guess.words) in self._held:
-            return Verdict("held")
+            return Confirmation("held")
         reply = await self.choose(draft, guess.topic, question.task, question.message, list(question.options))
         self.unanswered, self.unconfirmed = self.unanswered - reply.open, self.unconfirmed + reply.open
-        return Verdict(
+        return Confirmation(
             "unasked" if reply.value is None else "confirmed" if reply.value == question.agrees else "denied"
         )
 

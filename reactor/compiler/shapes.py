@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from reactor.compiler.draft import Draft, Field, Part
 from reactor.compiler.prose import key_in_prose, quoted, sentences, singular, words_of
-from reactor.compiler.questions import Oracle, Reply, excerpt
+from reactor.compiler.questions import Questions, Reply, excerpt
 from reactor.contract import forms
 from reactor.contract.forms import members, type_schema
 from reactor.contract.markdown import CLOSE, OPEN, Block
@@ -185,7 +185,7 @@ _OUTLINE = re.compile(r"`\{([\w ,-]+)\}`")
 _ABOUT_WAKING = re.compile(r"\b(?:subscri|wakes?\b|moves?\b|fingerprint|downstream|propagat)", re.IGNORECASE)
 
 
-async def shape_facets(draft: Draft, oracle: Oracle) -> None:
+async def shape_facets(draft: Draft, questions: Questions) -> None:
     """Only where a model renders: what code returns needs no guessing at."""
     for part in draft.facets:
         if not part.key and not draft.pinned and (guessed := key_in_prose(part.words)):
@@ -196,11 +196,11 @@ async def shape_facets(draft: Draft, oracle: Oracle) -> None:
     for part in list(draft.parts.values()) if draft.by_model and not (draft.scripted or draft.pinned) else ():
         blank = not (part.fields or part.schema or part.cel) and part.name not in draft.top.field_names
         if blank and (part.name or not draft.facets) and not _project(draft, part):
-            await _shape(draft, part, oracle)
+            await _shape(draft, part, questions)
             _pin_shape(draft, part)
 
 
-async def type_fields(draft: Draft, oracle: Oracle) -> None:
+async def type_fields(draft: Draft, questions: Questions) -> None:
     guessing = draft.by_model and not (draft.scripted or draft.pinned)
     for part, field in draft.fields() if draft.by_model or not draft.gateway else ():
         if field.loose and (holder := holder_schema(part, field)):
@@ -210,7 +210,7 @@ async def type_fields(draft: Draft, oracle: Oracle) -> None:
             outcome = f"`{'.'.join(part.path + field.path)}` is {kind}, with {named}"
             draft.decide("schema", outcome, "stated", field.words, f"`{field.name}` ({kind})")
         elif field.loose and guessing and (part.name or field.name not in draft.parts):
-            await _type(draft, part, field, oracle)
+            await _type(draft, part, field, questions)
 
 
 def _pin_shape(draft: Draft, part: Part) -> None:
@@ -245,7 +245,7 @@ def _plain_type(words: str) -> str | None:
     return next((name for name, pattern in _PLAIN_TYPES.items() if pattern.match(words)), None)
 
 
-async def _type(draft: Draft, part: Part, field: Field, oracle: Oracle) -> None:
+async def _type(draft: Draft, part: Part, field: Field, questions: Questions) -> None:
     described = re.sub(r"^(?:`[^`]+`(?:[ ,/]|and)*)+(?:\([^()]*\))?\s*[:—–-]?\s*", "", field.words)
     name = field.name if f"`{field.name}`" in field.words else field.path[-1]
     words = f"`{name}`: {next(iter(sentences(described)), '')}"
@@ -253,7 +253,7 @@ async def _type(draft: Draft, part: Part, field: Field, oracle: Oracle) -> None:
     if not (written := _plain_type(words) or ("list" if field.listed and field.path[1:] else None)):
         # A name alone, in a shape, is too little to ask about.
         reply = (
-            await oracle.choose(draft, "schema", _TYPE_TASK, excerpt(words, 240), list(_TYPES))
+            await questions.choose(draft, "schema", _TYPE_TASK, excerpt(words, 240), list(_TYPES))
             if field.described
             else Reply()
         )
@@ -266,7 +266,7 @@ async def _type(draft: Draft, part: Part, field: Field, oracle: Oracle) -> None:
     draft.pin("Maintains", pin, part.name)
 
 
-async def _shape(draft: Draft, part: Part, oracle: Oracle) -> None:
+async def _shape(draft: Draft, part: Part, questions: Questions) -> None:
     first, *rest = sentences((part.words or draft.words.get("Goal", "")).replace("*", "")) or [""]
     words = excerpt(". ".join([first, *(s for s in rest if not _ABOUT_WAKING.search(s))]), 400)
     if not words:
@@ -280,7 +280,7 @@ async def _shape(draft: Draft, part: Part, oracle: Oracle) -> None:
     reply = Reply()
     if not part.key and (plural or not outlined):
         shapes = ["list", "record"] if plural else ["text", "list", "record"]
-        reply = await oracle.choose(draft, "schema", _SHAPE_TASK, message, shapes)
+        reply = await questions.choose(draft, "schema", _SHAPE_TASK, message, shapes)
         shape = reply.value
         if shape in (None, "text"):
             part.schema = {"type": "string"} if shape and part.name else None
@@ -288,7 +288,7 @@ async def _shape(draft: Draft, part: Part, oracle: Oracle) -> None:
             draft.decide("schema", outcome, reply.origin, words, f"`{part.name or 'text'}` (string)", open=reply.open)
             return
     if not outlined:
-        reply = await oracle.ask(draft, "schema", _FIELDS_TASK, message, _FIELDS)
+        reply = await questions.ask(draft, "schema", _FIELDS_TASK, message, _FIELDS)
     fields = _grounded(outlined or (reply.value["fields"] if reply.value else []), part, words)
     record: Object = {"type": "object"}
     if fields:

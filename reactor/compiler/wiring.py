@@ -6,19 +6,19 @@ from dataclasses import dataclass, field
 from msgspec import structs
 from networkx import DiGraph, descendants, has_path
 
-from reactor.compiler.directory import Directory, summary
 from reactor.compiler.draft import Draft, Link
 from reactor.compiler.graph import graph_of
 from reactor.compiler.maintains import ONLY_FORMS
-from reactor.compiler.questions import Guess, Oracle, Question, excerpt
-from reactor.compiler.resolve import (
+from reactor.compiler.needs import exact_form, link_to, needs_of, subscribe
+from reactor.compiler.producers import Producers, summary
+from reactor.compiler.questions import Guess, Question, Questions, excerpt
+from reactor.compiler.references import (
     Ambiguous,
     Reading,
-    Target,
+    Reference,
     misspelt_producer,
     read_need,
 )
-from reactor.compiler.subscriptions import exact_form, link_to, needs_of, subscribe
 from reactor.contract.markdown import Block
 from reactor.contract.needs import need_form
 from reactor.core.errors import Rejected
@@ -56,13 +56,13 @@ class _Prose:
     reading: Reading
     links: list[Link] = field(default_factory=list)
 
-    def link(self, target: Target) -> None:
+    def link(self, target: Reference) -> None:
         self.links += filter(None, [link_to(self.draft, self.block, target)])
 
 
-async def wire(drafts: list[Draft], oracle: Oracle) -> None:
+async def wire(drafts: list[Draft], questions: Questions) -> None:
     """Exact forms and names come first, since what they wire tells which other producers would make a cycle."""
-    directory = Directory(drafts)
+    directory = Producers(drafts)
     prose = [need for draft in drafts for need in _read_needs(draft, directory)]
     prose += [need for draft in drafts for need in _emitted(draft, directory)]
     graph = graph_of(drafts)
@@ -75,16 +75,16 @@ async def wire(drafts: list[Draft], oracle: Oracle) -> None:
         elif not reading.targets:
             # Subscribing to a node that reads this one would make a cycle.
             below = {directory.by_name[name] for name in descendants(graph, draft.name)}
-            await _find(need, reading.refused | below | {draft}, directory, oracle)
+            await _find(need, reading.refused | below | {draft}, directory, questions)
         graph.add_edges_from((link.need.node, draft.name) for link in draft.links)
     for need in prose:
-        await _confirm(need, directory, oracle)
+        await _confirm(need, directory, questions)
     for draft in drafts:
         if draft.unwired and not draft.links and draft.contract.section("Requires"):
             _say_it_waits(draft)
 
 
-def _later(need: _Prose, graph: "DiGraph[str]") -> Iterator[Target]:
+def _later(need: _Prose, graph: "DiGraph[str]") -> Iterator[Reference]:
     """The producers of later sentences, but for those that only feed the first, or that this node feeds."""
     for target, may_explain in need.reading.later:
         name = target.producer.name
@@ -107,7 +107,7 @@ def _say_it_waits(draft: Draft) -> None:
         )
 
 
-def _read_needs(draft: Draft, directory: Directory) -> Iterator[_Prose]:
+def _read_needs(draft: Draft, directory: Producers) -> Iterator[_Prose]:
     pins = [b for b in draft.contract.section("Requires") if b.pinned and not draft.gateway]
     for block in [*needs_of(draft), *pins]:
         try:
@@ -138,7 +138,7 @@ def _read_needs(draft: Draft, directory: Directory) -> Iterator[_Prose]:
             draft.error("ambiguous", block.line, f"`{clash.name}` could come from `{first}` or {rivals}. {remedy}")
 
 
-def _reading(draft: Draft, block: Block, directory: Directory) -> Reading:
+def _reading(draft: Draft, block: Block, directory: Producers) -> Reading:
     try:
         return read_need(draft, block, directory)
     except Ambiguous:
@@ -147,11 +147,11 @@ def _reading(draft: Draft, block: Block, directory: Directory) -> Reading:
         raise
 
 
-def _emitted(draft: Draft, directory: Directory) -> Iterator[_Prose]:
+def _emitted(draft: Draft, directory: Producers) -> Iterator[_Prose]:
     """A line of Emits that is only a node's name is an exact form."""
     for gateway, line in directory.emitters.get(draft, {}).items():
         if not any(link.need.node == gateway.name for link in draft.links):
-            words, target = f"`{gateway.name}` emits to `{draft.name}`", Target(gateway)
+            words, target = f"`{gateway.name}` emits to `{draft.name}`", Reference(gateway)
             block = Block("bullet", draft.contract.line, words, words)
             need = _Prose(draft, block, Reading([target], set(), outright=frozenset([gateway])))
             need.link(target)
@@ -161,28 +161,28 @@ def _emitted(draft: Draft, directory: Directory) -> Iterator[_Prose]:
                 yield need
 
 
-async def _confirm(need: _Prose, directory: Directory, oracle: Oracle) -> None:
+async def _confirm(need: _Prose, directory: Producers, questions: Questions) -> None:
     """In doubt a link stays, since a missed input leaves a truth stale. The model can refuse one that is only alike."""
     draft = need.draft
     for link in [link for link in need.links if link in draft.links]:
         producer = directory.by_name[link.need.node]
         guess = Guess("wiring", f"subscribes to `{link.need.name}`", need.block.text, exact_form(link.need))
-        verdict = await oracle.confirm(draft, guess, Question(_CONFIRM, _offer(producer, need.block)))
+        confirmation = await questions.confirm(draft, guess, Question(_CONFIRM, _offer(producer, need.block)))
         named = producer in need.reading.outright or producer in directory.emitters.get(draft, ())
-        if verdict.word == "denied" and not named:
+        if confirmation.word == "denied" and not named:
             draft.links.remove(link)
             draft.decide(
                 "wiring", f"does not subscribe to `{link.need.name}`", "model", guess.words, guess.pin, open=True
             )
         else:
-            verdict.record(draft, guess)
+            confirmation.record(draft, guess)
 
 
 def _offer(producer: Draft, need: Block) -> str:
     return f"Source: {producer.name}. {summary(producer)}\nWanted: {excerpt(need.plain, 400)}"
 
 
-async def _find(need: _Prose, refused: set[Draft], directory: Directory, oracle: Oracle) -> None:
+async def _find(need: _Prose, refused: set[Draft], directory: Producers, questions: Questions) -> None:
     """For a need that names no producer: those that its words imply, unless the model has picked already."""
     draft, block = need.draft, need.block
     candidates = directory.shortlist(block.plain, refused)
@@ -190,19 +190,19 @@ async def _find(need: _Prose, refused: set[Draft], directory: Directory, oracle:
     message = f"Nodes:\n{listing}\n\nThe contract `{draft.name}` needs: {excerpt(block.plain, 400)}"
     options = [*(candidate.name for candidate in candidates), _NONE]
     implied = [node for node in need.reading.implied if node not in refused]
-    if implied and not oracle.has_chosen(_CHOOSE, message, options):
+    if implied and not questions.has_chosen(_CHOOSE, message, options):
         for node in implied:
-            need.link(Target(node))
+            need.link(Reference(node))
         return
     producer, is_open = None, False
     if candidates:
-        reply = await oracle.choose(draft, "wiring", _CHOOSE, message, options)
+        reply = await questions.choose(draft, "wiring", _CHOOSE, message, options)
         producer, is_open = directory.by_name.get(reply.value), reply.open
     if producer and not any(link.need.node == producer.name for link in draft.links):
         # A wrong producer is worse than none, so a choice must hold up when it is seen alone.
-        reply = await oracle.choose(draft, "wiring", _CONFIRM, _offer(producer, block), ["yes", "no"])
+        reply = await questions.choose(draft, "wiring", _CONFIRM, _offer(producer, block), ["yes", "no"])
         producer, is_open = producer if reply.value == "yes" else None, reply.open
-        if producer and (link := link_to(draft, block, Target(producer))):
+        if producer and (link := link_to(draft, block, Reference(producer))):
             draft.decide("wiring", f"subscribes to `{producer.name}`", "model", block.text, exact_form(link.need))
     if producer is None:
         origin: Origin = "model" if candidates and not is_open else "default"

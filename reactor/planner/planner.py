@@ -16,9 +16,9 @@ from reactor.compiler.draft import Draft
 from reactor.compiler.feature import Compile, Feature
 from reactor.compiler.gateways import sample_fields
 from reactor.compiler.grants import read_grant
-from reactor.compiler.lockfile import read_lock, write_lock
+from reactor.compiler.lock import read_lock, write_lock
 from reactor.compiler.pins import Edit, differences, edits_for
-from reactor.compiler.questions import Oracle, held_guesses
+from reactor.compiler.questions import Questions, held_guesses
 from reactor.contract.discover import load_contracts
 from reactor.contract.parse import Contract
 from reactor.core.clock import Clock
@@ -105,7 +105,7 @@ class Planner:
 
     async def draft(self) -> None:
         """Compiles from earlier answers alone. It writes nothing, and finds a broken contract at no cost."""
-        await self._compile(Oracle({}) if self._force else Oracle(self._memo, held=self._held))
+        await self._compile(Questions({}) if self._force else Questions(self._memo, held=self._held))
 
     def has_questions_for(self, models: Models) -> bool:
         """A guess is put to a model that is there. It is no reason to demand a key, or to download one."""
@@ -124,9 +124,9 @@ class Planner:
             fresh = self._force and models.live
             models = models.within(tab_for(self._project, models, clock=clock))
             memo, held = ({}, []) if fresh else (self._memo, self._held)
-            await self._compile(Oracle(memo, models, self._keep, progress, fresh, held))
+            await self._compile(Questions(memo, models, self._keep, progress, fresh, held))
         elif self._force:
-            await self._compile(Oracle(self._memo, held=self._held))
+            await self._compile(Questions(self._memo, held=self._held))
 
     async def pin(self) -> list[Edit]:
         """Writes the decisions into the contracts, once it is sure that these alone give the same plan."""
@@ -134,20 +134,20 @@ class Planner:
         if not (edits := edits_for(folder, self._drafts)):
             return []
         contracts, _ = load_contracts(folder, {edit.file: edit.text for edit in edits})
-        oracle = Oracle({})
+        questions = Questions({})
         try:
-            pinned = await self._compiled(contracts, oracle, {})
+            pinned = await self._compiled(contracts, questions, {})
             faults = differences(self.plan, pinned.plan)
         except ContractError as error:
             faults = [f"{fault.file}: {fault.message}" for fault in error.diagnostics if fault.severity == "error"]
-        if faults or oracle.unanswered or oracle.unconfirmed:
+        if faults or questions.unanswered or questions.unconfirmed:
             cause = faults[0] if faults else "a question would still be open"
             remedy = "`reactor compile --explain` shows the forms, to write by hand."
             raise ReactorError(f"Nothing was pinned, because the plan would not be the same ({cause}). {remedy}")
         for edit in edits:
             edit.write(folder)
         self._contracts, costs = contracts, self.costs
-        await self._compile(oracle)
+        await self._compile(questions)
         self.costs = costs
         return edits
 
@@ -181,20 +181,20 @@ class Planner:
         self._paid_file.unlink(missing_ok=True)
         return entry_hash
 
-    async def _compile(self, oracle: Oracle) -> None:
-        done = await self._compiled(self._contracts, oracle, self._samples)
+    async def _compile(self, questions: Questions) -> None:
+        done = await self._compiled(self._contracts, questions, self._samples)
         self.plan, self.diagnostics, self._drafts, self.features = done
-        self.costs, self.unanswered, self._unconfirmed = oracle.costs, oracle.unanswered, oracle.unconfirmed
+        self.costs, self.unanswered, self._unconfirmed = questions.costs, questions.unanswered, questions.unconfirmed
 
     async def _compiled(
-        self, contracts: list[Contract], oracle: Oracle, samples: Mapping[str, dict[str, str]]
+        self, contracts: list[Contract], questions: Questions, samples: Mapping[str, dict[str, str]]
     ) -> Compilation:
         project, gateways = self._project, self._project.config.gateways
         compile = Compile(
             project.folder,
             contracts,
             list(self._notes),
-            oracle,
+            questions,
             self._python,
             project.host,
             samples,

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from reactor.compiler.cadence import settle_cadence
-from reactor.compiler.checks import settle_checks
 from reactor.compiler.draft import Draft
+from reactor.compiler.drafting import read_draft
 from reactor.compiler.feature import Compile, Feature
 from reactor.compiler.gateways import order_versions, shape_gateway
 from reactor.compiler.grants import read_grant, without_idle_grant
@@ -14,7 +14,7 @@ from reactor.compiler.headings import misspelt_headings
 from reactor.compiler.instances import settle_instances
 from reactor.compiler.lint import lint
 from reactor.compiler.materiality import settle_materiality
-from reactor.compiler.read import read_draft
+from reactor.compiler.postconditions import settle_checks
 from reactor.compiler.shapes import place_rules, shape_facets, type_fields
 from reactor.compiler.wiring import wire
 from reactor.contract.parse import Contract
@@ -43,7 +43,7 @@ class Compilation(NamedTuple):
 
 async def compile_plan(compile: Compile) -> Compilation:
     """Raises `ContractError` with every diagnostic, if any is an error."""
-    diagnostics, oracle = compile.diagnostics, compile.oracle
+    diagnostics, questions = compile.diagnostics, compile.questions
     contracts = compile.contracts = _distinct(compile.contracts, diagnostics)
     diagnostics += [fault for contract in contracts for fault in misspelt_headings(contract)]
     by_kind = {kind: feature for kind, make in FEATURES.items() if (feature := make(compile))}
@@ -60,26 +60,26 @@ async def compile_plan(compile: Compile) -> Compilation:
             # A contract in exact forms needs no sample, and its plan must not change when evidence arrives.
             if any(part.prose for part in draft.parts.values()):
                 draft.sample = compile.samples.get(draft.name, {})
-            await shape_gateway(draft, compile.id_fields.get(draft.name), oracle)
+            await shape_gateway(draft, compile.id_fields.get(draft.name), questions)
         order_versions(draft)
         place_rules(draft)
     for stage in (shape_facets, type_fields):
         for draft in drafts:
-            await stage(draft, oracle)
+            await stage(draft, questions)
     for feature in features:
         feature.before_wiring(drafts)
-    await wire(drafts, oracle)
+    await wire(drafts, questions)
     for feature in features:
         feature.after_wiring(drafts)
     drafts = in_order(drafts)
     by_name: dict[str, Draft] = {draft.name: draft for draft in drafts}
     for draft in drafts:
-        await settle_instances(draft, by_name, oracle)
+        await settle_instances(draft, by_name, questions)
     for feature in features:
         await feature.before_checks(drafts)
     for stage in (settle_materiality, settle_checks, settle_cadence):
         for draft in drafts:
-            await stage(draft, oracle)
+            await stage(draft, questions)
     nodes = {draft.name: compile.assemble(draft, draft.contract) for draft in drafts}
     for feature in features:
         nodes = {draft.name: await feature.node(draft, nodes[draft.name]) for draft in drafts}

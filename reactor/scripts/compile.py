@@ -9,10 +9,10 @@ from typing import cast
 import msgspec
 from msgspec.structs import replace
 
-from reactor.compiler.checks import settle_checks
 from reactor.compiler.draft import Draft, Part
+from reactor.compiler.drafting import read_draft
 from reactor.compiler.feature import Compile, Feature
-from reactor.compiler.read import read_draft
+from reactor.compiler.postconditions import settle_checks
 from reactor.compiler.shapes import place_rules, shape_facets, type_fields
 from reactor.contract.markdown import is_script
 from reactor.contract.parse import Contract
@@ -35,7 +35,7 @@ class Scripts(Feature):
 
     def __init__(self, compile: Compile) -> None:
         super().__init__(compile)
-        self._diagnostics, self._oracle = compile.diagnostics, compile.oracle
+        self._diagnostics, self._questions = compile.diagnostics, compile.questions
         self._drafts: dict[int, Draft] = {}
         self._nodes: dict[Draft, Node] = {}
         self._linked: dict[Draft, tuple[Linker, Unit]] = {}
@@ -135,8 +135,8 @@ class Scripts(Feature):
         return self._drafts[id(contract)]
 
     async def _shape(self, draft: Draft) -> None:
-        await shape_facets(draft, self._oracle)
-        await type_fields(draft, self._oracle)
+        await shape_facets(draft, self._questions)
+        await type_fields(draft, self._questions)
 
     async def _function(self, unit: Unit, linker: Linker) -> Function:
         signature, draft = unit.signature, unit.draft
@@ -146,7 +146,7 @@ class Scripts(Feature):
             if draft not in self._nodes:
                 draft.scripted = bool(unit.script)
                 await self._shape(draft)
-                await settle_checks(draft, self._oracle)
+                await settle_checks(draft, self._questions)
                 self._nodes[draft] = self.compile.assemble(draft, unit.contract)
                 self.compile.inner.append(draft)
                 self._diagnostics += draft.diagnostics

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from reactor.compiler.draft import Claim, Draft, Part
+from reactor.compiler.draft import Draft, Part, Postcondition
 from reactor.compiler.prose import sentences, stems
-from reactor.compiler.questions import Oracle, excerpt
+from reactor.compiler.questions import Questions, excerpt
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, normal, text
 from reactor.core.plan import Check, Origin, Path
@@ -41,7 +41,7 @@ class _Bound(NamedTuple):
 _POSITIVE = _Bound("", "{} >= 0", 0, -1)
 
 
-async def settle_checks(draft: Draft, oracle: Oracle) -> None:
+async def settle_checks(draft: Draft, questions: Questions) -> None:
     for claim in [*draft.claims, *_unlabelled(draft)]:
         subjects = [s for s in _subjects(draft) if _mentions(claim.words, s)]
         subjects = [s for s in subjects if f"`{s.path[-1]}`" in claim.words] or subjects
@@ -61,7 +61,7 @@ async def settle_checks(draft: Draft, oracle: Oracle) -> None:
         elif bounds:
             listing = "".join(f"\n- {reading}" for reading in bounds)
             message = f"Rule: {excerpt(claim.words, 300)}\nStatements:{listing}"
-            reply = await oracle.choose(draft, "check", _TASK, message, [*bounds, _OTHER])
+            reply = await questions.choose(draft, "check", _TASK, message, [*bounds, _OTHER])
             bound, origin, is_open = bounds.get(reply.value), reply.origin, reply.open
             draft.pin("Maintains")
         else:
@@ -84,16 +84,16 @@ async def settle_checks(draft: Draft, oracle: Oracle) -> None:
             draft.decide("check", f"`{check.cel}` is checked by code", "stated", f"postcondition: `{check.cel}`")
 
 
-def _unlabelled(draft: Draft) -> Iterator[Claim]:
+def _unlabelled(draft: Draft) -> Iterator[Postcondition]:
     """Rules among the descriptions. Beside exact forms they cost no call, so only code reads them."""
     for part in draft.parts.values():
         for field in part.fields:
             if not field.loose and _NOT_NEGATIVE.search(field.words) and all(b.line != field.line for b in part.prose):
-                yield Claim(field.words, field.line, part, labelled=False)
+                yield Postcondition(field.words, field.line, part, labelled=False)
         for block in [*part.prose, *(draft.contract.section("Invariants") if not part.name else ())]:
             for sentence in sentences(block.text):
                 if _NOT_NEGATIVE.search(sentence):
-                    yield Claim(sentence, block.line, part, labelled=False)
+                    yield Postcondition(sentence, block.line, part, labelled=False)
 
 
 def _subjects(draft: Draft) -> Iterator[_Subject]:

@@ -16,7 +16,7 @@ from reactor.contract.spelling import near_miss
 SHORTLIST = 4
 
 
-class Directory:
+class Producers:
     def __init__(self, drafts: list[Draft]) -> None:
         self.by_name = {draft.name: draft for draft in drafts}
         self._by_id = {draft.contract.id: draft for draft in drafts if draft.contract.id}

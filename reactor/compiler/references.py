@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from reactor.compiler.directory import Directory
 from reactor.compiler.draft import Draft
 from reactor.compiler.mentions import Mention, mentions
+from reactor.compiler.producers import Producers
 from reactor.compiler.prose import folded, singular, words_of
 from reactor.contract.markdown import CLOSE, OPEN, Block
 from reactor.contract.parse import SUFFIX
@@ -25,7 +25,7 @@ _BETWEEN = r"(?:(?!(?:of|in|on|for|to|from|with|and|or|is|are) )[\w-]+ ){0,3}"
 _OWN = re.compile(r"(?:\S+: )?(?:its|my|our|this \w+['’]s) (?:own )?(?:prior|previous|last)\b", re.IGNORECASE)
 
 
-class Target(NamedTuple):
+class Reference(NamedTuple):
     """`item` is what followed a colon: a key, or a placeholder such as `<id>`."""
 
     producer: Draft
@@ -46,15 +46,15 @@ class Reading(NamedTuple):
     `implied` are those that a need with no targets calls by the words of their names.
     """
 
-    targets: list[Target]
+    targets: list[Reference]
     refused: set[Draft]
     own: bool = False
     outright: frozenset[Draft] = frozenset()
-    later: tuple[tuple[Target, bool], ...] = ()
+    later: tuple[tuple[Reference, bool], ...] = ()
     implied: tuple[Draft, ...] = ()
 
 
-def read_need(draft: Draft, block: Block, directory: Directory) -> Reading:
+def read_need(draft: Draft, block: Block, directory: Producers) -> Reading:
     """Raises `Ambiguous` where two producers fit equally."""
     found = mentions(block, directory.names)
     named = [(m, target) for m in found if (target := _as_node(m, directory))]
@@ -87,7 +87,7 @@ def read_need(draft: Draft, block: Block, directory: Directory) -> Reading:
     return Reading(targets, refused, outright=outright, implied=implied)
 
 
-def _implied(found: list[Mention], directory: Directory) -> Iterator[Draft]:
+def _implied(found: list[Mention], directory: Producers) -> Iterator[Draft]:
     """`shop-order` is in "each shop's latest order". If no other name ends so, it is in "the order node" too."""
     for mention in (m for m in found if m.wanted and not (m.sentence or m.quoted or m.aside)):
         nodes, member = directory.ending_in(mention.name), _ITS_MEMBER.match(mention.after)
@@ -101,8 +101,8 @@ def _implied(found: list[Mention], directory: Directory) -> Iterator[Draft]:
 
 
 def _later(
-    chosen: list[tuple[Mention, Target]], wanted: list[tuple[Mention, Target]], found: list[Mention]
-) -> Iterator[tuple[Target, bool]]:
+    chosen: list[tuple[Mention, Reference]], wanted: list[tuple[Mention, Reference]], found: list[Mention]
+) -> Iterator[tuple[Reference, bool]]:
     producers = {target.producer for _, target in chosen}
     for mention, target in wanted:
         sentence = [m for m in found if m.sentence == mention.sentence]
@@ -115,7 +115,7 @@ def _later(
             yield from ((facet, bool(_PRONOUN.match(mention.before))) for facet in facets)
 
 
-def misspelt_producer(draft: Draft, block: Block, directory: Directory) -> tuple[str, str] | None:
+def misspelt_producer(draft: Draft, block: Block, directory: Producers) -> tuple[str, str] | None:
     """A name that stands where a producer's would, and the node that it is a slip for."""
     linked = {link.need.node for link in draft.links}
     for mention in mentions(block) if not _SETTING.search(block.plain) else ():
@@ -132,11 +132,11 @@ def misspelt_producer(draft: Draft, block: Block, directory: Directory) -> tuple
     return None
 
 
-def locate(name: str, directory: Directory) -> Target | None:
+def locate(name: str, directory: Producers) -> Reference | None:
     """`node`, `node.facet` or `node: facet`, where `node` is known."""
     if name.endswith(SUFFIX):
         if len(in_file := directory.nodes(name)) == 1:
-            return Target(in_file[0])
+            return Reference(in_file[0])
         name = name.removesuffix(SUFFIX).rpartition("/")[2]
     cuts = [
         (name, ""),
@@ -151,8 +151,8 @@ def locate(name: str, directory: Directory) -> Target | None:
             facet, _, item = rest.removeprefix("Maintains.").strip().partition(":")
             if rest and (name[len(node)] == "/" or _FILE.search(facet)) and not member_named(producers[0], facet):
                 return None  # a path, such as `report.md`
-            return Target(producers[0], facet or ATOMIC, item)
-    return next((Target(producer) for producer in directory.nodes(name) if producer.contract.id == name), None)
+            return Reference(producers[0], facet or ATOMIC, item)
+    return next((Reference(producer) for producer in directory.nodes(name) if producer.contract.id == name), None)
 
 
 def is_path(name: str) -> bool:
@@ -164,17 +164,17 @@ def member_named(producer: Draft, name: str) -> str | None:
     return name if name in members else next((m for m in members if folded(m) == folded(name)), None)
 
 
-def sole_holder(draft: Draft, name: str, directory: Directory, refused: set[Draft] | None = None) -> Target | None:
+def sole_holder(draft: Draft, name: str, directory: Producers, refused: set[Draft] | None = None) -> Reference | None:
     """The one other node with this facet or field. Of several, the one that emits to `draft`."""
     member, _, item = name.partition(":")
     holders = [held for held in directory.holders(member, draft) if held[0] not in (refused or ())]
     holders = [held for held in holders if held[0] in directory.emitters.get(draft, ())] or holders
     if len(holders) > 1:
         raise Ambiguous(member, [producer for producer, _ in holders])
-    return next((Target(p, member if member in p.members else ATOMIC, item.strip()) for p, member in holders), None)
+    return next((Reference(p, member if member in p.members else ATOMIC, item.strip()) for p, member in holders), None)
 
 
-def _as_node(mention: Mention, directory: Directory) -> Target | None:
+def _as_node(mention: Mention, directory: Producers) -> Reference | None:
     if mention.quoted:
         return locate(mention.name, directory)
     # A plain word may be only a word. It counts where the grammar, or its own spelling, make it a name.
@@ -186,10 +186,10 @@ def _as_node(mention: Mention, directory: Directory) -> Target | None:
     producers = directory.nodes(name)
     titled = " " in name and any(name == producer.contract.title for producer in producers)
     is_name = mention.as_node or mention.label or spelt or titled
-    return Target(producers[0]) if is_name and len(producers) == 1 else None
+    return Reference(producers[0]) if is_name and len(producers) == 1 else None
 
 
-def _most_explicit(named: list[tuple[Mention, Target]]) -> list[tuple[Mention, Target]]:
+def _most_explicit(named: list[tuple[Mention, Reference]]) -> list[tuple[Mention, Reference]]:
     nodes = {target.producer for _, target in named}
     # In "the `digest` facet of `summary`", `digest` is no node, even if one has that name.
     named = [
@@ -231,7 +231,7 @@ def _is_source(mention: Mention, label: Mention) -> bool:
     return bool(re.search(r"\b(?:from|source:) (?:the )?$", mention.before, re.IGNORECASE))
 
 
-def _nearest_holders(facet: Mention, chosen: list[tuple[Mention, Target]]) -> list[Draft]:
+def _nearest_holders(facet: Mention, chosen: list[tuple[Mention, Reference]]) -> list[Draft]:
     """Where several of the producers have a facet, it belongs to the one named closest to it."""
 
     def distance(node: Mention) -> tuple[int, int]:
@@ -242,10 +242,10 @@ def _nearest_holders(facet: Mention, chosen: list[tuple[Mention, Target]]) -> li
     return [p for far, p in held if far == min(far for far, _ in held)] or [t.producer for _, t in chosen]
 
 
-def _facets(producer: Draft, chosen: list[Target], found: list[Mention]) -> list[Target]:
+def _facets(producer: Draft, chosen: list[Reference], found: list[Mention]) -> list[Reference]:
     declared = [part.name for part in producer.facets]
     wanted = [
-        Target(producer, facet, t.item)
+        Reference(producer, facet, t.item)
         for t in chosen
         if t.producer is producer and (facet := member_named(producer, t.facet))
     ]
@@ -256,18 +256,18 @@ def _facets(producer: Draft, chosen: list[Target], found: list[Mention]) -> list
             if not mention.wanted:
                 unwanted.add(facet)
             elif mention.as_facet and (mention.quoted or facet in declared or mention.before.endswith("facet: ")):
-                wanted.append(Target(producer, facet, item.strip()))
+                wanted.append(Reference(producer, facet, item.strip()))
             elif mention.quoted and facet in declared and mention.sentence == 0:
-                hinted.append(Target(producer, facet, item.strip()))
+                hinted.append(Reference(producer, facet, item.strip()))
     whole = any(m.wanted and m.name.lower() in ("atomic", ATOMIC) for m in found)
     targets = wanted or ([] if whole else hinted)
     if not targets and unwanted & set(declared) and not whole:
-        targets = [Target(producer, facet) for facet in producer.members if facet not in unwanted]
+        targets = [Reference(producer, facet) for facet in producer.members if facet not in unwanted]
     by_facet = {target.facet: target for target in sorted(targets, key=lambda target: bool(target.item))}
-    return list(by_facet.values()) or [Target(producer)]
+    return list(by_facet.values()) or [Reference(producer)]
 
 
-def _by_member(draft: Draft, found: list[Mention], directory: Directory, refused: set[Draft]) -> list[Target]:
+def _by_member(draft: Draft, found: list[Mention], directory: Producers, refused: set[Draft]) -> list[Reference]:
     opening = [m for m in found if m.wanted and m.sentence == 0]
     quoted = [m for m in opening if m.quoted]
     # "From `crm`" names a producer that is not here. Another with such a facet would be the wrong one.

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from reactor.compiler.directory import Directory
 from reactor.compiler.draft import Draft, Link
 from reactor.compiler.fields import misspelt
 from reactor.compiler.mentions import refuses
-from reactor.compiler.resolve import (
-    Target,
+from reactor.compiler.producers import Producers
+from reactor.compiler.references import (
+    Reference,
     is_path,
     locate,
     member_named,
@@ -26,7 +26,7 @@ from reactor.dataflow.operators import chain, written
 _FAN_IN = re.compile(rf"\b(?:all|every|fans?[- ]in)\b[^.;,{OPEN}]*{OPEN}[^{CLOSE}]*:[<{{]", re.IGNORECASE)
 
 
-def subscribe(draft: Draft, block: Block, form: NeedForm, directory: Directory) -> None:
+def subscribe(draft: Draft, block: Block, form: NeedForm, directory: Producers) -> None:
     for node, facet in form.targets:
         target = _exact(draft, block, form, node, facet, directory)
         if target and (link := link_to(draft, block, target, form)):
@@ -41,7 +41,7 @@ def _missing(draft: Draft, block: Block, form: NeedForm, cause: str, meant: str 
         draft.warn("unsatisfied", block.line, f"{cause} {hint}")
 
 
-def _exact(draft: Draft, block: Block, form: NeedForm, node: str, facet: str, directory: Directory) -> Target | None:
+def _exact(draft: Draft, block: Block, form: NeedForm, node: str, facet: str, directory: Producers) -> Reference | None:
     target = locate(node, directory)
     if not facet and (target is None or target.producer is draft):
         target = sole_holder(draft, node, directory) or target
@@ -56,32 +56,32 @@ def _exact(draft: Draft, block: Block, form: NeedForm, node: str, facet: str, di
         return None
     facet, _, item = facet.lstrip("# ").partition(":") if facet else (target.facet, "", target.item)
     if facet in (ATOMIC, "atomic") and facet not in producer.members:
-        return Target(producer, ATOMIC, item)
+        return Reference(producer, ATOMIC, item)
     if member := member_named(producer, facet):
-        return Target(producer, member, item)
+        return Reference(producer, member, item)
     if producer.upserts and any(f.loose and f.name == facet for f in producer.top.fields):
-        return Target(producer)
+        return Reference(producer)
     if producer.by_model and not producer.facets and not producer.top.fields and facet:
         # Its contract names no member, so it is the subscription that says what the model must write.
         producer.decide("schema", f"it has `{facet}`, which `{draft.name}` reads", "default", "", f"`{facet}` (type)")
         producer.read_by_others.append(facet)
-        return Target(producer, facet, item)
+        return Reference(producer, facet, item)
     hint = suggest(facet, producer.members)
     meant = misspelt(facet, producer.members)
     if (producer.python or producer.fold == "latest") and facet and not meant:
         # What a function returns, or evidence holds, need not be declared.
         if producer.members:
             draft.warn("undeclared", block.line, f"`{producer.name}` declares no facet `{facet}`. {hint}")
-        return Target(producer, facet, item)
+        return Reference(producer, facet, item)
     if facet and not meant and producer.top.prose and not any(part.stated or part.prose for part in producer.facets):
         # The node is named outright, and its prose offers no facet to mistake this one for.
         draft.warn("undeclared", block.line, f"`{producer.name}` has no facet `{facet}`, so all of it is read. {hint}")
-        return Target(producer)
+        return Reference(producer)
     _missing(draft, block, form, f"`{producer.name}` has no facet `{facet}`.", near_miss(facet, producer.members), hint)
     return None
 
 
-def link_to(draft: Draft, block: Block, target: Target, form: NeedForm | None = None) -> Link | None:
+def link_to(draft: Draft, block: Block, target: Reference, form: NeedForm | None = None) -> Link | None:
     """None if the node has that input already. An exact form takes the place of what prose gave."""
     producer, facet, item = target
     stated = form or NeedForm()
