@@ -2,8 +2,10 @@
 
 from datetime import UTC, datetime
 from functools import cache
-from importlib.resources import files
-from zoneinfo import ZoneInfo
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from zoneinfo import ZoneInfo
 
 _LONGEST_NAP = 300.0
 
@@ -52,13 +54,17 @@ def retry_after(header: str) -> float:
 
 @cache
 def zone_names() -> frozenset[str]:
+    from importlib.resources import files
+
     return frozenset(files("tzdata").joinpath("zones").read_text().split())
 
 
 @cache
-def zone(name: str) -> ZoneInfo:
-    """From the `tzdata` package alone. A machine's own copy may be older, or missing."""
-    """Raises `ValueError`."""
+def zone(name: str) -> "ZoneInfo":
+    """From the `tzdata` package alone, since a machine's own copy may be older, or missing. Raises `ValueError`."""
+    from importlib.resources import files
+    from zoneinfo import ZoneInfo
+
     if name not in zone_names():
         raise ValueError(f"`{name}` is not a time zone; name one such as Europe/Paris")
     with files("tzdata.zoneinfo").joinpath(name).open("rb") as file:

@@ -15,8 +15,7 @@ from reactor.core.celtree import Tree
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, brief, encode, normal
 from reactor.core.plan import EDITION
-from reactor.dataflow import functions as reckoning
-from reactor.dataflow import numbers
+from reactor.dataflow import functions, numbers
 
 VARIABLES = ("truth", "prior", "inputs", "item", "key")
 
@@ -51,8 +50,8 @@ class Expression:
         self.reads = frozenset(token[0].strip() for token in _TOKEN.finditer(source)).intersection(VARIABLES)
         tree = Tree.parse(_environment(), "".join(_in_key_order(source)))
         if edition > 2:
-            reckoning.use_exact_numbers(tree)
-        reckoning.use_own_zones(tree)
+            functions.use_exact_numbers(tree)
+        functions.use_own_zones(tree)
         self._program = _environment().deserialize(bytes(tree))
 
     def __call__(self, variables: Object) -> Json:
@@ -154,10 +153,10 @@ def _binary_sum(terms: list[Any]) -> int | float:
 def _environment() -> cel.Env:
     t = cel.Type
     mixed = {"_+_": operator.add, "_-_": operator.sub, "_*_": operator.mul, "_/_": operator.truediv}
-    functions: dict[str, list[reckoning.Form]] = {
+    added: dict[str, list[functions.Form]] = {
         "values": [(t.LIST, [t.MAP], lambda items: [items[key] for key in sorted(items)])],
         "inKeyOrder": [(t.LIST, [t.MAP], sorted), (t.LIST, [t.LIST], list)],
-        **dict(reckoning.functions()),
+        **dict(functions.functions()),
         # As they are written, for the checker and for edition 2.
         "div": [(t.INT, [t.DYN, t.DYN], numbers.quotient)],
         "sum": [(t.DYN, [t.LIST], _binary_sum)],
@@ -167,7 +166,7 @@ def _environment() -> cel.Env:
         cel.FunctionDecl(
             name, [cel.Overload(f"{name}#{n}", r, p, name == "inKeyOrder", f) for n, (r, p, f) in enumerate(forms)]
         )
-        for name, forms in functions.items()
+        for name, forms in added.items()
     ]
     own = cel.CelExtension("reactor", declared)
     extensions = [ext_strings.ExtStrings(), ext_math.ExtMath(), ext_lists.ExtLists(), own]

@@ -71,6 +71,8 @@ def read(written: str) -> Exact:
 
 
 def total(numbers: list[Any]) -> Carried:
+    if set(map(type, numbers)) <= {int}:
+        return carried(sum(numbers))
     for number in numbers:
         if not is_number(number):
             raise ValueError(f"sum() takes numbers, and was given {number!r}")
