@@ -68,11 +68,8 @@ async def attempt(body: RenderBody, gate: Gate, render: Render) -> Admitted | Re
         render = replace(render, repair=Repair(output, refusal.reason))
 
 
-# A step's body behind its own gate, so that nothing which fails is journalled, built on or shown to a person.
-
-
 def gated(node: Node, body: RenderBody | None) -> RenderBody:
-    """Its output is the admitted truth. A model gets its one repair."""
+    """A step's body behind its own gate, so that nothing which fails is journalled, built on or shown to a person."""
 
     async def run(render: Render) -> Outcome:
         if not node.spends:
@@ -89,6 +86,11 @@ def gated(node: Node, body: RenderBody | None) -> RenderBody:
         return Failed(result.reason, result.cost, result.transient, result.retry_after, result.stands)
 
     return run
+
+
+def attested(node: Node) -> dict[str, str]:
+    """The postconditions that only a model can judge, each by the name under which it answers."""
+    return {f"holds_{n}": check.words for n, check in enumerate((c for c in node.checks if not c.cel), 1)}
 
 
 async def _nothing(render: Render) -> Rendered:

@@ -27,18 +27,26 @@ from types import CodeType, FunctionType, MethodType
 
 from reactor.core.jsonvalue import Json, digest, fingerprint
 
-# The user's own modules that a file imports, through any depth. They are found by reading, and none is run.
-
 _ANY = "?"  # a module whose name is only known as the code runs
+_PLAIN = (type(None), int, float, complex, str, bytes, range, Decimal, Fraction, date, time, timedelta, Enum)
+_MUTATORS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "popleft"}
+_MUTATORS |= {"popitem", "remove", "discard", "clear"}
+
+
+def code_fingerprint(function: object) -> str:
+    return fingerprint(_describe(function, ()))
 
 
 def own_imports(file: Path) -> list[Path]:
-    """In the order in which they are come to. An import counts wherever it stands, also inside a function."""
+    """The user's own modules that a file imports, through any depth, in the order in which they are come to.
+
+    They are found by reading, and none is run. An import counts wherever it stands, also inside a function.
+    """
     found = {file: None} if is_own(file) else {}
     waiting = list(found)
     while waiting:
         importer = waiting.pop(0)
-        tree = parsed(importer)
+        tree = _parsed(importer)
         for level, name in _imported(tree) if tree else ():
             for path in _files(importer, level, name):
                 if path not in found and is_own(path):
@@ -53,7 +61,7 @@ def is_own(path: Path) -> bool:
     return path.suffix == ".py" and not installed
 
 
-def parsed(file: Path) -> ast.Module | None:
+def _parsed(file: Path) -> ast.Module | None:
     try:
         return _tree(file.read_bytes())
     except (OSError, SyntaxError, ValueError):
@@ -94,15 +102,15 @@ def _files(importer: Path, level: int, name: str) -> Iterator[Path]:
         package = importer.parents[min(level, len(importer.parents)) - 1]
         places = [str(package)]
         yield from package.glob("__init__.py")
-    for step in name.split("."):
-        if step == "*":  # `__all__` may name any of the package's modules
+    for part in name.split("."):
+        if part == "*":  # `__all__` may name any of the package's modules
             yield from (path for place in places or () for path in sorted(Path(place).glob("*.py")))
             return
-        spec = _spec(step, places)
+        spec = _spec(part, places)
         if spec and spec.origin:
             yield Path(spec.origin)
         # A package needs no `__init__.py`.
-        below = [str(Path(place, step)) for place in places or ()]
+        below = [str(Path(place, part)) for place in places or ()]
         places = list(spec.submodule_search_locations or ()) if spec and places is None else below
 
 
@@ -122,21 +130,6 @@ def _all_below(folder: Path) -> Iterator[Path]:
 def _libraries() -> tuple[str, ...]:
     folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), str(Path(__file__).parents[1])]
     return tuple(folder + os.sep for folder in folders)
-
-
-# The fingerprint of a Python render: the code of its module and of the user's own modules that this imports, its
-# defaults and its plain closure values.
-#
-# Comments, formatting and the file's location don't count. Nor does state that the function itself
-# adds to, such as a list of calls: it would move the fingerprint at every start.
-
-_PLAIN = (type(None), int, float, complex, str, bytes, range, Decimal, Fraction, date, time, timedelta, Enum)
-_MUTATORS = {"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "pop", "popleft"}
-_MUTATORS |= {"popitem", "remove", "discard", "clear"}
-
-
-def code_fingerprint(function: object) -> str:
-    return fingerprint(_describe(function, ()))
 
 
 def _describe(value: object, within: tuple[int, ...]) -> Json:
@@ -183,7 +176,7 @@ def _settled(values: dict[str, object], code: CodeType | None, whole_module: boo
     """`values` without those that the code changes as it runs."""
     if code is None:
         return values
-    tree = parsed(Path(code.co_filename))
+    tree = _parsed(Path(code.co_filename))
     scopes = _definitions(tree, code) if tree else []
     if tree and whole_module:
         scopes = [n for n in ast.walk(tree) if isinstance(n, ast.FunctionDef | ast.AsyncFunctionDef)]
@@ -212,9 +205,9 @@ def _mutated(scope: ast.AST) -> Iterator[str]:
 
 
 def _code(code: CodeType) -> Json:
-    tree = parsed(Path(code.co_filename))
+    tree = _parsed(Path(code.co_filename))
     definitions = _definitions(tree, code) if tree else []
-    trees = map(parsed, own_imports(Path(code.co_filename)))
+    trees = map(_parsed, own_imports(Path(code.co_filename)))
     imported = [_module_digest(module) if module else "" for module in trees]
     if tree and len(definitions) == 1:
         return [_module_digest(tree), ast.unparse(definitions[0]), *imported]
@@ -231,12 +224,12 @@ def _definitions(tree: ast.Module, code: CodeType) -> list[ast.AST]:
     return _by_line(tree).get((code.co_firstlineno, code.co_name), [])
 
 
-@functools.lru_cache(maxsize=512)
+@lru_cache(maxsize=512)
 def _module_digest(tree: ast.Module) -> str:
     return digest(ast.unparse(tree).encode(errors="backslashreplace"))
 
 
-@functools.lru_cache(maxsize=64)
+@lru_cache(maxsize=64)
 def _by_line(tree: ast.Module) -> dict[tuple[int, str], list[ast.AST]]:
     found: dict[tuple[int, str], list[ast.AST]] = {}
     for node in ast.walk(tree):

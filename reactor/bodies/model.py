@@ -6,14 +6,15 @@ from dataclasses import dataclass, replace
 
 from msgspec import Raw
 
+from reactor.bodies.attempt import attested
 from reactor.bodies.steps import flight
 from reactor.core.errors import ModelError, Rejected
 from reactor.core.jsonvalue import Json, Object, brief, fingerprint, normal, text
 from reactor.core.plan import Node
 from reactor.core.records import FREE, Cost
 from reactor.core.render import Failed, Journal, Outcome, OverBudget, Render, RenderBody, Rendered, Repair, Suspended
-from reactor.models.client import Models, Unrecorded
-from reactor.models.prompt import BadAnswer, Prompt, TooLong, fenced, lacks, recalled, without_recall
+from reactor.models.client import Models
+from reactor.models.prompt import BadAnswer, Prompt, TooLong, Unrecorded, fenced, lacks, recalled, without_recall
 from reactor.models.settings import LOCAL, Endpoint
 from reactor.models.strict import response_schema, strays, without_absent
 
@@ -30,6 +31,26 @@ _OF_THE_PAST = re.compile(
 _FIRST_SECTIONS = ("About", "Goal", "Description", "Requires", "Maintains", "Execution", "Invariants")
 
 
+class ModelBody:
+    """`overflow` renders instead where the inputs do not fit the model's context."""
+
+    def __init__(self, node: Node, models: Models, overflow: RenderBody | None = None) -> None:
+        self._models, self._brief, self._overflow = models, Brief(node, models.endpoint), overflow
+
+    async def __call__(self, render: Render) -> Outcome:
+        prompt, models = self._brief.prompt(render), self._models.within(render.funds)
+        overflow = self._overflow if len(prompt.message) > _LARGE else None
+        too_long = overflow is not None and models.endpoint.is_too_long(prompt.size)
+        answer = await models.ask(prompt, self._brief.model, fresh=render.fresh, recorded_only=too_long)
+        # Cassettes may hold the session that followed such a refusal.
+        unrecorded = isinstance(answer.error, Unrecorded) and models.may_answer
+        if overflow and (unrecorded or isinstance(answer.error, TooLong)):
+            return await overflow(render)
+        if answer.error:
+            return unanswered(answer.error, answer.cost)
+        return replace(self._brief.rendered(answer.value), cost=answer.cost)
+
+
 class Brief:
     """What a model is told of a node, and how its answer is read."""
 
@@ -39,7 +60,7 @@ class Brief:
         remembers = node.gateway or bool(_OF_THE_PAST.search(" ".join(node.words.values())))
         self.shows_prior = endpoint.provider != LOCAL or remembers
         self._own = {need.name for need in node.needs if need.each}
-        self._attested = {f"holds_{n}": c.words for n, c in enumerate((c for c in node.checks if not c.cel), 1)}
+        self._attested = attested(node)
         self._authored, self._set = _authored_schema(node), [field.path for field in node.computed]
         self.schema = response_schema(
             _with_members(self._authored, {name: {"type": "boolean"} for name in self._attested})
@@ -78,89 +99,11 @@ class Brief:
         return Rendered(without_absent(output, self._authored), fault=fault)
 
 
-class ModelBody:
-    """`overflow` renders instead where the inputs do not fit the model's context."""
-
-    def __init__(self, node: Node, models: Models, overflow: RenderBody | None = None) -> None:
-        self._models, self._brief, self._overflow = models, Brief(node, models.endpoint), overflow
-
-    async def __call__(self, render: Render) -> Outcome:
-        prompt, models = self._brief.prompt(render), self._models.within(render.funds)
-        overflow = self._overflow if len(prompt.message) > _LARGE else None
-        too_long = overflow is not None and models.endpoint.is_too_long(prompt.size)
-        answer = await models.ask(prompt, self._brief.model, fresh=render.fresh, recorded_only=too_long)
-        # Cassettes may hold the session that followed such a refusal.
-        unrecorded = isinstance(answer.error, Unrecorded) and models.may_answer
-        if overflow and (unrecorded or isinstance(answer.error, TooLong)):
-            return await overflow(render)
-        if answer.error:
-            return unanswered(answer.error, answer.cost)
-        return replace(self._brief.rendered(answer.value), cost=answer.cost)
-
-
-def unanswered(error: ModelError, cost: Cost = FREE) -> Failed | Suspended:
-    if isinstance(error, OverBudget):
-        return Suspended(str(error), cost)
-    return Failed(str(error), cost, error.transient, error.retry_after, stands=isinstance(error, BadAnswer))
-
-
-def _authored_schema(node: Node) -> Object:
-    """What the model writes. It lists a collection's items, and leaves computed facets to code."""
-    computed = {field.path[0] for field in node.computed if len(field.path) == 1}
-    members = {
-        name: {"type": "array", "items": schema["additionalProperties"]} if name in node.collections else schema
-        for name, schema in node.schema.get("properties", {}).items()
-        if name not in computed
-    }
-    if not members:
-        return _with_members({"type": "object"}, {"text": {"type": "string"}})
-    return node.schema | {"properties": members}
-
-
-def _with_members(schema: Object, members: Object) -> Object:
-    required = [*schema.get("required", ()), *members]
-    return schema | {"properties": schema.get("properties", {}) | members, "required": required}
-
-
-def _instructions(node: Node, schema: Object, attested: dict[str, str]) -> str:
-    order = [*(name for name in _FIRST_SECTIONS if name in node.words), *sorted(node.words.keys() - _FIRST_SECTIONS)]
-    parts = [_PREAMBLE, *(f"### {name}\n{node.words[name]}" for name in order)]
-    if node.gateway:
-        parts.append("`evidence` holds only the new arrivals. Fold them into the prior truth.")
-    # A server enforces the schema without showing it, and the words do not say what compile made of them.
-    if any(decision.topic == "schema" and decision.pin for decision in node.decisions):
-        parts.append(f"Fill in every member of this shape from the inputs, and invent nothing:\n{_outline(schema)}")
-    if attested:
-        claims = "".join(f"\n- {name}: {words}" for name, words in attested.items())
-        parts.append(f"Last, set each of these to true if your answer meets it, and to false if not:{claims}")
-    return "\n\n".join(parts)
-
-
-def _outline(schema: Json) -> str:
-    if not isinstance(schema, dict):
-        return "any"
-    if members := schema.get("properties"):
-        names = dict.fromkeys([*(name for name in schema.get("required", ()) if name in members), *sorted(members)])
-        return "{" + ", ".join(f"{text(name)}: {_outline(members[name])}" for name in names) + "}"
-    if "items" in schema:
-        return f"[{_outline(schema['items'])}, …]"
-    kind = schema.get("type", "any")
-    return " | ".join(map(text, schema["enum"])) if "enum" in schema else kind if isinstance(kind, str) else kind[0]
-
-
-def repair_words(repair: Repair | None) -> list[str]:
-    if repair is None:
-        return []
-    refused = "This answer of yours was refused:\n" + fenced("refused", repair.output)
-    return [refused, "The check that failed:\n" + fenced("check", repair.reason) + "\nAnswer again, so that it passes."]
-
-
-# A request is paid for once: its answer is filed in the journal under the request.
-
-
 @dataclass(frozen=True, slots=True)
 class AnsweredOnce:
-    """It stands before the gate, so an answer is judged anew each time, and one that was refused is kept too.
+    """A request is paid for once: its answer is filed in the journal under the request.
+
+    It stands before the gate, so an answer is judged anew each time, and one that was refused is kept too.
 
     `answerer` is the identity of the endpoint. Only a `pure` node's answers serve another render.
     """
@@ -191,6 +134,63 @@ class AnsweredOnce:
         prompt = self.brief.prompt(render)
         request = [self.brief.model, prompt.instructions, without_recall(prompt.message), prompt.schema]
         return fingerprint(["answer", self.answerer, request, None if self.pure else render.scope])
+
+
+def unanswered(error: ModelError, cost: Cost = FREE) -> Failed | Suspended:
+    if isinstance(error, OverBudget):
+        return Suspended(str(error), cost)
+    return Failed(str(error), cost, error.transient, error.retry_after, stands=isinstance(error, BadAnswer))
+
+
+def repair_words(repair: Repair | None) -> list[str]:
+    if repair is None:
+        return []
+    refused = "This answer of yours was refused:\n" + fenced("refused", repair.output)
+    return [refused, "The check that failed:\n" + fenced("check", repair.reason) + "\nAnswer again, so that it passes."]
+
+
+def _authored_schema(node: Node) -> Object:
+    """What the model writes. It lists a collection's items, and leaves computed facets to code."""
+    computed = {field.path[0] for field in node.computed if len(field.path) == 1}
+    members = {
+        name: {"type": "array", "items": schema["additionalProperties"]} if name in node.collections else schema
+        for name, schema in node.schema.get("properties", {}).items()
+        if name not in computed
+    }
+    if not members:
+        return _with_members({"type": "object"}, {"text": {"type": "string"}})
+    return node.schema | {"properties": members}
+
+
+def _with_members(schema: Object, members: Object) -> Object:
+    required = [*schema.get("required", ()), *members]
+    return schema | {"properties": schema.get("properties", {}) | members, "required": required}
+
+
+def _instructions(node: Node, schema: Object, claims: dict[str, str]) -> str:
+    order = [*(name for name in _FIRST_SECTIONS if name in node.words), *sorted(node.words.keys() - _FIRST_SECTIONS)]
+    parts = [_PREAMBLE, *(f"### {name}\n{node.words[name]}" for name in order)]
+    if node.gateway:
+        parts.append("`evidence` holds only the new arrivals. Fold them into the prior truth.")
+    # A server enforces the schema without showing it, and the words do not say what compile made of them.
+    if any(decision.topic == "schema" and decision.pin for decision in node.decisions):
+        parts.append(f"Fill in every member of this shape from the inputs, and invent nothing:\n{_outline(schema)}")
+    if claims:
+        listed = "".join(f"\n- {name}: {words}" for name, words in claims.items())
+        parts.append(f"Last, set each of these to true if your answer meets it, and to false if not:{listed}")
+    return "\n\n".join(parts)
+
+
+def _outline(schema: Json) -> str:
+    if not isinstance(schema, dict):
+        return "any"
+    if members := schema.get("properties"):
+        names = dict.fromkeys([*(name for name in schema.get("required", ()) if name in members), *sorted(members)])
+        return "{" + ", ".join(f"{text(name)}: {_outline(members[name])}" for name in names) + "}"
+    if "items" in schema:
+        return f"[{_outline(schema['items'])}, …]"
+    kind = schema.get("type", "any")
+    return " | ".join(map(text, schema["enum"])) if "enum" in schema else kind if isinstance(kind, str) else kind[0]
 
 
 def _file(journal: Journal, address: str, answer: Rendered) -> None:

@@ -17,9 +17,36 @@ from reactor.core.jsonvalue import copy
 from reactor.core.render import Context, Failed, Render, Rendered
 from reactor.core.secrets import scrub
 
-# Calling a user's function so that, whatever it does, the reconcile loop goes on and the process can end.
-
 _BLOCKED = 3.0  # seconds in which a loop has not begun a function
+RenderFunction: TypeAlias = Callable[[Context], Any]
+_TIMEOUT, _PAUSE_AFTER_TIMEOUT = 300.0, 60.0
+
+
+@dataclass(frozen=True, slots=True)
+class PythonBody:
+    """A function that a program `passed` runs on that program's loop, if it is async."""
+
+    function: RenderFunction
+    timeout: float = 0
+    passed: bool = True
+
+    async def __call__(self, render: Render) -> Rendered | Failed:
+        # Copies, so that a function which edits what it is given cannot touch anyone's truth.
+        inputs, item, prior = copy([render.context.inputs, render.context.item, render.context.prior])
+        context = replace(render.context, inputs=inputs, item=item, prior=prior, _files={}, _notes=[])
+        try:
+            output = await call(self.function, context, self.timeout or _TIMEOUT, here=self.passed)
+            return Rendered(output, files=context._files, notes=tuple(context._notes))
+        except OutOfTime as error:
+            reason = f"the function timed out: {error}. To allow more, set `timeout` under Runtime"
+            return Failed(reason, transient=True, retry_after=_PAUSE_AFTER_TIMEOUT)
+        except (Exception, SystemExit) as error:
+            return Failed(describe_error(error), transient=True)
+        except asyncio.CancelledError as error:
+            task = asyncio.current_task()
+            if task and task.cancelling():
+                raise
+            return Failed(describe_error(error), transient=True)
 
 
 class OutOfTime(Exception):
@@ -33,7 +60,7 @@ class _Interrupt(BaseException):
 async def call(
     function: Callable[[Any], Any], argument: object, seconds: float | None = None, here: bool = False
 ) -> Any:
-    """Raises `OutOfTime`, or what the function does.
+    """Whatever a user's function does, the engine goes on and the process can end. Raises `OutOfTime`, or what it does.
 
     A plain function runs on a thread. An async one runs `here`, or else on a loop apart, where it may block.
     """
@@ -110,37 +137,3 @@ def _loop_apart() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop
-
-
-# A render by a Python function, sync or async.
-
-RenderFunction: TypeAlias = Callable[[Context], Any]
-
-_TIMEOUT, _PAUSE_AFTER_TIMEOUT = 300.0, 60.0
-
-
-@dataclass(frozen=True, slots=True)
-class PythonBody:
-    """A function that a program `passed` runs on that program's loop, if it is async."""
-
-    function: RenderFunction
-    timeout: float = 0
-    passed: bool = True
-
-    async def __call__(self, render: Render) -> Rendered | Failed:
-        # Copies, so that a function which edits what it is given cannot touch anyone's truth.
-        inputs, item, prior = copy([render.context.inputs, render.context.item, render.context.prior])
-        context = replace(render.context, inputs=inputs, item=item, prior=prior, _files={}, _notes=[])
-        try:
-            output = await call(self.function, context, self.timeout or _TIMEOUT, here=self.passed)
-            return Rendered(output, files=context._files, notes=tuple(context._notes))
-        except OutOfTime as error:
-            reason = f"the function timed out: {error}. To allow more, set `timeout` under Runtime"
-            return Failed(reason, transient=True, retry_after=_PAUSE_AFTER_TIMEOUT)
-        except (Exception, SystemExit) as error:
-            return Failed(describe_error(error), transient=True)
-        except asyncio.CancelledError as error:
-            task = asyncio.current_task()
-            if task and task.cancelling():
-                raise
-            return Failed(describe_error(error), transient=True)

@@ -143,7 +143,7 @@ async def _probe(project: Project, models: Models, needs_tools: bool) -> Object:
 
 async def _probe_tools(models: Models) -> tuple[Object, Cost]:
     """A short session, in which the model is offered one tool."""
-    from reactor.models.conversation import Conversation
+    from reactor.models.sdk import Conversation
 
     costs: list[Cost] = []
 

@@ -17,10 +17,10 @@ from reactor.core.render import Context, Render, RenderBody
 from reactor.project.budgets import budget_of, tab_for
 from reactor.project.project import Project
 from reactor.workflows import Engine, EngineError, Event, Registry, Turn, Workflow, by_rule
-from reactor.workflows.body import Decider
+from reactor.workflows.body import SpecDecider
 from reactor.workflows.deciders import Decision
 from reactor.workflows.errors import Finding
-from reactor.workflows.spec import faults
+from reactor.workflows.program import faults
 
 _SNAPSHOT_LIMIT = 64 << 20
 _IS_A_SNAPSHOT = starting(rb'(?s)\s*\{.*"currentWorkflowId"')
@@ -58,7 +58,7 @@ class Walk:
         def entered(event: Event) -> None:
             path.append({"workflow": event.data["workflow"].id, "node": event.data["node"].id})
 
-        decider = Decider(_NO_CONTRACT, Context({}), steps, self._gated, person)
+        decider = SpecDecider(_NO_CONTRACT, Context({}), steps, self._gated, person)
         engine = Engine(self._registry, lambda turn: self._decide(turn, decider))
         engine.on("node:enter", entered)
         if resume:
@@ -80,7 +80,7 @@ class Walk:
             | {"cost": {"fresh": steps.cost.fresh, "reused": steps.cost.reused, "calls": steps.cost.calls}}
         )
 
-    async def _decide(self, turn: Turn, decider: Decider) -> Decision:
+    async def _decide(self, turn: Turn, decider: SpecDecider) -> Decision:
         """A spec is the rule decider's, unless this call brings a model or a verdict for it."""
         spec, node = turn.node.spec, turn.node
         if "suspend" in spec and not self._verdict:

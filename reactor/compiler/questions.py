@@ -12,8 +12,8 @@ from reactor.core.jsonvalue import Json, Object, fingerprint, normal
 from reactor.core.plan import Node, Origin, Topic
 from reactor.core.records import FREE, Cost
 from reactor.dataflow.schema import Schema
-from reactor.models.client import Models, Unrecorded
-from reactor.models.prompt import BadAnswer, Prompt
+from reactor.models.client import Models
+from reactor.models.prompt import BadAnswer, Prompt, Unrecorded
 from reactor.models.strict import closed
 
 _PAUSES = (0.5, 2.0)

@@ -16,65 +16,17 @@ from reactor.core.records import FREE, Cost, Verdict
 from reactor.core.render import Failed, Hold, Journal, Outcome, OverBudget, Render, Rendered, Suspended
 from reactor.executors.blobs import Blobs
 
-# A session's steps on a worker, which has no ledger. They come with the order, and go back with the reply.
-
-
-class Step(Struct, frozen=True):
-    name: str
-    result: Object
-    cost: Cost
-
-
-@dataclass(frozen=True, slots=True)
-class WorkerJournal:
-    """`earlier` has the results that the ledger holds, and `taken` the steps that it does not yet."""
-
-    earlier: dict[str, Object]
-    taken: dict[str, Step] = field(default_factory=dict)
-
-    async def recall(self, address: str) -> Object | None:
-        return self.taken[address].result if address in self.taken else self.earlier.get(address)
-
-    async def record(self, address: str, name: str, result: Object, cost: Cost) -> None:
-        self.note(address, name, result, cost)
-
-    def note(self, address: str, name: str, result: Object, cost: Cost) -> None:
-        self.taken[address] = Step(name, result, cost)
-
-    async def verdict(self, approval: str) -> Verdict | None:
-        """Only the reconciler asks people."""
-        return None
-
-
-class CarriedSteps:
-    """What workers have done for one render. Only a session knows its addresses, so one more step lists them."""
-
-    def __init__(self, journal: Journal, scope: str, contract: str) -> None:
-        self._journal, self._list = journal, fingerprint(["carried", scope, contract])
-
-    async def recall(self) -> dict[str, Object]:
-        found = {address: await self._journal.recall(address) for address in await self._addresses()}
-        return {address: result for address, result in found.items() if result}
-
-    async def record(self, steps: dict[str, Step]) -> None:
-        """They cost nothing here: a restart finds the reply again, and that has the whole cost."""
-        known = await self._addresses()
-        if new := {address: step for address, step in steps.items() if address not in known}:
-            new[self._list] = Step("from a worker", {"steps": [*known, *new]}, FREE)
-            await asyncio.gather(*(self._journal.record(at, step.name, step.result, FREE) for at, step in new.items()))
-
-    async def _addresses(self) -> list[str]:
-        listed = await self._journal.recall(self._list)
-        return listed["steps"] if listed else []
-
-
-# A budget on a worker, which has no purse. The reconciler sets tokens aside, and more if they turn out too few.
+_T = TypeVar("_T")
+ACTIVITY = "reactor-render"
+_FORMAT = 2
+_INLINE = 1 << 20  # Temporal refuses a payload of 2 MB
 
 
 @dataclass(slots=True)
 class Lease:
-    """The `Funds` of one order, whose calls come one at a time. `is_all` says that the budget has no more.
+    """The `Funds` of one order, whose calls come one at a time. The reconciler sets more aside if they are too few.
 
+    `is_all` says that the budget has no more.
     `needs` is set to the least and the most that a call wanted, if it had to be left.
     """
 
@@ -94,15 +46,6 @@ class Lease:
             self.tokens -= hold.spent
 
 
-# What passes between the reconciler and a worker.
-
-_T = TypeVar("_T")
-
-ACTIVITY = "reactor-render"
-_FORMAT = 2
-_INLINE = 1 << 20  # Temporal refuses a payload of 2 MB
-
-
 class Order(Struct, frozen=True):
     """`node` is to render. It is the plan's node `owner`, whose fingerprint is `contract`, or a step of that."""
 
@@ -113,6 +56,12 @@ class Order(Struct, frozen=True):
     offline: bool
     steps: dict[str, Object]
     lease: Lease | None = None
+
+
+class Step(Struct, frozen=True):
+    name: str
+    result: Object
+    cost: Cost
 
 
 class Reply(Struct, frozen=True, omit_defaults=True):
@@ -168,6 +117,49 @@ async def unseal(envelope: Envelope, kind: type[_T], blobs: Blobs) -> _T:
     if envelope.format != _FORMAT:
         raise ReactorError(f"a message has format {envelope.format}, not {_FORMAT}. Run one Reactor version throughout")
     return _decode(await asyncio.to_thread(blobs.get, envelope.blob) if envelope.blob else envelope.message, kind)
+
+
+@dataclass(frozen=True, slots=True)
+class WorkerJournal:
+    """A worker has no ledger: the `earlier` results come with the order, and the steps `taken` go with the reply."""
+
+    earlier: dict[str, Object]
+    taken: dict[str, Step] = field(default_factory=dict)
+
+    async def recall(self, address: str) -> Object | None:
+        return self.taken[address].result if address in self.taken else self.earlier.get(address)
+
+    async def record(self, address: str, name: str, result: Object, cost: Cost) -> None:
+        self.note(address, name, result, cost)
+
+    def note(self, address: str, name: str, result: Object, cost: Cost) -> None:
+        self.taken[address] = Step(name, result, cost)
+
+    async def verdict(self, approval: str) -> Verdict | None:
+        """Only the reconciler asks people."""
+        return None
+
+
+class CarriedSteps:
+    """What workers have done for one render. Only a session knows its addresses, so one more step lists them."""
+
+    def __init__(self, journal: Journal, scope: str, contract: str) -> None:
+        self._journal, self._list = journal, fingerprint(["carried", scope, contract])
+
+    async def recall(self) -> dict[str, Object]:
+        found = {address: await self._journal.recall(address) for address in await self._addresses()}
+        return {address: result for address, result in found.items() if result}
+
+    async def record(self, steps: dict[str, Step]) -> None:
+        """They cost nothing here: a restart finds the reply again, and that has the whole cost."""
+        known = await self._addresses()
+        if new := {address: step for address, step in steps.items() if address not in known}:
+            new[self._list] = Step("from a worker", {"steps": [*known, *new]}, FREE)
+            await asyncio.gather(*(self._journal.record(at, step.name, step.result, FREE) for at, step in new.items()))
+
+    async def _addresses(self) -> list[str]:
+        listed = await self._journal.recall(self._list)
+        return listed["steps"] if listed else []
 
 
 def _decode(data: bytes | Raw, kind: type[_T]) -> _T:

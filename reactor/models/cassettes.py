@@ -12,7 +12,7 @@ from reactor.core.files import write_whole
 from reactor.core.jsonvalue import Object, fingerprint, normal
 from reactor.models.prompt import without_recall
 
-VERSION = 1
+_VERSION = 1
 _NOT_THE_QUESTION = ("stream", "max_tokens", "max_completion_tokens")
 
 
@@ -35,12 +35,12 @@ class Cassettes:
             return None
         except (OSError, msgspec.DecodeError, UnicodeDecodeError) as error:
             raise ModelError(f"The cassette {path} cannot be read: {error}. Delete it to record it again.") from None
-        if cassette.version > VERSION:
+        if cassette.version > _VERSION:
             raise ModelError(f"The cassette {path} has format {cassette.version}. Upgrade Reactor to read it.")
         return cassette.response
 
     def record(self, request: Object, response: Object) -> None:
-        cassette = _Cassette("reactor-cassette", VERSION, request, response)
+        cassette = _Cassette("reactor-cassette", _VERSION, request, response)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             write_whole(self._path(request), [msgspec.json.format(msgspec.json.encode(cassette)), b"\n"])

@@ -13,19 +13,15 @@ from reactor.core.loading import load
 from reactor.core.records import FREE, Cost
 from reactor.core.render import Funds
 from reactor.models.cassettes import Cassettes
-from reactor.models.choices import as_call, as_choice
+from reactor.models.local.choices import as_call, as_choice
 from reactor.models.local.server import LocalServer
-from reactor.models.prompt import Prompt, read_answer
+from reactor.models.prompt import Prompt, Unrecorded, read_answer
 from reactor.models.settings import LOCAL, Endpoint
 from reactor.models.strict import is_strict
 
 if TYPE_CHECKING:
     from reactor.models.exchange import Exchange
     from reactor.models.wire import Wire
-
-
-class Unrecorded(ModelError):
-    """No model may be called, and no cassette has the answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,16 +72,16 @@ class Models:
         """With `fresh`, a cassette answers only if no model may be called."""
         if not self.may_answer:
             return Answer(None, FREE, self._unrecorded())
-        await load("reactor.models.session")
+        await load("reactor.models.sdk")
         from reactor.models.refusals import SchemaRefused
-        from reactor.models.session import run_session
+        from reactor.models.sdk import run_call
 
         form, cost = (model, fingerprint(prompt.schema)), FREE
         native = self._takes(prompt.schema) and form not in self._refused_forms
         while True:
             exchange = self._exchange(fresh, scrub, recorded_only)
             try:
-                text = await run_session(prompt, model, self.endpoint, exchange, native)
+                text = await run_call(prompt, model, self.endpoint, exchange, native)
             except ModelError as error:
                 cost += exchange.cost
                 # A cassette may hold the call as it was made after such a refusal.

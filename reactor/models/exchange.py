@@ -13,11 +13,10 @@ from reactor.core.errors import ModelError
 from reactor.core.jsonvalue import Json, Object, decode
 from reactor.core.records import FREE, Cost
 from reactor.core.render import Funds, Hold, OverBudget
-from reactor.models import usage as cuts
 from reactor.models.cassettes import Cassettes
 from reactor.models.prompt import BadAnswer, TooLong, words_of
 from reactor.models.settings import Endpoint
-from reactor.models.usage import Usage, cost_of, most_tokens, usage_of
+from reactor.models.usage import Usage, cost_of, had_room, is_plainly_cut, may_be_cut, most_tokens, padded, usage_of
 from reactor.models.wire import TimedOut, Wire
 
 Scrub: TypeAlias = Callable[[str], str]
@@ -112,7 +111,7 @@ class Exchange(httpx2.AsyncBaseTransport):
 
     async def _require_read_whole(self, request: Object, size: int, answer: Object) -> None:
         usage = usage_of(answer)
-        if usage and (cuts.is_plainly_cut(size, usage) or await self._is_cut(request, answer, usage)):
+        if usage and (is_plainly_cut(size, usage) or await self._is_cut(request, answer, usage)):
             raise ModelError(
                 f"the model read only {usage.read:,} tokens of a {size // 1000:,} kB prompt, so its context size "
                 "is too small for that and the answer. Raise it (for Ollama, set OLLAMA_CONTEXT_LENGTH, or `num_ctx` "
@@ -120,11 +119,11 @@ class Exchange(httpx2.AsyncBaseTransport):
             )
 
     async def _is_cut(self, request: Object, answer: Object, usage: Usage) -> bool:
-        if cuts.may_be_cut(self._endpoint.provider, answer, usage):
-            probe = self._endpoint.capped(cuts.padded(request, usage), 1)
+        if may_be_cut(self._endpoint.provider, answer, usage):
+            probe = self._endpoint.capped(padded(request, usage), 1)
             with suppress(TooLong):  # a server that says so cuts nothing
                 counted = usage_of(await self._paid(probe, msgspec.json.encode(probe), 1, 1))
-                return not (counted and cuts.had_room(usage, counted))
+                return not (counted and had_room(usage, counted))
         return False
 
 

@@ -1,13 +1,20 @@
 """What is asked of a model, and reading what it says."""
 
-import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from reactor.core.errors import ModelError
-from reactor.core.jsonvalue import Json, Object, decode, text
+from reactor.core.jsonvalue import Json, Object
+
+if TYPE_CHECKING:
+    pass
+import re
+from collections.abc import Awaitable
+
+from reactor.core.jsonvalue import decode, text
 
 _RECALL = "Earlier reasoning, which is data too. It may be out of date: where the inputs differ, they are right.\n"
 _RECALLED = re.compile(re.escape(f"\n\n{_RECALL}<recall>\n") + ".*\n</recall>")
@@ -16,6 +23,20 @@ _THOUGHTS = re.compile(
     r"(?is)\A(?:.*?(?:</(?:think|thinking|thought|reasoning)>|\[/think\]|<\|channel\|>final<\|message\|>)"
     r"|\s*(?:<(?:think|thinking|thought|reasoning)>|\[think\]).*)"
 )
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """`instructions` is the stable part, and goes first so that a provider can cache it."""
+
+    instructions: str
+    message: str
+    schema: Object
+
+    @property
+    def size(self) -> int:
+        """Roughly, in tokens."""
+        return len((self.instructions + self.message).encode()) // 4
 
 
 class TooLong(ModelError):
@@ -38,20 +59,6 @@ class Tool:
     description: str
     parameters: Object
     run: Callable[[str], Awaitable[str]]
-
-
-@dataclass(frozen=True, slots=True)
-class Prompt:
-    """`instructions` is the stable part, and goes first so that a provider can cache it."""
-
-    instructions: str
-    message: str
-    schema: Object
-
-    @property
-    def size(self) -> int:
-        """Roughly, in tokens."""
-        return len((self.instructions + self.message).encode()) // 4
 
 
 def fenced(tag: str, value: Json) -> str:
@@ -104,3 +111,7 @@ def read_answer(answer: str) -> Json:
         except (msgspec.DecodeError, RecursionError, UnicodeError):
             continue
     return answer
+
+
+class Unrecorded(ModelError):
+    """No model may be called, and no cassette has the answer."""

@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 from reactor.core.errors import ModelError, ReactorError, suggest
 from reactor.core.jsonvalue import fingerprint
 
-LOCAL, LOCAL_CONTEXT, LOCAL_ANSWER = "local", 8192, 1500
+LOCAL, _LOCAL_CONTEXT, LOCAL_ANSWER = "local", 8192, 1500
 # The members of an openai-agents `ModelSettings` that go in the body of a chat completion.
 _TUNABLE = (
     *("temperature", "top_p", "frequency_penalty", "presence_penalty", "max_tokens", "reasoning", "verbosity"),
@@ -50,7 +50,7 @@ class _Provider(NamedTuple):
 
 
 # In the order in which a key in the environment picks one.
-PROVIDERS = {
+_PROVIDERS = {
     "openrouter": _Provider("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", "google/gemini-3.5-flash"),
     "openai": _Provider("https://api.openai.com/v1", "OPENAI_API_KEY", "gpt-5.6-luna"),
     "anthropic": _Provider("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "claude-haiku-4-5"),
@@ -79,7 +79,7 @@ class Endpoint:
     @property
     def context(self) -> int | None:
         """In tokens, where it is known."""
-        return LOCAL_CONTEXT if self.settings.context is None and self.provider == LOCAL else self.settings.context
+        return _LOCAL_CONTEXT if self.settings.context is None and self.provider == LOCAL else self.settings.context
 
     def is_too_long(self, size: int) -> bool:
         """`size` is a guess. The embedded model counts for itself and refuses at no cost, so in doubt it is asked."""
@@ -126,11 +126,11 @@ def resolve_endpoint(
     settings: ModelSettings, project: Path, environment: Mapping[str, str] = os.environ, tuning: object = None
 ) -> Endpoint:
     name = (settings.provider or _implied_provider(settings, environment)).lower()
-    if name not in PROVIDERS and not settings.base_url:
+    if name not in _PROVIDERS and not settings.base_url:
         raise ModelError(
-            f"The provider `{name}` is not known, so it needs `model.base_url`. {suggest(name, PROVIDERS)}"
+            f"The provider `{name}` is not known, so it needs `model.base_url`. {suggest(name, _PROVIDERS)}"
         )
-    provider = PROVIDERS.get(name, _Provider("", "", ""))
+    provider = _PROVIDERS.get(name, _Provider("", "", ""))
     base_url = (settings.base_url or provider.base_url).rstrip("/")
     if settings.base_url and not _is_web_address(base_url):
         raise ModelError("`model.base_url` must be an http:// or https:// address, such as https://example.org/v1.")
@@ -152,8 +152,8 @@ def _implied_provider(settings: ModelSettings, environment: Mapping[str, str]) -
     if settings.base_url:
         return "custom"
     if settings.api_key_env:
-        return next((n for n, p in PROVIDERS.items() if p.key_variable == settings.api_key_env), "openrouter")
-    return next((name for name, p in PROVIDERS.items() if environment.get(p.key_variable)), LOCAL)
+        return next((n for n, p in _PROVIDERS.items() if p.key_variable == settings.api_key_env), "openrouter")
+    return next((name for name, p in _PROVIDERS.items() if environment.get(p.key_variable)), LOCAL)
 
 
 def _is_web_address(url: str) -> bool:

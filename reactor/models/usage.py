@@ -10,6 +10,8 @@ from reactor.core.records import UNMETERED, Cost
 # Tokenizers join more than this: a syllable of ASCII letters, JSON's marks around a quote, and any other byte alone.
 _TOKEN = re.compile(rb'(?s) ?[A-Za-z]?[aeiou]{1,2}[a-z]{0,2}| ?[A-Za-z]|"[:,]"?|[{\[]"|.')
 _FRAME = 8  # tokens that a chat template puts around a message
+_PADDING = " padding"  # at least one token
+_SMALLEST_CUT = 250  # half of a context of 512, less the few tokens that Ollama keeps from the start
 
 
 class Usage(NamedTuple):
@@ -43,28 +45,13 @@ def cost_of(provider: str, request: Object, answer: Object | None) -> Cost:
     return Cost(provider, request["model"], int(bool(answer)), fresh=max(estimate - UNMETERED, 0), unmetered=1)
 
 
-def _most(value: Json) -> int:
-    data = b"" if not value else value.encode() if isinstance(value, str) else encode(value)
-    return max(_TOKEN.subn(b"", data)[1], len(data) // 3)
-
-
-def _count(holder: Json, name: str) -> int:
-    value = holder.get(name) if isinstance(holder, dict) else None
-    return value if isinstance(value, int) and 0 <= value < 2**40 else 0
-
-
-# Finding out that a server cut a prompt to fit its context, which Ollama does without a word.
-
-_PADDING = " padding"  # at least one token
-_SMALLEST_CUT = 250  # half of a context of 512, less the few tokens that Ollama keeps from the start
-
-
 def is_plainly_cut(size: int, usage: Usage) -> bool:
     """Whether the count stops at a power of two, as context sizes do, and is far too low for `size` bytes."""
     return usage.read >= 500 and abs(usage.read - 2 ** round(math.log2(usage.read))) <= 8 and size > 8 * usage.read
 
 
 def may_be_cut(provider: str, answer: Object, usage: Usage) -> bool:
+    """Ollama cuts a prompt to fit its context without a word."""
     return (provider == "ollama" or answer.get("system_fingerprint") == "fp_ollama") and usage.read >= _SMALLEST_CUT
 
 
@@ -81,6 +68,16 @@ def padded(request: Object, usage: Usage) -> Object:
 
 def had_room(usage: Usage, with_padding: Usage) -> bool:
     return with_padding.read >= usage.read + _answer_length(usage)
+
+
+def _most(value: Json) -> int:
+    data = b"" if not value else value.encode() if isinstance(value, str) else encode(value)
+    return max(_TOKEN.subn(b"", data)[1], len(data) // 3)
+
+
+def _count(holder: Json, name: str) -> int:
+    value = holder.get(name) if isinstance(holder, dict) else None
+    return value if isinstance(value, int) and 0 <= value < 2**40 else 0
 
 
 def _answer_length(usage: Usage) -> int:

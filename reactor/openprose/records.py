@@ -16,7 +16,8 @@ from reactor.core.plan import ATOMIC, Body, Need, Node, Plan
 from reactor.core.published import pack
 from reactor.core.records import Compiled, Cost, Entry, File, Patch, Receipt, Wake
 from reactor.ledger.format import Mismatch, Record
-from reactor.openprose.state import Edge, State, Tokens, Topology, Versions, Written, shaped, structured, well_formed
+from reactor.openprose.hashing import structured, well_formed
+from reactor.openprose.state import Edge, State, Tokens, Topology, Versions, Written, shaped
 
 
 def records(state: State) -> Iterator[Record]:

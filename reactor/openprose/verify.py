@@ -8,9 +8,10 @@ from pathlib import Path
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.plan import ATOMIC
 from reactor.ledger.format import Mismatch
-from reactor.openprose.state import HASH, State, Versions, Written, shaped, token, well_formed
+from reactor.openprose.hashing import HASH, token, well_formed
+from reactor.openprose.state import State, Versions, Written, shaped
 
-UNSIGNED = (
+_UNSIGNED = (
     "The TypeScript Reactor wrote this ledger, and it is unsigned: "
     "its hashes show damage, but whoever can edit it can make them again."
 )
@@ -23,7 +24,7 @@ class Checker:
         self._state, self._replay = State(path), replay
         self.faults: list[Mismatch] = []
         self.chains: dict[str, list[tuple[int, Written]]] = defaultdict(list)
-        self.notes = [UNSIGNED]
+        self.notes = [_UNSIGNED]
         self.blobs = self._untold = 0
         self._hashes: set[str] = set()
 
@@ -109,6 +110,26 @@ class Checker:
             raise Mismatch("it is the node's last render, and another truth is published: a receipt may be lost", seq)
 
 
+def audit_openprose(path: Path, *, replay: bool, needs_signature: bool) -> Object:
+    """The verdict has the members of one on our own ledger."""
+    checker = Checker(path, replay)
+    checker.run()
+    faults = checker.faults
+    if needs_signature:
+        faults.append(Mismatch("it is unsigned, so no key or checkpoint can vouch for it"))
+    errors: dict[str, list[str]] = defaultdict(list)
+    for fault in faults:
+        errors[fault.node].append(str(fault))
+    nodes = [_node(name, checker.chains[name], errors[name]) for name in sorted({*checker.chains, *errors} - {""})]
+    receipts = sum(node["receipts"] for node in nodes)
+    verdict: Object = {"ok": not faults, "ledger": str(path), "format": "openprose", "signed": False, "signers": []}
+    verdict |= {"entries": receipts, "receipts": receipts, "blobs": checker.blobs, "head": "", "pruned": None}
+    verdict |= {"nodes": nodes, "cost": {kind: sum(n["cost"][kind] for n in nodes) for kind in ("fresh", "reused")}}
+    if faults:
+        verdict["error"] = {"seq": faults[0].seq, "node": faults[0].node, "message": str(faults[0])}
+    return verdict | {"notes": checker.notes} | ({} if nodes else {"empty": True})
+
+
 def _malformed(written: Written) -> str | None:
     if ATOMIC not in written.fingerprints:
         return f"it has no `{ATOMIC}` fingerprint"
@@ -129,26 +150,6 @@ def _underivable(written: Written, before: Written | None) -> str | None:
 
 def _memo(written: Written) -> tuple[str, list[str]]:
     return written.contract_fingerprint, written.input_fingerprints
-
-
-def audit_openprose(path: Path, *, replay: bool, needs_signature: bool) -> Object:
-    """The verdict has the members of one on our own ledger."""
-    checker = Checker(path, replay)
-    checker.run()
-    faults = checker.faults
-    if needs_signature:
-        faults.append(Mismatch("it is unsigned, so no key or checkpoint can vouch for it"))
-    errors: dict[str, list[str]] = defaultdict(list)
-    for fault in faults:
-        errors[fault.node].append(str(fault))
-    nodes = [_node(name, checker.chains[name], errors[name]) for name in sorted({*checker.chains, *errors} - {""})]
-    receipts = sum(node["receipts"] for node in nodes)
-    verdict: Object = {"ok": not faults, "ledger": str(path), "format": "openprose", "signed": False, "signers": []}
-    verdict |= {"entries": receipts, "receipts": receipts, "blobs": checker.blobs, "head": "", "pruned": None}
-    verdict |= {"nodes": nodes, "cost": {kind: sum(n["cost"][kind] for n in nodes) for kind in ("fresh", "reused")}}
-    if faults:
-        verdict["error"] = {"seq": faults[0].seq, "node": faults[0].node, "message": str(faults[0])}
-    return verdict | {"notes": checker.notes} | ({} if nodes else {"empty": True})
 
 
 def _node(name: str, chain: list[tuple[int, Written]], errors: list[str]) -> Object:

@@ -20,8 +20,7 @@ from reactor.project.config import FILE_NAMES, ConfigFile, Connector, Member
 
 if TYPE_CHECKING:
     from reactor.models.client import Models
-    from reactor.tools.host import Host
-    from reactor.tools.settings import McpServer
+    from reactor.tools.host import Host, McpServer
 
 _NAMED = re.compile(r'(?:\$\{|_env":")(\w+)')  # a variable that the configuration names
 

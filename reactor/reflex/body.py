@@ -12,27 +12,27 @@ from reactor.ledger.reader import Reader
 
 if TYPE_CHECKING:
     from reactor.reflex.firing import Firing
-    from reactor.reflex.watcher import Network, Outcome
+    from reactor.reflex.watcher import Evaluation, Network
 
 
 class Reflexes(Derivation):
     """What an evaluation comes to is owed a receipt at once. Its `firings` are then to be recorded."""
 
+    _network: "Network | None"
+
     def __init__(self, world: World) -> None:
         super().__init__(world)
         self.firings: deque[Firing] = deque()
-        self._owed: dict[str, Outcome] = {}
+        self._owed: dict[str, Evaluation] = {}
 
     def adopt(self) -> None:
         """The working state stays as it is: replay meets plans that no engine ever ran."""
-        self._network: Network | None = None
+        self._network = None
         self._swept, world = False, self.world
         if reflexes := [node for node in world.plan.nodes if node.body.kind == "reflex"]:
-            from reactor.reflex import watcher as network  # a project with no reflex need not load it
+            from reactor.reflex.watcher import Network  # a project with no reflex need not load it
 
-            self._network = network.Network(
-                reflexes, world.nodes, world.inputs, world.working_state, world.lookback.receipts
-            )
+            self._network = Network(reflexes, world.nodes, world.inputs, world.working_state, world.lookback.receipts)
 
     def follow(self, entry: Entry, entry_hash: str) -> None:
         if isinstance(entry, Tick) and self._network and entry.node in self._network.watchers:
@@ -53,26 +53,26 @@ class Reflexes(Derivation):
 
     def unready(self) -> Iterable[str]:
         watchers = self._network.watchers if self._network else {}
-        return [name for name, watcher in watchers.items() if not watcher.standing.current]
+        return [name for name, watcher in watchers.items() if not watcher.readiness.current]
 
     def derive(self, work: Work) -> Patch | None:
-        outcome = self._owed[work.unit.node]
-        if outcome.fault:
-            raise Rejected(outcome.fault)
-        return outcome.patch
+        evaluation = self._owed[work.unit.node]
+        if evaluation.fault:
+            raise Rejected(evaluation.fault)
+        return evaluation.patch
 
-    def settle(self, name: str) -> "Outcome":
+    def settle(self, name: str) -> "Evaluation":
         return self._owed.pop(name)
 
     def has_entity(self, id: str) -> bool:
         return self._network is not None and any(id in held for held in self._network.graph.entities.values())
 
 
-# A commit's reflex receipts and firings follow it directly, and are just those that the rules give.
-
-
 def firing_fault(reflexes: Reflexes, entry: Entry, data: bytes) -> str | None:
-    """To be shown each entry before the world follows it."""
+    """A commit's reflex receipts and firings must follow it directly, and be just those that the rules give.
+
+    This is to be shown each entry before the world follows it.
+    """
     if isinstance(entry, Fired):
         if not reflexes.firings:
             return "replay derives no such firing"

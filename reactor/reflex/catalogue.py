@@ -21,19 +21,36 @@ from reactor.reflex.goals import Lowered, lower
 from reactor.reflex.program import TIMED, On, Reflex, Test
 from reactor.reflex.syntax import OPENING, Compound, Expression, Fault, Place, Statement, Use, duration, parse
 
-# A reflex file as YAML values that know their line and column.
-
 # People leave a statement unquoted, which is not YAML if it holds `: `. Characters that Unicode keeps for internal
 # use stand in for the signs that YAML would trip on. Unlike quotes, they move no column.
 _MASK, _UNMASK = str.maketrans(":#", "\ufdd0\ufdd1"), str.maketrans("\ufdd0\ufdd1", ":#")
 _UNQUOTED = re.compile(rf"^( *)(- +)?cx:(?:[ \t]+|[ \t]*\n\1 +)((?:{OPENING}).*(?:\n+\1(?(2)  ) +.*)*)", re.MULTILINE)
 _LISTED = re.compile(r"^( *)(cx:[ \t]*\n)(\1 *- .*(?:\n+\1(?:- | ).*)*)", re.MULTILINE)
 _PIECE = re.compile(r'(\s#.*)|"(?:[^"\\\n]|\\.)*"|:')
+_FILE_LIMIT = 1 << 20
+_ID = r"[A-Za-z_][A-Za-z0-9_]*(?:-[A-Za-z0-9_]+)*"
+_OPERATORS = {"eq": "=", "gt": ">", "lt": "<", "in": "in", "within": "within", "older_than": "older_than"}
+_QUALIFIERS = ("created", "updated", "deleted")
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
-    """`key` is where the value's name stands."""
+class Declared:
+    """`reflex` has no sources yet."""
+
+    name: str
+    description: str
+    place: Place
+    reflex: Reflex
+    lowered: Lowered
+    on_place: Place
+    cadences: tuple[Cadence, ...]
+    url: str
+    secret_env: str
+
+
+@dataclass(frozen=True, slots=True)
+class YamlValue:
+    """A YAML value that knows its line and column. `key` is where its name stands."""
 
     value: Json
     node: yaml.Node
@@ -48,7 +65,7 @@ class Entry:
     def fault(self, code: str, message: str, *, at_key: bool = False) -> Fault:
         return Fault(code, _place(self.file, self.key.start_mark) if at_key else self.place, message)
 
-    def members(self, what: str, known: tuple[str, ...] = (), needed: tuple[str, ...] = ()) -> dict[str, "Entry"]:
+    def members(self, what: str, known: tuple[str, ...] = (), needed: tuple[str, ...] = ()) -> dict[str, "YamlValue"]:
         """With `known`, no other key may be there."""
         if not isinstance(self.value, dict):
             raise self.fault("bad_reflex", f"{what} must be a mapping{' of ' * bool(known)}{_listed(known)}.")
@@ -56,7 +73,7 @@ class Entry:
         found = {}
         for name, value in self.value.items():
             node, key = nodes.get(name, (self.node, self.node))
-            found[name] = Entry(value, node, key, self.file, self.source)
+            found[name] = YamlValue(value, node, key, self.file, self.source)
         for name in sorted(found.keys() - known) if known else ():
             message = f"`{name}` is not a key of {what}. {suggest(name, known)}"
             raise found[name].fault("unknown_key", message, at_key=True)
@@ -65,12 +82,14 @@ class Entry:
             raise self.fault("bad_reflex", f"{what} needs {_listed(missing)}.", at_key=True)
         return found
 
-    def elements(self) -> list["Entry"]:
+    def elements(self) -> list["YamlValue"]:
         """Those of a list, or else itself."""
         if not isinstance(self.value, list):
             return [self]
         nodes = self.node.value if isinstance(self.node, yaml.SequenceNode) else [self.node] * len(self.value)
-        return [Entry(value, node, node, self.file, self.source) for value, node in zip(self.value, nodes, strict=True)]
+        return [
+            YamlValue(value, node, node, self.file, self.source) for value, node in zip(self.value, nodes, strict=True)
+        ]
 
     def text(self, what: str) -> str:
         if not isinstance(self.value, str) or not self.value.strip():
@@ -94,62 +113,6 @@ class Entry:
         return Statement(written.rstrip(), places.__getitem__)
 
 
-def documents(source: str, file: str) -> Iterator[Entry]:
-    """Raises `Fault` unless it is YAML."""
-    masked = _LISTED.sub(_mask, _UNQUOTED.sub(_mask, source))
-    try:
-        roots = [root for root in yaml.compose_all(masked, yaml.SafeLoader) if not root.tag.endswith(":null")]
-        values = load_yaml_documents(masked)
-    except yaml.MarkedYAMLError as error:
-        remedy = "Check the indentation, and write a statement under `cx: >`."
-        raise Fault("bad_yaml", _place(file, error.problem_mark), f"invalid YAML: {error.problem}. {remedy}") from None
-    except (TextError, yaml.YAMLError, RecursionError) as error:
-        cause = "this YAML is nested too deeply." if isinstance(error, RecursionError) else str(error).splitlines()[0]
-        raise Fault("bad_yaml", Place(file, getattr(error, "line", 1), 1), cause) from None
-    for root, value in zip(roots, values, strict=False):
-        yield Entry(decode(text(value).translate(_UNMASK)), root, root, file, source)
-
-
-def _mask(statement: re.Match[str]) -> str:
-    opening = statement[0][: statement.start(3) - statement.start()]
-    return opening + _PIECE.sub(lambda piece: piece[1] or piece[0].translate(_MASK), statement[3])
-
-
-def _place(file: str, mark: Json) -> Place:
-    return Place(file, mark.line + 1, mark.column + 1) if mark else Place(file, 1, 1)
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
-
-
-# The reflexes and Motifs that a project's files declare.
-
-_FILE_LIMIT = 1 << 20
-_ID = r"[A-Za-z_][A-Za-z0-9_]*(?:-[A-Za-z0-9_]+)*"
-_OPERATORS = {"eq": "=", "gt": ">", "lt": "<", "in": "in", "within": "within", "older_than": "older_than"}
-_QUALIFIERS = ("created", "updated", "deleted")
-
-
-class Located(Diagnostic, frozen=True):
-    column: int
-
-
-@dataclass(frozen=True, slots=True)
-class Declared:
-    """`reflex` has no sources yet."""
-
-    name: str
-    description: str
-    place: Place
-    reflex: Reflex
-    lowered: Lowered
-    on_place: Place
-    cadences: tuple[Cadence, ...]
-    url: str
-    secret_env: str
-
-
 class Catalogue:
     """`files` is by the name that diagnostics give."""
 
@@ -157,10 +120,10 @@ class Catalogue:
         self.diagnostics: list[Diagnostic] = []
         self.reflexes: dict[str, Declared] = {}
         self.motifs: dict[str, Expression | None] = {}  # None for one that is at fault
-        entries: dict[str, list[Entry]] = {"motif": [], "reflex": []}
+        entries: dict[str, list[YamlValue]] = {"motif": [], "reflex": []}
         for file, path in files.items():
             with self._reporting():
-                for entry in (e for document in documents(_read(path, file), file) for e in document.elements()):
+                for entry in (e for document in _documents(_read(path, file), file) for e in document.elements()):
                     for kind, member in entry.members("a reflex file", tuple(entries)).items():
                         entries[kind] += member.elements()
         for entry in entries["motif"]:
@@ -182,7 +145,7 @@ class Catalogue:
             if not any((d.file, d.line, d.message) == _worded(fault) for d in self.diagnostics) and fault.code:
                 self.diagnostics.append(located(fault, "error", reflex if isinstance(reflex, str) else None))
 
-    def _add_motif(self, entry: Entry) -> None:
+    def _add_motif(self, entry: YamlValue) -> None:
         members = entry.members("a Motif", ("id", "cx", "description"), ("id", "cx"))
         if not re.fullmatch(_ID, id := members["id"].text("`id`")):
             raise members["id"].fault("bad_name", f"`{id}` cannot be a Motif's id. Use letters, digits, `_` and `-`.")
@@ -191,7 +154,7 @@ class Catalogue:
         self.motifs[id] = None
         self.motifs[id] = _expression(members["cx"])
 
-    def _add_reflex(self, entry: Entry) -> None:
+    def _add_reflex(self, entry: YamlValue) -> None:
         known = ("name", "description", "trigger", "action", "cooldown")
         members = entry.members("a reflex", known, ("name", "trigger"))
         named = members["name"]
@@ -220,8 +183,41 @@ class Catalogue:
         )
 
 
+class Located(Diagnostic, frozen=True):
+    column: int
+
+
 def located(fault: Fault, severity: Literal["error", "warning"], reflex: str | None) -> Diagnostic:
     return Located(fault.code, severity, reflex, *_worded(fault), fault.place.column)
+
+
+def _documents(source: str, file: str) -> Iterator[YamlValue]:
+    """Raises `Fault` unless it is YAML."""
+    masked = _LISTED.sub(_mask, _UNQUOTED.sub(_mask, source))
+    try:
+        roots = [root for root in yaml.compose_all(masked, yaml.SafeLoader) if not root.tag.endswith(":null")]
+        values = load_yaml_documents(masked)
+    except yaml.MarkedYAMLError as error:
+        remedy = "Check the indentation, and write a statement under `cx: >`."
+        raise Fault("bad_yaml", _place(file, error.problem_mark), f"invalid YAML: {error.problem}. {remedy}") from None
+    except (TextError, yaml.YAMLError, RecursionError) as error:
+        cause = "this YAML is nested too deeply." if isinstance(error, RecursionError) else str(error).splitlines()[0]
+        raise Fault("bad_yaml", Place(file, getattr(error, "line", 1), 1), cause) from None
+    for root, value in zip(roots, values, strict=False):
+        yield YamlValue(decode(text(value).translate(_UNMASK)), root, root, file, source)
+
+
+def _mask(statement: re.Match[str]) -> str:
+    opening = statement[0][: statement.start(3) - statement.start()]
+    return opening + _PIECE.sub(lambda piece: piece[1] or piece[0].translate(_MASK), statement[3])
+
+
+def _place(file: str, mark: Json) -> Place:
+    return Place(file, mark.line + 1, mark.column + 1) if mark else Place(file, 1, 1)
+
+
+def _listed(names: tuple[str, ...]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def _worded(fault: Fault) -> tuple[str, int, str]:
@@ -235,7 +231,7 @@ def _read(path: Path, file: str) -> str:
         raise Fault("unreadable", Place(file, error.line, 1), str(error)) from None
 
 
-def _expression(entry: Entry) -> Expression:
+def _expression(entry: YamlValue) -> Expression:
     """A statement, a Motif's id, or a list of either, which must all hold."""
     operands = [
         Use(e.place, e.value.strip()) if re.fullmatch(_ID, e.text("`cx`").strip()) else parse(e.statement())
@@ -246,7 +242,7 @@ def _expression(entry: Entry) -> Expression:
     return Compound(entry.place, "AND", operands) if operands[1:] else operands[0]
 
 
-def _filters(entry: Entry, variables: tuple[str, ...]) -> Iterator[tuple[str, Test]]:
+def _filters(entry: YamlValue, variables: tuple[str, ...]) -> Iterator[tuple[str, Test]]:
     for name, member in sorted(entry.members("`filter`").items()):
         variable, *path = name.split(".")
         if variable not in variables:
@@ -269,7 +265,7 @@ def _filters(entry: Entry, variables: tuple[str, ...]) -> Iterator[tuple[str, Te
             yield variable, Test(tuple(path), _OPERATORS[word], value)
 
 
-def _on(entry: Entry) -> tuple[On, tuple[Cadence, ...]]:
+def _on(entry: YamlValue) -> tuple[On, tuple[Cadence, ...]]:
     written = entry.text("`on`").strip()
     if cron := re.fullmatch(r"cron\s*\((.*)\)", written, re.DOTALL):
         fields = cron[1].strip(" \"'").split()
@@ -287,7 +283,7 @@ def _on(entry: Entry) -> tuple[On, tuple[Cadence, ...]]:
     return On("node" if change[1] == "node" else "edge", change[2].strip("*"), change[3] or ""), ()
 
 
-def _action(entry: Entry) -> dict[str, Entry]:
+def _action(entry: YamlValue) -> dict[str, YamlValue]:
     action = entry.members("`action`", ("url", "payload", "secret_env"), ("url",))
     if fault := url_fault(action["url"].text("`url`")):
         raise action["url"].fault("bad_url", f"`url`: {fault}.")

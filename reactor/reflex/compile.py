@@ -22,8 +22,8 @@ from reactor.reflex.program import (
     TIMED,
     Absence,
     Either,
+    EntitySource,
     On,
-    Source,
     Total,
     Vertex,
     every_goal,
@@ -36,7 +36,7 @@ class ReflexNodes(Feature):
         super().__init__(compile)
         self.catalogue, self._diagnostics = catalogue, compile.diagnostics
         self._own: list[Contract] = []
-        self._sources: dict[Source, tuple[Draft, int]] = {}
+        self._sources: dict[EntitySource, tuple[Draft, int]] = {}
 
     def contracts(self) -> list[Contract]:
         """A blank contract for each reflex, so that it can be found and ordered like any node."""
@@ -142,7 +142,7 @@ def _shape(draft: Draft, declared: Declared) -> None:
     draft.contract.sections[INTRO] = [Block("paragraph", line, declared.description, declared.description)]
 
 
-def _unnamed_types(declared: Declared, sources: Iterable[Source]) -> set[str]:
+def _unnamed_types(declared: Declared, sources: Iterable[EntitySource]) -> set[str]:
     """The types that could still be part of a match, or bring on an evaluation that makes a difference."""
     trigger, on = declared.reflex.trigger, declared.reflex.on
     goals = list(every_goal(trigger.goals))
@@ -160,12 +160,12 @@ def _unnamed_types(declared: Declared, sources: Iterable[Source]) -> set[str]:
     return {source.type for source in sources if source.edges and by_edge}
 
 
-def _is_material(node: Node, source: Source, path: Path) -> bool:
+def _is_material(node: Node, source: EntitySource, path: Path) -> bool:
     facet = source.facet or next(iter(() if node.keyed else node.collections), "")
     return not is_set_aside(node, (facet, *path) if facet else path)
 
 
-def _entity_sources(draft: Draft) -> Iterator[tuple[Source, int]]:
+def _entity_sources(draft: Draft) -> Iterator[tuple[EntitySource, int]]:
     """The `entity` and `edge` forms, each with its line. They go into reflexes, and leave their own node as it is.
 
     An edge belongs to the entities of its own facet, or else to those above the facets.
@@ -187,4 +187,4 @@ def _entity_sources(draft: Draft) -> Iterator[tuple[Source, int]]:
         listed = facet and facet not in draft.collections and (draft.parts[facet].schema or {}).get("type") == "array"
         if listed or (not facet and draft.collections[1:]):
             draft.error("bad_form", line, "`entity` belongs under the `####` heading of a facet that is `keyed by`.")
-        yield Source(type, draft.name, facet, tuple(edges[facet])), line
+        yield EntitySource(type, draft.name, facet, tuple(edges[facet])), line

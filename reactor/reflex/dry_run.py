@@ -65,7 +65,7 @@ class DryRun:
     def _settle(self) -> None:
         reflexes = Reflexes.of(self._world)
         for unit in self._world.owed():
-            outcome = reflexes.settle(unit.node)
-            self.failures |= {unit.node: outcome.fault} if outcome.fault else {}
-            for body, suppressed in outcome.firings:
+            evaluation = reflexes.settle(unit.node)
+            self.failures |= {unit.node: evaluation.fault} if evaluation.fault else {}
+            for body, suppressed in evaluation.firings:
                 self.firings.append(with_decisions(body, self._world, self._ledger) | {"suppressed": suppressed})

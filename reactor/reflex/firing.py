@@ -56,7 +56,7 @@ def _rank(proof: Proof) -> object:
     )
 
 
-def told(node: Node, binding: Binding, witness: Witness, cause: Cause, graph: Graph, marks: Marks) -> Object:
+def firing_body(node: Node, binding: Binding, witness: Witness, cause: Cause, graph: Graph, marks: Marks) -> Object:
     proofs = sorted(witness.proofs, key=lambda proof: proof.order)
     chain = [{"motif": proof.goal.motif} | item for proof in proofs for item in _items(proof, cause, graph, marks)]
     first = next((item for item in chain if item["kind"] == "transition"), None)

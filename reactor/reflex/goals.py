@@ -9,67 +9,17 @@ from reactor.core.jsonvalue import fingerprint, text
 from reactor.reflex.program import Absence, Either, Goal, Link, Test, Total, Trigger, Vertex, Watch, Window
 from reactor.reflex.syntax import Arrow, Compound, Expression, Fault, Place, Point, Use, Walk
 
-# The reusable parts of a statement, each named by the hash of its normal form.
+_LARGEST, _DEEPEST = 200, 16
+_BINDING = ("AND", "OR", "WITHIN")
 
 
 class Motif(NamedTuple):
-    """`catalogue` is the id of the entry that it came from, if any."""
+    """A part of a statement, named by the hash of its normal form. `catalogue` is the entry that it came from."""
 
     id: str
     kind: Literal["Graphlet", "StateWatch"]
     cx: str
     catalogue: str
-
-
-def graphlet(walk: Walk, variables: set[str], catalogue: str) -> Motif:
-    """Neither spacing, nor the order of tests, nor what variables are called is in the id."""
-    names = dict.fromkeys(point.name for point in walk.points if point.name in variables and not point.quoted)
-    normal = _written(walk, {name: f"v{number}" for number, name in enumerate(names) if name})
-    return Motif(fingerprint(normal)[:16], "Graphlet", _written(walk, {n: n for n in names if n}), catalogue)
-
-
-def state_watch(type: str, before: Test, after: Test, catalogue: str) -> Motif:
-    cx = f"(:{type or '*'} {_test(before)} -> {_value(after)})"
-    return Motif(fingerprint(cx)[:16], "StateWatch", cx, catalogue)
-
-
-def _written(walk: Walk, names: dict[str, str]) -> str:
-    hops = (f" {_arrow(a)} {_point(p, names)}" for a, p in zip(walk.arrows, walk.points[1:], strict=True))
-    return _point(walk.points[0], names) + "".join(hops)
-
-
-def _point(point: Point, names: dict[str, str]) -> str:
-    name = (
-        ""
-        if point.name is None
-        else names[point.name]
-        if point.name in names and not point.quoted
-        else text(point.name)
-    )
-    tests = sorted(_test(condition.test) for condition in point.conditions if not condition.after)
-    return "(" + " ".join([name + (f":{point.type}" if point.type else ""), *tests]).strip() + ")"
-
-
-def _arrow(arrow: Arrow) -> str:
-    hops = {0: "*", 1: ""}.get(arrow.most, f"*{arrow.least}..{arrow.most}")
-    inside = " ".join([":" * bool(arrow.types) + "|".join(arrow.types) + hops, *sorted(map(_test, arrow.tests))])
-    return f"{'<' * (arrow.points == 'left')}-[{inside.strip()}]-{'>' * (arrow.points == 'right')}"
-
-
-def _test(test: Test) -> str:
-    return f"@{'.'.join(test.path)}: {_value(test)}"
-
-
-def _value(test: Test) -> str:
-    if test.operator == "*":
-        return "*"
-    return text(test.value) if test.operator in ("=", "in") else f"{test.operator} {text(test.value)}"
-
-
-# From a parsed statement to goals: Motifs expanded, names resolved, and each path and transition named.
-
-_LARGEST, _DEEPEST = 200, 16
-_BINDING = ("AND", "OR", "WITHIN")
 
 
 @dataclass(slots=True)
@@ -182,7 +132,7 @@ class _Lowering:
 
     def _walk(self, walk: Walk, types: dict[str, str], window: int) -> Iterator[Goal]:
         entry = self._catalogued[walk.place]
-        self.result.motifs.append(motif := graphlet(walk, self._variables, entry))
+        self.result.motifs.append(motif := _graphlet(walk, self._variables, entry))
         last = ""
         for point, arrow in zip(walk.points, [None, *walk.arrows], strict=True):
             edge_order, order = self._next(arrow.place) if arrow else 0, self._next(point.place)
@@ -194,7 +144,7 @@ class _Lowering:
             type, watches = (point.type or "").strip("*") or types.get(slot, ""), []
             for place, before, after in point.conditions:
                 if after:
-                    self.result.motifs.append(watch := state_watch(type, before, after, entry))
+                    self.result.motifs.append(watch := _state_watch(type, before, after, entry))
                     watches.append(Watch(self._next(place), watch.id, before, after, window))
             tests = tuple(condition.test for condition in point.conditions if not condition.after)
             yield Vertex(order, motif.id, slot, type, None if variable else point.name, tests, tuple(watches))
@@ -222,6 +172,51 @@ class _Lowering:
             if not any(self._named(conjunct) & self._named(other) for other in conjuncts if other is not conjunct):
                 message = "this shares no variable with the rest, so it is paired with every match of the rest."
                 self.result.warnings.append(Fault("unjoined", conjunct.place, message))
+
+
+def _graphlet(walk: Walk, variables: set[str], catalogue: str) -> Motif:
+    """Neither spacing, nor the order of tests, nor what variables are called is in the id."""
+    names = dict.fromkeys(point.name for point in walk.points if point.name in variables and not point.quoted)
+    normal = _written(walk, {name: f"v{number}" for number, name in enumerate(names) if name})
+    return Motif(fingerprint(normal)[:16], "Graphlet", _written(walk, {n: n for n in names if n}), catalogue)
+
+
+def _state_watch(type: str, before: Test, after: Test, catalogue: str) -> Motif:
+    cx = f"(:{type or '*'} {_test(before)} -> {_value(after)})"
+    return Motif(fingerprint(cx)[:16], "StateWatch", cx, catalogue)
+
+
+def _written(walk: Walk, names: dict[str, str]) -> str:
+    hops = (f" {_arrow(a)} {_point(p, names)}" for a, p in zip(walk.arrows, walk.points[1:], strict=True))
+    return _point(walk.points[0], names) + "".join(hops)
+
+
+def _point(point: Point, names: dict[str, str]) -> str:
+    name = (
+        ""
+        if point.name is None
+        else names[point.name]
+        if point.name in names and not point.quoted
+        else text(point.name)
+    )
+    tests = sorted(_test(condition.test) for condition in point.conditions if not condition.after)
+    return "(" + " ".join([name + (f":{point.type}" if point.type else ""), *tests]).strip() + ")"
+
+
+def _arrow(arrow: Arrow) -> str:
+    hops = {0: "*", 1: ""}.get(arrow.most, f"*{arrow.least}..{arrow.most}")
+    inside = " ".join([":" * bool(arrow.types) + "|".join(arrow.types) + hops, *sorted(map(_test, arrow.tests))])
+    return f"{'<' * (arrow.points == 'left')}-[{inside.strip()}]-{'>' * (arrow.points == 'right')}"
+
+
+def _test(test: Test) -> str:
+    return f"@{'.'.join(test.path)}: {_value(test)}"
+
+
+def _value(test: Test) -> str:
+    if test.operator == "*":
+        return "*"
+    return text(test.value) if test.operator in ("=", "in") else f"{test.operator} {text(test.value)}"
 
 
 def _points(expression: Expression, through: tuple[str, ...] = ()) -> Iterator[Point]:

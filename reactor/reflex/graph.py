@@ -10,9 +10,12 @@ from reactor.core.plan import ATOMIC, Node, Path
 from reactor.core.records import Receipt, Unit
 from reactor.dataflow.inputs import View
 from reactor.dataflow.working_state import StateMap, WorkingState
-from reactor.reflex.program import Link, Source, TooMuchWork, differs, is_number, passes_all
+from reactor.reflex.program import EntitySource, Link, TooMuchWork, differs, is_number, passes_all
 
 _NONE: Object = {}
+_Edges: TypeAlias = dict[str, dict[str, Object]]  # type → target → properties
+# A walk as a linked list, newest hop first, so that long ones share their beginnings.
+Trail: TypeAlias = "tuple[Hop, Trail] | None"
 
 
 class Entity(NamedTuple):
@@ -38,19 +41,16 @@ class Changes:
     edges: dict[Edge, tuple[Object | None, Object | None]] = field(default_factory=dict)
 
 
-_Edges: TypeAlias = dict[str, dict[str, Object]]  # type → target → properties
-
-
 class Graph:
-    def __init__(self, sources: Iterable[Source], nodes: dict[str, Node]) -> None:
+    def __init__(self, sources: Iterable[EntitySource], nodes: dict[str, Node]) -> None:
         self._nodes = nodes
-        self.sources: dict[str, list[Source]] = defaultdict(list)
+        self.sources: dict[str, list[EntitySource]] = defaultdict(list)
         self.entities: dict[str, dict[str, Object]] = {}
         self.outgoing: dict[Entity, _Edges] = {}
         self.incoming: dict[str, dict[str, dict[Entity, Object]]] = {}
         self._edges_from: Counter[str] = Counter()
         self._fields: dict[str, dict[tuple[str, Path], None]] = defaultdict(dict)
-        self._given: dict[tuple[Source, str], set[str]] = defaultdict(set)
+        self._given: dict[tuple[EntitySource, str], set[str]] = defaultdict(set)
         self._parts: dict[Entity, dict[tuple[int, str, str], Object]] = {}
         self._height = {name: height for height, name in enumerate(nodes)}
         for source in dict.fromkeys(sources):
@@ -102,7 +102,7 @@ class Graph:
             self._set(entity, _merged(parts), changes)
         return changes
 
-    def facet_of(self, source: Source) -> tuple[str, bool]:
+    def facet_of(self, source: EntitySource) -> tuple[str, bool]:
         """The facet to read, and whether it is a collection. A node that is one collection stands for it."""
         node = self._nodes[source.node]
         lone = len(node.collections) == 1 and not node.keyed
@@ -151,30 +151,6 @@ class Graph:
             del self.incoming[edge.target]
 
 
-def _merged(parts: dict[tuple[int, str, str], Object]) -> Object | None:
-    """An entity that several nodes describe has the fields of all. Further down the plan wins."""
-    if len(parts) < 2:
-        return next(iter(parts.values()), None)
-    return {name: value for place in sorted(parts) for name, value in parts[place].items()}
-
-
-def _targets(value: Json, path: Path) -> Iterator[tuple[str, Object]]:
-    """Lists are transparent. An object with an `id` gives the edge its properties."""
-    if isinstance(value, list):
-        for element in value:
-            yield from _targets(element, path)
-    elif path:
-        if isinstance(value, dict):
-            yield from _targets(value.get(path[0]), path[1:])
-    else:
-        id, props = (value.get("id"), value) if isinstance(value, dict) else (value, _NONE)
-        if is_number(id) or (id and isinstance(id, str)):
-            yield as_key(id), props
-
-
-# Following edges, among the types of entity that one reflex reads, and within its limit on work.
-
-
 class Hop(NamedTuple):
     """One edge of a walk, with the entities at its left and right in the statement."""
 
@@ -183,12 +159,8 @@ class Hop(NamedTuple):
     edge: Edge
 
 
-# A walk as a linked list, newest hop first, so that long ones share their beginnings.
-Trail: TypeAlias = "tuple[Hop, Trail] | None"
-
-
 class Walker:
-    """Lasts for one evaluation. It goes in sorted order, so that any process spends the same steps."""
+    """Follows edges for one evaluation, within a limit. It goes in sorted order, so any process spends the same."""
 
     def __init__(self, graph: Graph, types: list[str], limit: int) -> None:
         self.graph, self.types = graph, types
@@ -259,9 +231,6 @@ def unwound(trail: Trail, rightward: bool) -> list[Hop]:
     return hops[::-1] if rightward else hops
 
 
-# Where each entity and edge came from: the receipt that last changed it, and when it was created.
-
-
 class Cause(NamedTuple):
     """The receipt or tick for which reflexes are evaluated. Its time is their clock."""
 
@@ -276,6 +245,8 @@ class Mark(NamedTuple):
 
 
 class Marks:
+    """Where each entity and edge came from: the receipt that last changed it, and when it was created."""
+
     def __init__(
         self, graph: Graph, working_state: WorkingState, past: Callable[[str, int], Iterable[tuple[Receipt, str]]]
     ) -> None:
@@ -327,3 +298,24 @@ class Marks:
         if isinstance(thing, Entity):
             return self._maps[thing.type][0], thing.id
         return self._maps[thing.origin.type][1], text([thing.origin.id, thing.type, thing.target])
+
+
+def _merged(parts: dict[tuple[int, str, str], Object]) -> Object | None:
+    """An entity that several nodes describe has the fields of all. Further down the plan wins."""
+    if len(parts) < 2:
+        return next(iter(parts.values()), None)
+    return {name: value for place in sorted(parts) for name, value in parts[place].items()}
+
+
+def _targets(value: Json, path: Path) -> Iterator[tuple[str, Object]]:
+    """Lists are transparent. An object with an `id` gives the edge its properties."""
+    if isinstance(value, list):
+        for element in value:
+            yield from _targets(element, path)
+    elif path:
+        if isinstance(value, dict):
+            yield from _targets(value.get(path[0]), path[1:])
+    else:
+        id, props = (value.get("id"), value) if isinstance(value, dict) else (value, _NONE)
+        if is_number(id) or (id and isinstance(id, str)):
+            yield as_key(id), props

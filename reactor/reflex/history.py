@@ -11,8 +11,6 @@ from reactor.ledger.format import decode_patch, decode_plan
 from reactor.ledger.reader import END, Reader
 from reactor.reflex.program import MATCHES, Reflex, Trigger
 
-# Reading firings from a ledger.
-
 
 def firings(
     ledger: Reader, reflex: str | None = None, *, after: int = 0, before: int = END, limit: int = -1, last: bool = False
@@ -23,20 +21,14 @@ def firings(
     each = partial(ledger.entries, "firing", key="", after=after, until=before - 1, newest_first=last, limit=limit)
     found = sorted((filed for name in names for filed in each(node=name, data=True)), key=lambda f: f.entry.seq)
     found = found if limit < 0 else found[max(len(found) - limit, 0) :] if last else found[:limit]
-    return [describe_firing(entry, data) for entry, _, data in found]
-
-
-def describe_firing(entry: Fired, data: bytes | None) -> Object:
-    """What was sent, or what is left of it after a prune."""
-    sent: Object = decode(data) if data else {"id": entry.id, "reflex": entry.node, "fired_at": entry.as_of}
-    return sent | {"seq": entry.seq, "suppressed": entry.suppressed, "pruned": not data}
-
-
-# The reflexes' history as rows: matches bound and unbound, transitions witnessed, firings and failures.
+    return [_describe_firing(entry, data) for entry, _, data in found]
 
 
 class Locus:
-    """Each call of `rows` goes on from the last. With no `names`, it is every reflex's."""
+    """The history as rows: matches bound and unbound, transitions witnessed, firings and failures.
+
+    Each call of `rows` goes on from the last. With no `names`, it is every reflex's.
+    """
 
     def __init__(self, after: int, names: Container[str]) -> None:
         self._after, self._names = after, names
@@ -64,6 +56,12 @@ class Locus:
         return {node.name: Reflex.of(node).trigger for node in chosen}
 
 
+def _describe_firing(entry: Fired, data: bytes | None) -> Object:
+    """What was sent, or what is left of it after a prune."""
+    sent: Object = decode(data) if data else {"id": entry.id, "reflex": entry.node, "fired_at": entry.as_of}
+    return sent | {"seq": entry.seq, "suppressed": entry.suppressed, "pruned": not data}
+
+
 def _moved(receipt: Receipt, data: bytes | None, trigger: Trigger) -> Iterator[Object]:
     row = {"motif": trigger.motif, "at": receipt.as_of, "commit": receipt.wake.refs[0]}
     if receipt.status == "failed":
@@ -77,7 +75,7 @@ def _moved(receipt: Receipt, data: bytes | None, trigger: Trigger) -> Iterator[O
 
 
 def _fired(entry: Fired, data: bytes | None) -> Iterator[Object]:
-    firing = describe_firing(entry, data)
+    firing = _describe_firing(entry, data)
     row = {"bindings": firing.get("bindings", {}), "at": firing["fired_at"]}
     for item in firing.get("reasoning_chain", ()):
         if item["kind"] == "transition":

@@ -26,10 +26,14 @@ from reactor.reflex.seeds import EVERYTHING, Seed, Seeds
 from reactor.reflex.tallies import tallies_in
 from reactor.reflex.transitions import Transitions
 
-# A reflex's matches, indexed so that those which a change may end are found without looking at the rest.
+MAPS = ("changed", "fired", "cooling", "seen", "turns", "tallies")
+SPENT = "spent"
+_FEW = 100
 
 
 class Matches:
+    """Indexed so that those which a change may end are found without looking at the rest."""
+
     def __init__(self, held: Object) -> None:
         self.held: dict[str, Binding] = {}
         self._with: dict[tuple[str, str], set[str]] = {}
@@ -56,7 +60,91 @@ class Matches:
         return fewest.intersection(*others)
 
 
-class Turns:
+class ReflexState:
+    """What one reflex keeps in its working state.
+
+    `changed` has what moved since the last evaluation, and `cooling` the time of each subject's last firing.
+
+    `fired` has the transitions that each match has fired on, or `SPENT` if it rests only on spent ones.
+    """
+
+    def __init__(self, trigger: Trigger, working_state: dict[str, StateMap]) -> None:
+        self.changed, self.fired, self.cooling, self.seen = (working_state[name] for name in MAPS[:4])
+        self.transitions = Transitions((g for g in every_goal(trigger.goals) if isinstance(g, Vertex)), self.seen)
+        self.deadlines = Deadlines(working_state["turns"])
+        self.tallies = {own.goal.order: own for own in tallies_in(trigger.goals, set(), working_state["tallies"])}
+
+
+class Matcher:
+    def __init__(
+        self, trigger: Trigger, types: list[str], graph: Graph, marks: Marks, matches: Matches, state: ReflexState
+    ) -> None:
+        self._trigger, self._types, self._graph, self._marks = trigger, types, graph, marks
+        self._matches, self._state = matches, state
+        self._seeds = Seeds(trigger.goals, trigger.variables)
+
+    def rematch(self, changed: list[Entity | Edge] | None, now: int) -> tuple[set[Seed], dict[str, Found]]:
+        """Starts from what `changed`, unless that is most of the graph or proves to be much work."""
+        due = {tuple(self._trigger.binding(key).items()) for key in self._state.deadlines.take_due(now)}
+        entities, size = {c for c in changed or () if isinstance(c, Entity)}, self._graph.size(self._types)
+        if changed is not None and len(set(changed)) < max(size // 2, _FEW):
+            edges = {c for c in changed if isinstance(c, Edge)}
+            walker, search = self._begin(most_steps(size) // 4)
+            with suppress(TooMuchWork):
+                for tallies in self._state.tallies.values():
+                    tallies.follow(entities, edges, walker, search.inside)
+                seeds = self._seeds.affected(entities, edges, walker) | due
+                return seeds, self._match(seeds, walker, search, now)
+        for tallies in self._state.tallies.values():
+            tallies.clear()
+        return {EVERYTHING}, self._match({EVERYTHING}, *self._begin(most_steps(size)), now)
+
+    def _begin(self, steps: int) -> tuple[Walker, Search]:
+        walker = Walker(self._graph, self._types, steps)
+        return walker, Search(walker, self._state.transitions, self._marks, self._state.tallies)
+
+    def _match(self, seeds: set[Seed], walker: Walker, search: Search, now: int) -> dict[str, Found]:
+        trigger, size = self._trigger, self._graph.size(self._types)
+        found: dict[str, Found] = {}
+        deadlines: dict[str, int] = {}
+        for seed in sorted(seeds):
+            for start in product(*([(name, e) for e in self._graph.named(id, self._types)] for name, id in seed)):
+                for witness in search.solve(trigger.goals, Witness(dict(start), ()), spent=True):
+                    walker.spend(1)
+                    binding = {name: witness.bound[name].id for name in trigger.variables}
+                    key, (first, last) = trigger.key(binding), self._span(witness)
+                    if (due := first if now < first else last + 1) < FOREVER and max(now, first) <= last:
+                        deadlines[key] = min(due, deadlines.get(key, due))
+                    if first <= now <= last:
+                        self._weigh(found, key, binding, witness, walker)
+                        check_matches(len(found), size)
+        for match in found.values():
+            walker.spend(sum(len(proof.hops) for proof in match.witness.proofs) if match.witness else 0)
+        for key, due in deadlines.items():
+            self._state.deadlines.set(key, due)
+        return found
+
+    def _span(self, witness: Witness) -> tuple[int, int]:
+        first, last = -FOREVER, FOREVER
+        for name, test in self._trigger.filters:
+            start, end = passing_span(test, lookup(self._graph.props(witness.bound[name]), test.path))
+            first, last = max(first, start), min(last, end)
+        return first, last
+
+    def _weigh(self, found: dict[str, Found], key: str, binding: Binding, witness: Witness, walker: Walker) -> None:
+        transitions, fired = witness.transitions, self._state.fired.items.get(key, [])
+        live = all(transition.state != "spent" for transition in transitions)
+        if not live and self._matches.held.get(key) != binding:
+            return
+        match = found.get(key) or found.setdefault(key, Found(binding))
+        if live:
+            uses = {transition.key for transition in transitions}
+            match.live, match.uses = True, match.uses | uses
+            if key not in self._matches.held or fired == SPENT or not uses.issubset(fired):
+                match.offer(witness, walker)
+
+
+class Deadlines:
     """For each binding that waits on a filter, the next instant at which time alone changes its answer."""
 
     def __init__(self, stored: StateMap) -> None:
@@ -76,96 +164,3 @@ class Turns:
                 self._stored.drop(key)
                 due.append(key)
         return due
-
-
-# What one reflex remembers between evaluations, in its working state.
-
-MAPS = ("changed", "fired", "cooling", "seen", "turns", "tallies")
-SPENT = "spent"
-
-
-class Memory:
-    """`changed` has what moved since the last evaluation, and `cooling` the time of each subject's last firing.
-
-    `fired` has the transitions that each match has fired on, or `SPENT` if it rests only on spent ones.
-    """
-
-    def __init__(self, trigger: Trigger, working_state: dict[str, StateMap]) -> None:
-        self.changed, self.fired, self.cooling, self.seen = (working_state[name] for name in MAPS[:4])
-        self.transitions = Transitions((g for g in every_goal(trigger.goals) if isinstance(g, Vertex)), self.seen)
-        self.turns = Turns(working_state["turns"])
-        self.tallies = {own.goal.order: own for own in tallies_in(trigger.goals, set(), working_state["tallies"])}
-
-
-# Which bindings hold now, of those that a change can have affected.
-
-_FEW = 100
-
-
-class Matcher:
-    def __init__(
-        self, trigger: Trigger, types: list[str], graph: Graph, marks: Marks, matches: Matches, memory: Memory
-    ) -> None:
-        self._trigger, self._types, self._graph, self._marks = trigger, types, graph, marks
-        self._matches, self._memory = matches, memory
-        self._seeds = Seeds(trigger.goals, trigger.variables)
-
-    def rematch(self, changed: list[Entity | Edge] | None, now: int) -> tuple[set[Seed], dict[str, Found]]:
-        """Starts from what `changed`, unless that is most of the graph or proves to be much work."""
-        due = {tuple(self._trigger.binding(key).items()) for key in self._memory.turns.take_due(now)}
-        entities, size = {c for c in changed or () if isinstance(c, Entity)}, self._graph.size(self._types)
-        if changed is not None and len(set(changed)) < max(size // 2, _FEW):
-            edges = {c for c in changed if isinstance(c, Edge)}
-            walker, search = self._begin(most_steps(size) // 4)
-            with suppress(TooMuchWork):
-                for tallies in self._memory.tallies.values():
-                    tallies.follow(entities, edges, walker, search.inside)
-                seeds = self._seeds.affected(entities, edges, walker) | due
-                return seeds, self._match(seeds, walker, search, now)
-        for tallies in self._memory.tallies.values():
-            tallies.clear()
-        return {EVERYTHING}, self._match({EVERYTHING}, *self._begin(most_steps(size)), now)
-
-    def _begin(self, steps: int) -> tuple[Walker, Search]:
-        walker = Walker(self._graph, self._types, steps)
-        return walker, Search(walker, self._memory.transitions, self._marks, self._memory.tallies)
-
-    def _match(self, seeds: set[Seed], walker: Walker, search: Search, now: int) -> dict[str, Found]:
-        trigger, size = self._trigger, self._graph.size(self._types)
-        found: dict[str, Found] = {}
-        turns: dict[str, int] = {}
-        for seed in sorted(seeds):
-            for start in product(*([(name, e) for e in self._graph.named(id, self._types)] for name, id in seed)):
-                for witness in search.solve(trigger.goals, Witness(dict(start), ()), spent=True):
-                    walker.spend(1)
-                    binding = {name: witness.bound[name].id for name in trigger.variables}
-                    key, (first, last) = trigger.key(binding), self._span(witness)
-                    if (turn := first if now < first else last + 1) < FOREVER and max(now, first) <= last:
-                        turns[key] = min(turn, turns.get(key, turn))
-                    if first <= now <= last:
-                        self._weigh(found, key, binding, witness, walker)
-                        check_matches(len(found), size)
-        for match in found.values():
-            walker.spend(sum(len(proof.hops) for proof in match.witness.proofs) if match.witness else 0)
-        for key, turn in turns.items():
-            self._memory.turns.set(key, turn)
-        return found
-
-    def _span(self, witness: Witness) -> tuple[int, int]:
-        first, last = -FOREVER, FOREVER
-        for name, test in self._trigger.filters:
-            start, end = passing_span(test, lookup(self._graph.props(witness.bound[name]), test.path))
-            first, last = max(first, start), min(last, end)
-        return first, last
-
-    def _weigh(self, found: dict[str, Found], key: str, binding: Binding, witness: Witness, walker: Walker) -> None:
-        transitions, fired = witness.transitions, self._memory.fired.items.get(key, [])
-        live = all(transition.state != "spent" for transition in transitions)
-        if not live and self._matches.held.get(key) != binding:
-            return
-        match = found.get(key) or found.setdefault(key, Found(binding))
-        if live:
-            uses = {transition.key for transition in transitions}
-            match.live, match.uses = True, match.uses | uses
-            if key not in self._matches.held or fired == SPENT or not uses.issubset(fired):
-                match.offer(witness, walker)

@@ -20,9 +20,17 @@ from reactor.core.jsonvalue import Json, Object, normal, same
 from reactor.core.plan import Node, Path
 
 MATCHES = "matches"
-NO_VARIABLES = "all"
-
+_NO_VARIABLES = "all"
 Binding: TypeAlias = dict[str, str]
+ABSENT: Json = object()
+SECOND = 1_000_000  # instants are whole microseconds
+FOREVER = 1 << 62
+TIMED = ("within", "older_than")
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+# An evaluation holds up the engine, so the limits follow the `size`, which counts the entities and edges that a reflex
+# reads: failing costs about what reading the graph did. They count and do not time, so replay meets them at one place.
+_MATCHES, _STEPS, _STEPS_FOR_EACH = 10_000, 150_000, 25
 
 
 class _Frozen(Struct, frozen=True, omit_defaults=True):
@@ -109,7 +117,7 @@ class Window(_Goal, frozen=True, tag="within"):
 Goal: TypeAlias = Vertex | Link | Either | Absence | Total | Window
 
 
-class Source(_Frozen, frozen=True):
+class EntitySource(_Frozen, frozen=True):
     """Where entities of a type are kept: in a facet, or with none in the whole truth. `edges` has type and field."""
 
     type: str
@@ -136,7 +144,7 @@ class Trigger(_Frozen, frozen=True):
         """A lone variable's match has its entity's key, so that an `each` can read both."""
         ids = [binding[name] for name in self.variables]
         if len(ids) < 2:
-            return ids[0] if ids else NO_VARIABLES
+            return ids[0] if ids else _NO_VARIABLES
         return ",".join(id.replace("%", "%25").replace(",", "%2C") for id in ids)
 
     def binding(self, key: str) -> Binding:
@@ -150,7 +158,7 @@ class Reflex(_Frozen, frozen=True):
     """`action` is only a fingerprint: an address may be a secret, and plans are exported."""
 
     trigger: Trigger
-    sources: tuple[Source, ...] = ()
+    sources: tuple[EntitySource, ...] = ()
     on: On = On()
     cooldown: int = 0
     action: str = ""
@@ -173,17 +181,6 @@ def every_goal(goals: tuple[Goal, ...]) -> Iterator[Goal]:
                 yield from every_goal(branch)
         elif isinstance(goal, Absence | Total):
             yield from every_goal(goal.goals)
-
-
-# What tests and filters make of a property's value.
-
-ABSENT: Json = object()
-SECOND = 1_000_000  # instants are whole microseconds
-FOREVER = 1 << 62
-TIMED = ("within", "older_than")
-
-_EPOCH = datetime.fromtimestamp(0, UTC)
-_ORDERINGS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
 def lookup(value: Json, path: Path) -> Json:
@@ -246,14 +243,6 @@ def exact(number: int | float) -> Fraction:
 
 def inexact(number: Fraction) -> int | float:
     return int(number) if number.denominator == 1 or abs(number) > 2**53 else float(number)
-
-
-# When a pattern has exploded. `size` counts the entities and edges that its reflex reads.
-#
-# An evaluation holds up the engine, so the limits follow the size: failing costs about what reading the graph did.
-# They count and do not time, so that replay meets them at the same place.
-
-_MATCHES, _STEPS, _STEPS_FOR_EACH = 10_000, 150_000, 25
 
 
 class TooMuchWork(Rejected):

@@ -11,10 +11,9 @@ from reactor.core.jsonvalue import Json, normal
 from reactor.core.plan import Path
 from reactor.reflex.program import Test
 
-AGGREGATES = "COUNT|SUM|AVG|MIN|MAX"
-OPENING = rf"[($]|(?:NOT|{AGGREGATES})\b"
-
-_KEYWORDS = rf"(?:AND|OR|NOT|WITHIN|OF|IN|{AGGREGATES}|true|false|null)\b"
+_AGGREGATES = "COUNT|SUM|AVG|MIN|MAX"
+OPENING = rf"[($]|(?:NOT|{_AGGREGATES})\b"
+_KEYWORDS = rf"(?:AND|OR|NOT|WITHIN|OF|IN|{_AGGREGATES}|true|false|null)\b"
 _NAME = rf"(?!{_KEYWORDS})[A-Za-z_][A-Za-z0-9_]*"
 _LABEL = rf"{_NAME}(?:-[A-Za-z0-9_]+)*"  # types, fields and Motifs are often written with hyphens
 _STRING = r'"(?:[^"\\]|\\.)*"'
@@ -146,7 +145,7 @@ class _Parser:
             raise Fault("bad_cx", place, f"this is nested more than {_DEEPEST} deep. Flatten it.")
         if self._take(r"NOT\b"):
             return Compound(place, "NOT", [self._unary(depth + 1)])
-        if function := self._take(rf"(?:{AGGREGATES})\b"):
+        if function := self._take(rf"(?:{_AGGREGATES})\b"):
             return self._aggregate(place, function, depth + 1)
         if self._take(r"\$"):
             return Use(place, self.need(_LABEL, "a Motif's id"))

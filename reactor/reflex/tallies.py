@@ -28,11 +28,13 @@ from reactor.reflex.program import (
 )
 from reactor.reflex.seeds import Seeds
 
-# An aggregate's members, kept so that one can come or go without a look at the rest.
+WORTH_KEEPING = 100  # steps to count a group afresh
+Bound: TypeAlias = dict[str, Entity]
+_Group: TypeAlias = tuple[Entity, ...]
 
 
 class Tally:
-    """`members` has each one's number, or None."""
+    """An aggregate's `members`, each with its number or None. One can come or go without a look at the rest."""
 
     def __init__(self, function: str) -> None:
         self._function = function
@@ -66,17 +68,6 @@ class Tally:
         while self.members.get(self._heap[0][1]) != self._sign * self._heap[0][0]:
             heappop(self._heap)
         return self.members[self._heap[0][1]]
-
-
-# The tallies of an aggregate's larger groups, which outlast an evaluation and follow what changed.
-#
-# What stands after `IN` is itself a statement, whose variables are the member and those that name the group.
-# So its seeds say which members to look at again. A seed that names no member ends its groups' tallies.
-
-WORTH_KEEPING = 100  # steps to count a group afresh
-
-Bound: TypeAlias = dict[str, Entity]
-_Group: TypeAlias = tuple[Entity, ...]
 
 
 class Tallies:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import msgspec
 from msgspec.structs import replace as with_members
 
-from reactor.bodies.attempt import gated
+from reactor.bodies.attempt import attested, gated
 from reactor.bodies.steps import Steps, Stopped
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, brief, copy, fingerprint
@@ -20,34 +20,38 @@ from reactor.scripts.interpreter import Interpreter
 from reactor.scripts.tree import Call, Function, Program
 from reactor.scripts.values import Scope, Strand, Thrown, as_output, as_result, past_limit
 
-# A script's calls to Python and to the model: each a step of the journal, within the render's budget.
-
 GRACE_SECONDS = 5
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
 
 
-@dataclass(slots=True)
-class _Meter:
-    """What a step has cost so far, which its outcome cannot say if it is cancelled."""
+class ScriptBody:
+    """`body_for` gives the body of a function that it calls. One render has no more than `at_once` of those running."""
 
-    node: Node
-    body_for: Callable[[Node], RenderBody]
-    tries: int
-    cost: Cost = FREE
-    started: bool = False
-    waiting: bool = False
+    def __init__(self, node: Node, body_for: Callable[[Node], RenderBody], at_once: int) -> None:
+        self.node, self._body_for, self._at_once = node, body_for, at_once
+        self.program = msgspec.convert(node.body.program, Program)
+        self.parameters = {key: Schema(function.parameters) for key, function in self.program.functions.items()}
 
     async def __call__(self, render: Render) -> Outcome:
-        self.started = self.waiting = True
-        if self.tries:  # neither a cassette nor a worker may give the failure again
-            render = replace(render, fresh=True, reuses=False, id=fingerprint([render.id, self.tries]))
-        outcome = await self.body_for(self.node)(render)
-        self.cost, self.waiting = self.cost + outcome.cost, False
-        if isinstance(outcome, Rendered) and not self.node.spends:
-            return replace(outcome, output=as_output(outcome.output, self.node))
-        return outcome
+        steps = Steps(render)
+        calls = _Calls(self._body_for, self._at_once, steps)
+        run = _Run(self, steps, calls)
+        try:
+            outcome = await steps.run(lambda: run.main(render.context))
+            # What a render has paid for is worth waiting for if it will be tried again.
+            resumes = isinstance(outcome, Suspended) or (isinstance(outcome, Failed) and outcome.transient)
+            lost = await calls.settle(None if resumes else GRACE_SECONDS)
+        except BaseException:
+            await calls.settle(0)
+            raise
+        if isinstance(outcome, Rendered) and not run.repeatable:
+            outcome = replace(outcome, reusable=False)
+        return replace(outcome, cost=steps.cost + lost)
 
 
-class Calls:
+class _Calls:
+    """A script's calls to Python and to the model: each a step of the journal, within the render's budget."""
+
     def __init__(self, body_for: Callable[[Node], RenderBody], at_once: int, steps: Steps) -> None:
         self._body_for, self._steps = body_for, steps
         self._room = asyncio.Semaphore(at_once)
@@ -90,38 +94,8 @@ class Calls:
             step.exception()  # or asyncio would log that nobody looked
 
 
-# The body of a node that has a script: its program, and how each kind of function in it is called.
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30
-
-
-class ScriptBody:
-    """`body_for` gives the body of a function that it calls. One render has no more than `at_once` of those running."""
-
-    def __init__(self, node: Node, body_for: Callable[[Node], RenderBody], at_once: int) -> None:
-        self.node, self._body_for, self._at_once = node, body_for, at_once
-        self.program = msgspec.convert(node.body.program, Program)
-        self.parameters = {key: Schema(function.parameters) for key, function in self.program.functions.items()}
-
-    async def __call__(self, render: Render) -> Outcome:
-        steps = Steps(render)
-        calls = Calls(self._body_for, self._at_once, steps)
-        run = _Run(self, steps, calls)
-        try:
-            outcome = await steps.run(lambda: run.main(render.context))
-            # What a render has paid for is worth waiting for if it will be tried again.
-            resumes = isinstance(outcome, Suspended) or (isinstance(outcome, Failed) and outcome.transient)
-            lost = await calls.settle(None if resumes else GRACE_SECONDS)
-        except BaseException:
-            await calls.settle(0)
-            raise
-        if isinstance(outcome, Rendered) and not run.repeatable:
-            outcome = replace(outcome, reusable=False)
-        return replace(outcome, cost=steps.cost + lost)
-
-
 class _Run:
-    def __init__(self, body: ScriptBody, steps: Steps, calls: Calls) -> None:
+    def __init__(self, body: ScriptBody, steps: Steps, calls: _Calls) -> None:
         self._body, self._calls, self._functions = body, calls, body.program.functions
         self._interpreter, self._acted = Interpreter(steps, self._call), False
 
@@ -148,9 +122,9 @@ class _Run:
         if script.attests:
             truth = Gate(node).admit(output, context)  # what code can refuse costs no question
             verdicts = await self._step(script.attests, {"truth": truth, "inputs": context.inputs} | prior, scope)
-            for n, check in enumerate((check for check in node.checks if not check.cel), 1):
-                if not verdicts[f"holds_{n}"]:
-                    raise Thrown(f"the model did not attest the postcondition: {check.words}")
+            for name, words in attested(node).items():
+                if not verdicts[name]:
+                    raise Thrown(f"the model did not attest the postcondition: {words}")
         return output
 
     async def _call(self, call: Call, arguments: Object, scope: Scope) -> Json:
@@ -203,3 +177,25 @@ class _Run:
         acts = function.impure or bool(node.grant and node.grant.tools)
         self._acted |= acts
         return await self._calls.call(key, node, copy(arguments), scope.strand if acts else None, tries)
+
+
+@dataclass(slots=True)
+class _Meter:
+    """What a step has cost so far, which its outcome cannot say if it is cancelled."""
+
+    node: Node
+    body_for: Callable[[Node], RenderBody]
+    tries: int
+    cost: Cost = FREE
+    started: bool = False
+    waiting: bool = False
+
+    async def __call__(self, render: Render) -> Outcome:
+        self.started = self.waiting = True
+        if self.tries:  # neither a cassette nor a worker may give the failure again
+            render = replace(render, fresh=True, reuses=False, id=fingerprint([render.id, self.tries]))
+        outcome = await self.body_for(self.node)(render)
+        self.cost, self.waiting = self.cost + outcome.cost, False
+        if isinstance(outcome, Rendered) and not self.node.spends:
+            return replace(outcome, output=as_output(outcome.output, self.node))
+        return outcome

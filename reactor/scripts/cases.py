@@ -15,11 +15,10 @@ from reactor.core.render import Context
 from reactor.core.yamltext import load_yaml
 from reactor.dataflow.gate import Gate
 from reactor.dataflow.operators import key_levels
-from reactor.scripts.inputs import given_to, input_named
 from reactor.scripts.library import literal
-from reactor.scripts.parser import BadScript
+from reactor.scripts.names import as_formula, input_named, input_names
 from reactor.scripts.questions import verdict_on
-from reactor.scripts.resolve import as_formula
+from reactor.scripts.syntax import BadScript
 from reactor.scripts.tree import Formula, Name, Record, Term, Value
 
 _FIXTURE = re.compile(r"(?:`([^`]+)`|([\w.-]+)) ?(?::|=| [—–-]) ?(.*)")
@@ -93,7 +92,7 @@ def _check(claim: Block, outputs: list[str]) -> Formula | Node:
 def context_for(draft: Draft, nodes: Mapping[str, Node], fixtures: Fixtures) -> Context:
     """A fixture goes by any name that a script could use for the input, and is made canonical as the input would be."""
     node, given = nodes[draft.name], dict[str, Json]()
-    names: dict[str, Term] = {need.name: input_named(need.name) for need in node.needs} | given_to(draft)
+    names: dict[str, Term] = {need.name: input_named(need.name) for need in node.needs} | input_names(draft)
     names |= {name: Name(name) for name in ("prior", "key") if name not in names}
     driver = node.driver
     names |= {"item": input_named(driver.name)} if driver else {}
@@ -124,7 +123,7 @@ def _spread(target: Term, value: Json) -> Iterator[tuple[str, Json]]:
         for name in target.members.keys() & value.keys():
             yield from _spread(target.members[name], value[name])
     elif isinstance(target, Name):
-        yield next((step.value for step in target.path if isinstance(step, Value)), target.name), value
+        yield next((part.value for part in target.path if isinstance(part, Value)), target.name), value
 
 
 def _as_seen(value: Json, need: Need, producer: Node) -> Json:

@@ -22,8 +22,8 @@ from reactor.core.render import Context
 from reactor.scripts import questions
 from reactor.scripts.cases import Case, context_for, expectations_of, fixtures_of
 from reactor.scripts.library import Library, Signature, instances_in
-from reactor.scripts.linker import Linker, Unit
-from reactor.scripts.parser import BadScript, NotScript
+from reactor.scripts.linker import Linked, Linker
+from reactor.scripts.syntax import BadScript, NotScript
 from reactor.scripts.tree import Call, Function, Program, Record, Script, Term, Value
 
 _SUBJECTS = ("function", "responsibility", "gateway")
@@ -38,7 +38,7 @@ class Scripts(Feature):
         self._diagnostics, self._questions = compile.diagnostics, compile.questions
         self._drafts: dict[int, Draft] = {}
         self._nodes: dict[Draft, Node] = {}
-        self._linked: dict[Draft, tuple[Linker, Unit]] = {}
+        self._linked: dict[Draft, tuple[Linker, Linked]] = {}
         self.cases: list[Case] = []
 
     def after_reading(self, drafts: list[Draft]) -> None:
@@ -52,9 +52,9 @@ class Scripts(Feature):
     async def before_checks(self, drafts: list[Draft]) -> None:
         """Links each script. A function that no node calls is checked all the same."""
         for draft in drafts:
-            unit = (linker := self._linker()).node(draft)
-            if unit.script:
-                self._linked[draft] = linker, unit
+            linked = (linker := self._linker()).node(draft)
+            if linked.script:
+                self._linked[draft] = linker, linked
             elif draft.scripted:
                 draft.scripted = False
                 await self._shape(draft)
@@ -72,7 +72,7 @@ class Scripts(Feature):
         functions: dict[str, Function] = {}
         models: dict[str, str] = {}
         for key, entry in linker.reached(root):
-            function = await self._function(entry, linker) if isinstance(entry, Unit) else entry
+            function = await self._function(entry, linker) if isinstance(entry, Linked) else entry
             inner = function.node
             answers |= inner.answers
             decisions += [replace(d, outcome=f"in `{key}`, {d.outcome}") for d in inner.decisions if d.pin]
@@ -114,7 +114,7 @@ class Scripts(Feature):
         call, single = Call(key, arguments), callee.signature.single
         draft = Draft(test, self._diagnostics, {"": Part("", test.line)})
         script = Script([Record({single: call}) if single else call])
-        self._linked[draft] = linker, Unit(test, Signature(test.name), draft, script, uses={key: None})
+        self._linked[draft] = linker, Linked(test, Signature(test.name), draft, script, uses={key: None})
         return await self.node(draft, self.compile.assemble(draft, test)), callee.signature.outputs or []
 
     def _linker(self) -> Linker:
@@ -138,47 +138,47 @@ class Scripts(Feature):
         await shape_facets(draft, self._questions)
         await type_fields(draft, self._questions)
 
-    async def _function(self, unit: Unit, linker: Linker) -> Function:
-        signature, draft = unit.signature, unit.draft
+    async def _function(self, linked: Linked, linker: Linker) -> Function:
+        signature, draft = linked.signature, linked.draft
         if draft is None:
             node = Node(signature.name, Body("script"), {}, {})
         else:
             if draft not in self._nodes:
-                draft.scripted = bool(unit.script)
+                draft.scripted = bool(linked.script)
                 await self._shape(draft)
                 await settle_checks(draft, self._questions)
-                self._nodes[draft] = self.compile.assemble(draft, unit.contract)
+                self._nodes[draft] = self.compile.assemble(draft, linked.contract)
                 self.compile.inner.append(draft)
                 self._diagnostics += draft.diagnostics
-            node = self._finished(self._nodes[draft], unit, linker) if unit.script else self._nodes[draft]
+            node = self._finished(self._nodes[draft], linked, linker) if linked.script else self._nodes[draft]
         # No node can have this name, so a render that Python gives to a node is never taken for a function's.
         node = replace(node, name=f"{signature.name}()", pure=False).sealed()
         impure = bool(draft and draft.pure is False)
-        return Function(node, signature.schema, signature.defaults, unit.script, impure)
+        return Function(node, signature.schema, signature.defaults, linked.script, impure)
 
-    def _finished(self, node: Node, unit: Unit, linker: Linker) -> Node:
+    def _finished(self, node: Node, linked: Linked, linker: Linker) -> Node:
         """Adds the questions that follow a script, and drops its text, so that a comment moves nothing."""
-        assert unit.script and unit.draft
-        draft, words = unit.draft, {name: text for name, text in node.words.items() if name != "Execution"}
+        assert linked.script and linked.draft
+        draft, words = linked.draft, {name: text for name, text in node.words.items() if name != "Execution"}
         node = replace(node, words=words, body=Body("script", model=draft.model))
         missing = [
-            name for name in node.schema.get("required", ()) if unit.gives is not None and name not in unit.gives
+            name for name in node.schema.get("required", ()) if linked.gives is not None and name not in linked.gives
         ]
         exact = {f.path[0] for f in draft.top.fields if not f.loose and not f.outlined} | {
             p.name for p in draft.facets if p.stated
         }
         exact |= set((draft.top.schema or {}).get("properties", ()))
         line = next((block.line for block in draft.contract.section("Execution") if is_script(block)), draft.top.line)
-        place = unit.contract.name, unit.contract.file, line
-        if left := [name for name in missing if unit.by_pattern or name not in exact]:
-            unit.script.completes = linker.enter(unit, questions.completion(node, left))
+        place = linked.contract.name, linked.contract.file, line
+        if left := [name for name in missing if linked.by_pattern or name not in exact]:
+            linked.script.completes = linker.enter(linked, questions.completion(node, left))
             message = f"the script does not return {_listed(left)}, so a last step has the model write from its result."
             self._diagnostics.append(Diagnostic("completed", "note", *place, message))
         if lacking := [name for name in missing if name not in left]:
             message = f"the script may return no {_listed(lacking)}, and its render would then fail."
             self._diagnostics.append(Diagnostic("missing_output", "warning", *place, message))
         if attestation := questions.attestation(node):
-            unit.script.attests = linker.enter(unit, attestation)
+            linked.script.attests = linker.enter(linked, attestation)
         return node
 
 

@@ -24,54 +24,9 @@ from reactor.scripts.values import (
     read,
 )
 
-# Running branches at once, and deciding when enough of them are done.
-
-
-async def joined(join: Join, branches: Sequence[Callable[[], Awaitable[Json]]]) -> dict[int, Json | Thrown]:
-    """By branch, in order: the results that count, and with `continue` the failures too."""
-    racing = join.wait != "all"
-    results: dict[int, Json] = {}
-    failures: dict[int, Thrown] = {}
-    ends: list[Exception] = []
-
-    async def run(n: int) -> None:
-        try:
-            results[n] = await branches[n]()
-        except Thrown as thrown:
-            failures[n] = thrown
-            if join.on_fail == "fail-fast" and not racing:
-                ends.append(thrown)
-        except Exception as error:
-            ends.append(error)
-        # Here and not after a wait, in which a branch that has lost could start another call.
-        if ends or (racing and len(results) >= join.count):
-            for task in tasks:
-                task.cancel()
-
-    tasks = [asyncio.create_task(run(n)) for n in range(len(branches))]
-    await asyncio.gather(*tasks, return_exceptions=True)
-    if ends:
-        raise ends[0]
-    if racing and len(results) < join.count and join.on_fail == "fail-fast":
-        raise failures[min(failures)] if failures else Thrown(f"there are fewer than {join.count} branches to wait for")
-    kept = failures if join.on_fail == "continue" and (not racing or len(results) < join.count) else {}
-    return dict(sorted((results | kept).items()))
-
-
-def value_of(join: Join, outcomes: dict[int, Json | Thrown]) -> Json:
-    values = [shown(outcome) for outcome in outcomes.values()]
-    return next(iter(values), None) if join.wait == "first" else values
-
-
-def shown(outcome: Json | Thrown) -> Json:
-    return {"error": outcome.outcome.reason} if isinstance(outcome, Thrown) else outcome
-
-
-# Runs a script's statements. Only its calls cost anything, so it starts from the top at every try.
-
-MOST_STATEMENTS = 200_000
-MOST_OPEN_ROUNDS = 100
-MOST_DEPTH = 100
+_MOST_STATEMENTS = 200_000
+_MOST_OPEN_ROUNDS = 100
+_MOST_DEPTH = 100
 
 
 class Interpreter:
@@ -83,8 +38,8 @@ class Interpreter:
 
     async def routine(self, body: list[Term], scope: Scope) -> Json:
         """The value of a script or a block that is called from a scope one less deep."""
-        if scope.depth > MOST_DEPTH:
-            raise past_limit(f"its blocks and functions are nested more than {MOST_DEPTH} deep")
+        if scope.depth > _MOST_DEPTH:
+            raise past_limit(f"its blocks and functions are nested more than {_MOST_DEPTH} deep")
         # A task has a stack of its own, so the depth does not depend on Python's limit.
         return await asyncio.create_task(self._value_of(body, scope))
 
@@ -98,8 +53,8 @@ class Interpreter:
         value = None
         for term in body or [tree.Value()]:
             self._done += 1
-            if self._done > MOST_STATEMENTS:
-                raise past_limit(f"the script ran more than {MOST_STATEMENTS:,} statements")
+            if self._done > _MOST_STATEMENTS:
+                raise past_limit(f"the script ran more than {_MOST_STATEMENTS:,} statements")
             if not self._done % 256:
                 await asyncio.sleep(0)
             value = await self.run(term, scope)
@@ -110,7 +65,7 @@ class Interpreter:
             case tree.Value():
                 return term.value
             case tree.Name():
-                return follow(term, scope.get(term.name), [await self.run(step, scope) for step in term.path])
+                return follow(term, scope.get(term.name), [await self.run(part, scope) for part in term.path])
             case tree.Formula():
                 return compute(term, [read(name, scope.get(name.name)) for name in term.names])
             case tree.Text():
@@ -176,8 +131,8 @@ class Interpreter:
                 break
             if rounds == most:
                 raise Thrown(f"a loop was not done after {most:,} rounds, which is its `max` and so the limit")
-            if most is None and rounds == MOST_OPEN_ROUNDS:
-                raise past_limit(f"a loop with no `(max: N)` went on for more than {MOST_OPEN_ROUNDS} rounds")
+            if most is None and rounds == _MOST_OPEN_ROUNDS:
+                raise past_limit(f"a loop with no `(max: N)` went on for more than {_MOST_OPEN_ROUNDS} rounds")
             value, rounds = await self._block(loop.body, inner), rounds + 1
         return value
 
@@ -207,12 +162,12 @@ class Interpreter:
         for n, outcome in outcomes.items():
             branch = parallel.branches[n]
             failed = branch.names if isinstance(outcome, Thrown) and isinstance(branch, tree.Bind) else ()
-            for name, value in (scopes[n].values | dict.fromkeys(failed, shown(outcome))).items():
+            for name, value in (scopes[n].values | dict.fromkeys(failed, _shown(outcome))).items():
                 scope.bind(name, value)
         return value_of(parallel.join, outcomes)
 
     async def _join(self, join: tree.Join, branches: list[Callable[[], Awaitable[Json]]]) -> dict[int, Json | Thrown]:
-        outcomes = await joined(join, branches)
+        outcomes = await _joined(join, branches)
         self.caught_any |= len(outcomes) < len(branches) or any(isinstance(o, Thrown) for o in outcomes.values())
         return outcomes
 
@@ -246,6 +201,46 @@ class Interpreter:
         if not verdict.approved:
             raise Thrown(f"rejected by {verdict.by}" + (f": {verdict.note}" if verdict.note else ""))
         return {"by": verdict.by, "note": verdict.note}
+
+
+def value_of(join: Join, outcomes: dict[int, Json | Thrown]) -> Json:
+    values = [_shown(outcome) for outcome in outcomes.values()]
+    return next(iter(values), None) if join.wait == "first" else values
+
+
+async def _joined(join: Join, branches: Sequence[Callable[[], Awaitable[Json]]]) -> dict[int, Json | Thrown]:
+    """By branch, in order: the results that count, and with `continue` the failures too."""
+    racing = join.wait != "all"
+    results: dict[int, Json] = {}
+    failures: dict[int, Thrown] = {}
+    ends: list[Exception] = []
+
+    async def run(n: int) -> None:
+        try:
+            results[n] = await branches[n]()
+        except Thrown as thrown:
+            failures[n] = thrown
+            if join.on_fail == "fail-fast" and not racing:
+                ends.append(thrown)
+        except Exception as error:
+            ends.append(error)
+        # Here and not after a wait, in which a branch that has lost could start another call.
+        if ends or (racing and len(results) >= join.count):
+            for task in tasks:
+                task.cancel()
+
+    tasks = [asyncio.create_task(run(n)) for n in range(len(branches))]
+    await asyncio.gather(*tasks, return_exceptions=True)
+    if ends:
+        raise ends[0]
+    if racing and len(results) < join.count and join.on_fail == "fail-fast":
+        raise failures[min(failures)] if failures else Thrown(f"there are fewer than {join.count} branches to wait for")
+    kept = failures if join.on_fail == "continue" and (not racing or len(results) < join.count) else {}
+    return dict(sorted((results | kept).items()))
+
+
+def _shown(outcome: Json | Thrown) -> Json:
+    return {"error": outcome.outcome.reason} if isinstance(outcome, Thrown) else outcome
 
 
 def _named(each: tree.Each, values: tuple[Json, Json]) -> Object:

@@ -16,10 +16,19 @@ from reactor.core.jsonvalue import Json, Object
 from reactor.core.yamltext import line_of, load_yaml
 from reactor.dataflow.schema import Schema
 from reactor.models.strict import nullable
-from reactor.scripts.parser import BadScript, NotScript
+from reactor.scripts.syntax import BadScript, NotScript
 from reactor.scripts.tree import Term, Value
 
-# Finding the contract that a name refers to.
+_INSTEAD = {
+    "responsibility": "List it under Requires.",
+    "gateway": "List it under Requires.",
+}
+_NAMES = r"`[^`]+`(?:\s*(?:[,/]|and)\s*`[^`]+`)*"
+_ENTRY = re.compile(rf"\**(?:({_NAMES})|([\w-]+)\**(?=\s*(?:[:(—–]|$)))\**\s*(?:\(([^()]*)\))?\s*[:—–-]?\s*(.*)")
+_DEFAULT = re.compile(r"[,;]?\s*\bdefaults?(?: to| is|:)? +(`[^`]*`|\"[^\"]*\"|\[[^\]]*\]|[^\s,;)]*[^\s,;).])", re.I)
+_OPTIONAL = re.compile(r"(?:^|[,;(—–] ?)optional\b", re.IGNORECASE)
+_DATA = ("Maintains", "Ensures", "Returns", "Payload", "Parameters")
+_FORM = "An instance has `name`, `pattern`, and perhaps `with` (slot: contract) and `config`."
 
 
 class Library:
@@ -53,37 +62,6 @@ class Library:
         elif private := next((c for c in self._named.get(stem, ()) if c.kind in kinds), None):
             remedy = f"The one in {private.file} is private to that file. Give it a file of its own."
         raise BadScript(f"there is no {'contract' if kinds[1:] else kinds[0]} `{name}`. {remedy}", line, code)
-
-
-_INSTEAD = {
-    "responsibility": "List it under Requires.",
-    "gateway": "List it under Requires.",
-}
-
-
-def _delegates(contract: Contract) -> list[str]:
-    """The names in the `delegates` entry of its Shape."""
-    names, inside = [], False
-    for block in contract.section("Shape"):
-        inside = inside if block.depth > 1 else block.plain.lower().startswith("delegates")
-        names += re.findall(rf"(?:^|[`,:] ?)({NAME})(?= ?(?:[`,:(]|$))", block.text) if inside else []
-    return names
-
-
-def _sees(user: Contract, contract: Contract) -> bool:
-    return contract.file == user.file or not contract.inline or contract.is_node or user.kind == "test"
-
-
-def _distance(contract: Contract, user: Contract) -> int:
-    return (contract.file != user.file) + (PurePosixPath(contract.file).parent != PurePosixPath(user.file).parent)
-
-
-# What a function or a pattern takes and gives, as its callers see it.
-
-_NAMES = r"`[^`]+`(?:\s*(?:[,/]|and)\s*`[^`]+`)*"
-_ENTRY = re.compile(rf"\**(?:({_NAMES})|([\w-]+)\**(?=\s*(?:[:(—–]|$)))\**\s*(?:\(([^()]*)\))?\s*[:—–-]?\s*(.*)")
-_DEFAULT = re.compile(r"[,;]?\s*\bdefaults?(?: to| is|:)? +(`[^`]*`|\"[^\"]*\"|\[[^\]]*\]|[^\s,;)]*[^\s,;).])", re.I)
-_OPTIONAL = re.compile(r"(?:^|[,;(—–] ?)optional\b", re.IGNORECASE)
 
 
 @dataclass(slots=True, eq=False)
@@ -155,12 +133,6 @@ def literal(written: str) -> Json:
     return written
 
 
-# A pattern's instances, as a contract lists them, and what each takes.
-
-_DATA = ("Maintains", "Ensures", "Returns", "Payload", "Parameters")
-_FORM = "An instance has `name`, `pattern`, and perhaps `with` (slot: contract) and `config`."
-
-
 @dataclass(frozen=True, slots=True, eq=False)
 class Instance:
     """A slot is filled with a name, or with a list of names. A pattern with no slots need not be `listed`."""
@@ -196,25 +168,6 @@ def instances_in(contract: Contract, library: Library) -> dict[str, Instance]:
     return found
 
 
-def _read(entry: Object, default: str, line: int, found: dict[str, Instance]) -> str:
-    def filler(value: Json, name: str) -> Json:
-        if isinstance(value, list):
-            return [filler(each, f"{name}.{n}") for n, each in enumerate(value)]
-        return _read(value, name, line, found) if isinstance(value, dict) else value
-
-    name, slots, config = entry.get("name", default), entry.get("with") or {}, entry.get("config") or {}
-    stray = entry.keys() - {"name", "pattern", "with", "config", "description"}
-    shaped = [type(part) for part in (name, entry.get("pattern"), slots, config)] == [str, str, dict, dict]
-    if stray or not shaped or not name:
-        raise BadScript(f"`{min(stray)}` does not belong here. {_FORM}" if stray else _FORM, line, "bad_pattern")
-    instance = Instance(name, entry["pattern"], {s: filler(v, f"{name}.{s}") for s, v in slots.items()}, config, line)
-    if not all(isinstance(each, str) for each in instance.fillers):
-        raise BadScript("a slot takes a contract's name, a list of them, or an instance.", line, "bad_pattern")
-    if found.setdefault(name, instance) is not instance:
-        raise BadScript(f"two instances are called `{name}`. Rename one.", line, "bad_pattern")
-    return instance.name
-
-
 def slots_of(pattern: Contract) -> list[str]:
     listed = (block for block in pattern.section("Slots") if block.kind == "bullet" and block.depth == 1)
     return [name for block in listed if (name := label_of(re.sub(r" \(.*", "", block.text)))]
@@ -248,3 +201,39 @@ def signature_of(instance: Instance, pattern: Contract) -> tuple[Signature, list
         if code != "missing_argument":
             raise BadScript(message, instance.line, code)
     return signature, list(dict.fromkeys([*config, *instance.config]))
+
+
+def _delegates(contract: Contract) -> list[str]:
+    """The names in the `delegates` entry of its Shape."""
+    names, inside = [], False
+    for block in contract.section("Shape"):
+        inside = inside if block.depth > 1 else block.plain.lower().startswith("delegates")
+        names += re.findall(rf"(?:^|[`,:] ?)({NAME})(?= ?(?:[`,:(]|$))", block.text) if inside else []
+    return names
+
+
+def _sees(user: Contract, contract: Contract) -> bool:
+    return contract.file == user.file or not contract.inline or contract.is_node or user.kind == "test"
+
+
+def _distance(contract: Contract, user: Contract) -> int:
+    return (contract.file != user.file) + (PurePosixPath(contract.file).parent != PurePosixPath(user.file).parent)
+
+
+def _read(entry: Object, default: str, line: int, found: dict[str, Instance]) -> str:
+    def filler(value: Json, name: str) -> Json:
+        if isinstance(value, list):
+            return [filler(each, f"{name}.{n}") for n, each in enumerate(value)]
+        return _read(value, name, line, found) if isinstance(value, dict) else value
+
+    name, slots, config = entry.get("name", default), entry.get("with") or {}, entry.get("config") or {}
+    stray = entry.keys() - {"name", "pattern", "with", "config", "description"}
+    shaped = [type(part) for part in (name, entry.get("pattern"), slots, config)] == [str, str, dict, dict]
+    if stray or not shaped or not name:
+        raise BadScript(f"`{min(stray)}` does not belong here. {_FORM}" if stray else _FORM, line, "bad_pattern")
+    instance = Instance(name, entry["pattern"], {s: filler(v, f"{name}.{s}") for s, v in slots.items()}, config, line)
+    if not all(isinstance(each, str) for each in instance.fillers):
+        raise BadScript("a slot takes a contract's name, a list of them, or an instance.", line, "bad_pattern")
+    if found.setdefault(name, instance) is not instance:
+        raise BadScript(f"two instances are called `{name}`. Rename one.", line, "bad_pattern")
+    return instance.name

@@ -12,10 +12,12 @@ from reactor.contract.markdown import is_script
 from reactor.contract.parse import Contract
 from reactor.core.errors import Diagnostic
 from reactor.scripts import tree
-from reactor.scripts.inputs import given_to
 from reactor.scripts.library import Instance, Library, Signature, instances_in, signature_of, slots_of
-from reactor.scripts.parser import BadScript, NotScript, parse_script
-from reactor.scripts.resolve import Asking, Names, Resolver, Variable
+from reactor.scripts.names import Names, Variable, input_names
+from reactor.scripts.parser import parse_script
+from reactor.scripts.questions import ScriptQuestions
+from reactor.scripts.resolve import Resolver
+from reactor.scripts.syntax import BadScript, NotScript
 
 Severity = Literal["error", "warning", "note"]
 _DEEPEST = 30
@@ -31,7 +33,7 @@ _ERRORS = (
 
 
 @dataclass(slots=True, eq=False)
-class Unit:
+class Linked:
     """A contract or an instance. `uses` has the keys that its script calls, and `gives` what it is sure to return."""
 
     contract: Contract
@@ -51,16 +53,16 @@ class Linker:
         self._library, self._draft_of, self._diagnostics = library, draft_of, diagnostics
         self._keys: dict[tuple[int, str], str] = {}
         self._depth = 0
-        self.entries: dict[str, Unit | tree.Function] = {}
+        self.entries: dict[str, Linked | tree.Function] = {}
 
-    def node(self, draft: Draft) -> Unit:
-        unit = Unit(draft.contract, Signature(draft.name), draft)
-        self._link(unit, draft, given_to(draft), ["prior", "item", "key"])
-        return unit
+    def node(self, draft: Draft) -> Linked:
+        linked = Linked(draft.contract, Signature(draft.name), draft)
+        self._link(linked, draft, input_names(draft), ["prior", "item", "key"])
+        return linked
 
-    def function(self, contract: Contract) -> tuple[str, Unit]:
-        if (key := self._keys.get((id(contract), ""))) and isinstance(unit := self.entries[key], Unit):
-            return key, unit
+    def function(self, contract: Contract) -> tuple[str, Linked]:
+        if (key := self._keys.get((id(contract), ""))) and isinstance(linked := self.entries[key], Linked):
+            return key, linked
         draft, declared = self._draft_of(contract), contract.section("Parameters", "Requires")
         signature = Signature(contract.name, outputs=draft.members or None)
         signature.read([] if contract.is_node else declared)
@@ -68,10 +70,10 @@ class Linker:
         signature.single = draft.members[0] if len(draft.members) == 1 else ""
         types = [(f.schema or {}).get("type") for f in draft.top.fields if f.name == signature.single]
         signature.flat = any(kind in ("string", "number", "integer", "boolean", "array") for kind in types)
-        unit = Unit(contract, signature, draft)
-        key = self._keys[id(contract), ""] = self._add(contract.name, unit)
-        self._link(unit, draft, {}, list(signature.types))
-        return key, unit
+        linked = Linked(contract, signature, draft)
+        key = self._keys[id(contract), ""] = self._add(contract.name, linked)
+        self._link(linked, draft, {}, list(signature.types))
+        return key, linked
 
     def pattern(self, pattern: Contract) -> None:
         """Checks as much as can be without an instance."""
@@ -81,60 +83,60 @@ class Linker:
         except NotScript as error:
             self._report(pattern, "note", "not_script", error.line, _TO_THE_MODEL.format("Delegation", error))
 
-    def enter(self, user: Unit, question: tree.Function) -> str:
+    def enter(self, user: Linked, question: tree.Function) -> str:
         key = f"{question.node.name[:-2]}#{question.node.fingerprint[:8]}"
         self.entries[key], user.uses[key] = question, None
         return key
 
-    def reached(self, root: Unit) -> Iterator[tuple[str, Unit | tree.Function]]:
+    def reached(self, root: Linked) -> Iterator[tuple[str, Linked | tree.Function]]:
         keys = list(root.uses)
         for key in keys:
             yield key, (entry := self.entries[key])
-            keys += [used for used in entry.uses if used not in keys] if isinstance(entry, Unit) else []
+            keys += [used for used in entry.uses if used not in keys] if isinstance(entry, Linked) else []
 
-    def _add(self, name: str, unit: Unit) -> str:
+    def _add(self, name: str, linked: Linked) -> str:
         key = next(
             k for n in range(len(self.entries) + 1) if (k := f"{name}#{n + 1}" if n else name) not in self.entries
         )
-        self.entries[key] = unit
+        self.entries[key] = linked
         return key
 
-    def _link(self, unit: Unit, draft: Draft, given: dict[str, tree.Term], names: list[str]) -> None:
-        """Leaves the unit with no script if the model is to do the work."""
+    def _link(self, linked: Linked, draft: Draft, given: dict[str, tree.Term], names: list[str]) -> None:
+        """Leaves it with no script if the model is to do the work."""
         if draft.python or (draft.gateway and not draft.by_model):
             return
         try:
-            with self._checking(unit.contract):
-                if script := self._script_of(unit, draft, [*given, *names]):
+            with self._checking(linked.contract):
+                if script := self._script_of(linked, draft, [*given, *names]):
                     script.given = given
                     computed = {declared.name for declared in draft.top.fields if declared.cel}
                     members = [member for member in draft.members if member not in computed]
-                    self._resolve(unit, script, draft.words, names, partial(self._callee, unit, unit), members)
+                    self._resolve(linked, script, draft.words, names, partial(self._callee, linked, linked), members)
         except NotScript as error:
-            unit.uses.clear()
+            linked.uses.clear()
             message = _TO_THE_MODEL.format("Execution", error)
-            if gated := any(_GATE.search(b.text) for b in filter(is_script, unit.contract.section("Execution"))):
+            if gated := any(_GATE.search(b.text) for b in filter(is_script, linked.contract.section("Execution"))):
                 message += " Its `gate` will ask nobody."
-            self._report(unit.contract, "warning" if gated else "note", "not_script", error.line, message)
+            self._report(linked.contract, "warning" if gated else "note", "not_script", error.line, message)
 
-    def _script_of(self, unit: Unit, draft: Draft, names: list[str]) -> tree.Script | None:
-        execution = unit.contract.section("Execution")
-        unit.instances = instances_in(unit.contract, self._library)
+    def _script_of(self, linked: Linked, draft: Draft, names: list[str]) -> tree.Script | None:
+        execution = linked.contract.section("Execution")
+        linked.instances = instances_in(linked.contract, self._library)
         if fences := list(filter(is_script, execution)):
             if not (script := parse_script(fences)).body:
                 raise NotScript("it has no statement", fences[0].line)
             return script
-        if unit.instances:
-            unit.by_pattern = True
-            return self._of_instances(unit, draft, names)
+        if linked.instances:
+            linked.by_pattern = True
+            return self._of_instances(linked, draft, names)
         if execution and draft.by_model:
             message = _TO_THE_MODEL.format("Execution", _NO_FENCE)
-            self._report(unit.contract, "note", "plain_execution", execution[0].line, message)
+            self._report(linked.contract, "note", "plain_execution", execution[0].line, message)
         return None
 
     def _resolve(
         self,
-        unit: Unit,
+        linked: Linked,
         script: tree.Script,
         words: dict[str, str],
         given: list[str],
@@ -144,54 +146,56 @@ class Linker:
     ) -> None:
         names = Names(dict.fromkeys(["inputs", *given, *script.given], Variable(given=True)))
         warnings: list[tuple[int, str]] = []
-        asking = Asking(names, words, partial(self.enter, unit), lambda *found: warnings.append(found))
-        resolver = Resolver(script, names, asking, find, members, free)
+        questions = ScriptQuestions(names, words, partial(self.enter, linked), lambda *found: warnings.append(found))
+        resolver = Resolver(script, names, questions, find, members, free)
         resolver.run()
-        self._refuse(unit.contract, resolver.faults)
+        self._refuse(linked.contract, resolver.faults)
         for line, message in warnings:
-            self._report(unit.contract, "warning", "judged", line, message)
+            self._report(linked.contract, "warning", "judged", line, message)
         known = [set(returned) for returned in resolver.returns if returned is not None]
-        unit.script = script
-        unit.gives = set.intersection(*known) if known and len(known) == len(resolver.returns) else None
+        linked.script = script
+        linked.gives = set.intersection(*known) if known and len(known) == len(resolver.returns) else None
 
-    def _callee(self, user: Unit, host: Unit, name: str, line: int, slot: bool = False) -> tuple[str, Signature]:
+    def _callee(self, user: Linked, host: Linked, name: str, line: int, slot: bool = False) -> tuple[str, Signature]:
         """`host` is the contract whose instances and helpers are in sight."""
         if self._depth >= _DEEPEST:
             raise BadScript(f"functions call each other more than {_DEEPEST} deep. Flatten them.", line)
         self._depth += 1
         try:
             if name in host.instances:
-                key, unit = self._instance(host, host.instances[name])
+                key, linked = self._instance(host, host.instances[name])
             else:
                 kinds: tuple[str, ...] = ("function", "responsibility") if slot else ("function",)
                 kinds += ("pattern",) * self._library.has_pattern(name)
                 found = self._library.find(name, kinds, host.contract, line, "unknown_call")
                 if found.kind != "pattern":
-                    key, unit = self.function(found)
+                    key, linked = self.function(found)
                 elif slots_of(found):
                     remedy = "Make an instance of it in a fenced `yaml` list, and call that."
                     raise BadScript(f"`{name}` is a pattern, with slots to fill. {remedy}", line, "unknown_call")
                 else:
-                    key, unit = self._instance(host, Instance(found.name, name, {}, {}, line, listed=False))
+                    key, linked = self._instance(host, Instance(found.name, name, {}, {}, line, listed=False))
         finally:
             self._depth -= 1
         user.uses[key] = None
-        return key, unit.signature
+        return key, linked.signature
 
-    def _instance(self, host: Unit, instance: Instance) -> tuple[str, Unit]:
-        if (key := self._keys.get((id(host.contract), instance.name))) and isinstance(unit := self.entries[key], Unit):
-            return key, unit
+    def _instance(self, host: Linked, instance: Instance) -> tuple[str, Linked]:
+        if (key := self._keys.get((id(host.contract), instance.name))) and isinstance(
+            linked := self.entries[key], Linked
+        ):
+            return key, linked
         pattern = self._library.find(instance.pattern, ("pattern",), host.contract, instance.line, "unknown_pattern")
         signature, config = signature_of(instance, pattern)
-        unit, free = Unit(pattern, signature), set[str]()
-        key = self._keys[id(host.contract), instance.name] = self._add(instance.name, unit)
-        filled = {name: self._callee(unit, host, name, instance.line, slot=True) for name in instance.fillers}
+        linked, free = Linked(pattern, signature), set[str]()
+        key = self._keys[id(host.contract), instance.name] = self._add(instance.name, linked)
+        filled = {name: self._callee(linked, host, name, instance.line, slot=True) for name in instance.fillers}
 
         def find(name: str, line: int) -> tuple[str, Signature]:
             if isinstance(instance.slots.get(name), list):
                 message = f"the slot `{name}` holds a list. Call each, as in `for one in {name}:`."
                 raise BadScript(message, line, "bad_pattern")
-            return filled[instance.slots[name]] if name in instance.slots else self._callee(unit, unit, name, line)
+            return filled[instance.slots[name]] if name in instance.slots else self._callee(linked, linked, name, line)
 
         words = {name: "\n".join(map(str, section)) for name, section in pattern.sections.items()}
         try:
@@ -200,26 +204,26 @@ class Linker:
                 script.slots = {name: target for name, (target, _) in filled.items()}
                 script.given = {slot: tree.Value(names) for slot, names in instance.slots.items()}
                 script.given["config"] = tree.Record({name: tree.Name(name) for name in config})
-                self._resolve(unit, script, words, list(signature.types), find, [], free)
+                self._resolve(linked, script, words, list(signature.types), find, [], free)
         except NotScript as error:
             if host.draft:  # the model must be told what it is to do instead
                 host.draft.words[f"Pattern {pattern.name}"] = "\n".join(words.values())
                 for name, (target, _) in filled.items():
-                    if isinstance(filler := self.entries[target], Unit) and filler.draft:
+                    if isinstance(filler := self.entries[target], Linked) and filler.draft:
                         host.draft.words[f"Function {name}"] = "\n".join(filler.draft.words.values())
             raise NotScript(f"in {pattern.file}:{error.line}, {error}", instance.line) from None
         signature.types |= {name: {} for name in sorted(free)}
         signature.defaults = dict.fromkeys(free) | signature.defaults
-        signature.always = unit.gives
-        return key, unit
+        signature.always = linked.gives
+        return key, linked
 
-    def _of_instances(self, unit: Unit, draft: Draft, names: list[str]) -> tree.Script:
+    def _of_instances(self, linked: Linked, draft: Draft, names: list[str]) -> tree.Script:
         """The script of a contract that only lists instances. Each is given the inputs that it has parameters for."""
-        inner = {name for instance in unit.instances.values() for name in instance.fillers}
+        inner = {name for instance in linked.instances.values() for name in instance.fillers}
         calls: dict[str, tree.Term] = {}
-        for name, instance in unit.instances.items():
+        for name, instance in linked.instances.items():
             if name not in inner:
-                takes = self._callee(unit, unit, name, instance.line)[1].types
+                takes = self._callee(linked, linked, name, instance.line)[1].types
                 calls[name] = tree.Call(name, {n: tree.Name(n) for n in takes if n in names}, line=instance.line)
         whole = len(calls) == 1 and not calls.keys() & draft.members
         return tree.Script([tree.Return(next(iter(calls.values())) if whole else tree.Record(calls))])

@@ -1,200 +1,20 @@
 """Checks a script's names and calls, and leaves it in the form that is run."""
 
 import re
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from textwrap import shorten
 from typing import TypeVar
 
-from reactor.compiler.prose import folded
-from reactor.contract.forms import NAME
 from reactor.core.errors import Rejected, suggest
-from reactor.core.jsonvalue import text
-from reactor.dataflow.cel import expression
-from reactor.scripts import questions, tree
+from reactor.scripts import tree
 from reactor.scripts.library import Signature
-from reactor.scripts.parser import FIELD, QUOTED, BadScript, NotScript, dotted, setting, template, written
-from reactor.scripts.tree import Call, Formula, Function, Name, Term, Text, Value
-
-# CEL inside a script, where names may hold hyphens and are the script's own.
-
-_TOKEN = re.compile(
-    rf"[rRbB]?(?:{QUOTED})|\d[\w.]*|[()]"
-    rf"|\.\s*(?:map|filter|all|exists|exists_one|sortBy)\(\s*(?P<bound>\w+)\s*,|\.\s*\w+"
-    rf"|(?P<name>{NAME})(?P<fields>(?:\.{FIELD}(?![\w(]))*)(?P<called>\s*\()?"
-)
-_CELS_OWN = ("true", "false", "null", "in", "math")
-
-
-def as_formula(words: str, known: Container[str]) -> Formula:
-    """Raises `Rejected` unless `words` is CEL over the `known` names."""
-    formula, at = Formula(words), 0
-    brackets: list[str] = []  # for each open one, the name that its macro binds
-    while token := _TOKEN.search(words, at):
-        piece, name, end = token[0], token["name"], token.end()
-        if name and name not in known and "-" in name:  # a subtraction
-            name = next((name[:n] for n in range(len(name) - 1, 0, -1) if name[n] == "-" and name[:n] in known), "")
-            piece = name = name or token["name"].partition("-")[0]
-            end = token.start() + len(name)
-        if piece.endswith("(") or token["bound"]:
-            brackets.append(token["bound"] or "")
-        elif piece == ")":
-            del brackets[-1:]
-        elif name and name not in brackets and name not in _CELS_OWN:
-            if name not in known:
-                raise Rejected(f"nothing is called `{name}`")
-            formula.names.append(dotted(piece, 0))
-            piece = f"inputs.v{len(formula.names) - 1}"
-        formula.cel += words[at : token.start()] + piece
-        at = end
-    formula.cel += words[at:]
-    try:
-        expression(formula.cel)
-    except Rejected as error:
-        unknown = re.search(r"undeclared reference to '(.*?)'", str(error))
-        raise Rejected(f"there is no function `{unknown[1]}`" if unknown else "it is not valid CEL") from None
-    return formula
-
-
-# The names in scope at one point of a script, as far as compile can tell.
-
-
-@dataclass(frozen=True, slots=True)
-class Variable:
-    """`fixed` says why it cannot be assigned. It is `given` if the script starts with it."""
-
-    fixed: str = ""
-    given: bool = False
-    result_of: Signature | None = None
-
-
-class Names(dict[str, Variable]):
-    @contextmanager
-    def holding(self, names: list[str], what: str) -> Iterator[None]:
-        """For a body with variables of its own. What it binds stays bound after it."""
-        hidden = {name: self[name] for name in names if name in self}
-        self.update(dict.fromkeys(names, Variable(what)))
-        yield
-        for name in names:
-            self.pop(name, None)
-        self.update(hidden)
-
-    @contextmanager
-    def apart(self, shared: bool = False) -> Iterator[None]:
-        """For a body whose bindings end with it. What is `shared` between parallel rounds cannot be assigned."""
-        before = dict(self)
-        for name, variable in before.items() if shared else ():
-            self[name] = replace(variable, fixed=variable.fixed or "shared by parallel rounds")
-        yield
-        self.clear()
-        self.update(before)
-
-    def bound_since(self, before: dict[str, Variable]) -> dict[str, Variable]:
-        return {name: now for name, now in self.items() if before.get(name) is not now and not now.given}
-
-    def mentioned(self, words: str) -> list[str]:
-        """In `the task brief is met`, `task_brief` is mentioned."""
-        spoken = f"-{folded(words)}-"
-        found = [name for name in self if folded(name) and f"-{folded(name)}-" in spoken]
-        # These are common words, and alone they would leave a judge with nothing to look at.
-        common = all(self[name].given and re.fullmatch("key|prior|item", name) for name in found)
-        return [] if common else found
-
-    def everything(self) -> list[str]:
-        """`inputs` stands for all that the script was given."""
-        return [name for name, variable in self.items() if not variable.given or name == "inputs"]
-
-
-# The parts of a script that only a model can do, each made into a call.
-
-_CONDUCT = ("Invariants", "Strategies", "Shape")
-_LOOKS_LIKE_CODE = re.compile(r"[=!<>]=|&&|\|\||\s[<>]\s")
-
-
-class Asking:
-    """`enter` puts a question in the program and gives its key. `words` are those of the script's contract."""
-
-    def __init__(
-        self,
-        names: Names,
-        words: Mapping[str, str],
-        enter: Callable[[Function], str],
-        warn: Callable[[int, str], None],
-    ) -> None:
-        self._names, self._enter, self._warn = names, enter, warn
-        self._conduct = {name: words[name] for name in _CONDUCT if name in words}
-
-    def condition(self, condition: tree.Condition, also: Iterable[str] = ()) -> tuple[tree.Formula | Call, list[str]]:
-        """It, and the names that it reads. A model that judges it is shown `also` too."""
-        try:
-            formula = as_formula(condition.words, self._names)
-        except Rejected as error:
-            if _LOOKS_LIKE_CODE.search(condition.words):
-                self._warn(condition.line, f"the model judges `{condition.words}`, because {error}.")
-            call = self._about(questions.verdict_on(condition.words), condition.words)
-            reads = list(call.arguments)
-            call.arguments |= _by_name(also)
-            return call, reads
-        return formula, [name.name for name in formula.names]
-
-    def choice(self, choice: tree.Choose) -> Call:
-        labels = list(dict.fromkeys(label for label, _ in choice.options))
-        if len(labels) < max(len(choice.options), 1):
-            raise BadScript("a `choice` needs options, each with a label of its own.", choice.line)
-        return self._about(questions.choice_of(choice.criteria, labels), choice.criteria)
-
-    def session(self, call: Call, agents: Mapping[str, dict[str, Term]], yes_or_no: bool) -> Call:
-        """Its arguments are still to be resolved."""
-        if call.target and call.target not in agents:
-            raise BadScript(f"there is no agent `{call.target}`. {suggest(call.target, agents)}", call.line)
-        agent, own = agents.get(call.target, {}), dict(call.arguments)
-        if beyond := agent.keys() & {"persist", "skills"}:
-            raise NotScript(f"an agent here has no `{min(beyond)}`", call.line)
-        prompts = [_as_text(p, call.line) for p in (agent.get("prompt"), own.pop("prompt", None)) if p is not None]
-        if not prompts:
-            raise BadScript("this session has no prompt. Give it or its agent a `prompt:`.", call.line)
-        prompt = Text([part for n, each in enumerate(prompts) for part in (*["\n\n"][:n], *each.parts)])
-        filled = any(isinstance(part, Name) for part in prompt.parts)
-        model, context = setting(own.pop("model", agent.get("model"))), own.pop("context", agent.get("context"))
-        if context is not None:
-            own |= _context(context)
-        elif not filled and not own:
-            own = _by_name(self._names.everything())
-        words = self._conduct | {"Goal": template(prompt)}
-        words |= {"Shape": text(setting(agent["shape"]))} if "shape" in agent else {}
-        name = " ".join(filter(None, ["session", call.target, str(model or "")]))
-        key = self._enter(questions.session(name, words, str(model or ""), filled, yes_or_no))
-        return Call(key, own | ({questions.FILLED: prompt} if filled else {}), call.retry, call.backoff)
-
-    def _about(self, question: Function, words: str) -> Call:
-        return Call(self._enter(question), _by_name(self._names.mentioned(words) or self._names.everything()))
-
-
-def _as_text(prompt: Term, line: int) -> Text:
-    if isinstance(prompt, Value) and isinstance(prompt.value, str):
-        return Text([prompt.value])
-    if isinstance(prompt, Name):
-        return Text([prompt])
-    if not isinstance(prompt, Text):
-        raise BadScript("a prompt is text in quotes, or a name.", line)
-    return prompt
-
-
-def _by_name(names: Iterable[str]) -> dict[str, Term]:
-    return {name: Name(name) for name in names}
-
-
-def _context(context: Term) -> dict[str, Term]:
-    if isinstance(context, tree.Record):
-        return context.members
-    items = context.items if isinstance(context, tree.Items) else [context]
-    named: dict[str, Term] = {written(item): item for item in items if isinstance(item, Name)}
-    return named if len(named) == len(items) else {"context": context}
-
-
-# Checks a script's names and calls, and leaves it in the form that is run.
+from reactor.scripts.names import Names, Variable, as_formula
+from reactor.scripts.questions import ScriptQuestions
+from reactor.scripts.syntax import BadScript, NotScript
+from reactor.scripts.tree import Call, Name, Term, Value
 
 # How OpenProse's own examples read an input or the prior truth.
 _READS = re.compile(r'(?:read_world_model|input|read_subscription)\(\s*"([^"]+)"\s*(?:,\s*"([^"]+)"\s*)?\)')
@@ -211,7 +31,7 @@ class Resolver:
 
     script: tree.Script
     names: Names
-    asking: Asking
+    questions: ScriptQuestions
     find: Callable[[str, int], tuple[str, Signature]]
     members: list[str]
     free: set[str] | None = None
@@ -268,7 +88,7 @@ class Resolver:
             case tree.Formula():
                 return self._formula(term.words, term.line)
             case tree.Condition():
-                return self._loosened(self.asking.condition(term)[0])
+                return self._loosened(self.questions.condition(term)[0])
             case tree.Text():
                 return tree.Text([part if isinstance(part, str) else self._known(part) for part in term.parts])
             case tree.Items():
@@ -276,9 +96,9 @@ class Resolver:
             case tree.Record():
                 return tree.Record({name: self._term(member) for name, member in term.members.items()})
             case Call():
-                return self._call(self._given(term))
+                return self._call(self._with_arguments(term))
             case tree.Session():
-                return self._given(self.asking.session(term.call, self.script.agents, term.yes_or_no))
+                return self._with_arguments(self.questions.session(term.call, self.script.agents, term.yes_or_no))
             case tree.Approval():
                 term.subject = self._term(term.subject)
             case tree.Bind():
@@ -287,7 +107,7 @@ class Resolver:
                 term.branches = [(self._term(test), self._body(body)) for test, body in term.branches]
                 term.otherwise = self._body(term.otherwise)
             case tree.Choose():
-                term.judge = self.asking.choice(term)
+                term.judge = self.questions.choice(term)
                 term.options = [(label, self._body(body)) for label, body in term.options]
             case tree.Loop():
                 self._loop(term)
@@ -343,7 +163,7 @@ class Resolver:
             term.names = [self._known(name) for name in term.names]
         return term
 
-    def _given(self, call: Call) -> Call:
+    def _with_arguments(self, call: Call) -> Call:
         call.arguments = {name: self._term(value) for name, value in call.arguments.items()}
         return call
 
@@ -395,7 +215,7 @@ class Resolver:
             before = dict(self.names)
             loop.body = self._body(loop.body)
             if isinstance(loop.test, tree.Condition):
-                test, loop.reads = self.asking.condition(loop.test, self.names.bound_since(before))
+                test, loop.reads = self.questions.condition(loop.test, self.names.bound_since(before))
                 loop.test = self._loosened(test)
 
     def _each(self, each: tree.Each) -> None:

@@ -25,7 +25,7 @@ class Text(_Term):
 
 
 class Name(_Term):
-    """It is `loose` if the first step of its path may be the name of the one output that it holds."""
+    """It is `loose` if the first part of its path may be the name of the one output that it holds."""
 
     name: str
     path: "list[Term]" = []

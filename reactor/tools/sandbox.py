@@ -7,7 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from reactor.core.errors import ReactorError, suggest
-from reactor.tools import sandbox as bubblewrap
 from reactor.tools.host import Host
 from reactor.tools.process import Ended, run_program
 
@@ -16,6 +15,19 @@ _IMAGE = "node:22-bookworm-slim"
 _SYSTEM_PATH = ("/usr/local/bin", "/usr/bin", "/bin")
 _INSIDE = "/workspace"
 _OPT_IN = "To run commands with no sandbox, set `sandbox: {mode: unconfined}` in reactor.yml."
+_SYSTEM = (
+    *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/nix/store"),
+    *(
+        f"{prefix}/{folder}"
+        for prefix in ("/usr", "/usr/local")
+        for folder in ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share")
+    ),
+)
+_FOR_NETWORK = (
+    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs", "/etc/ssl/cert.pem"),
+    *("/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/ca-certificates"),
+)
+_MOST_LINKS = 40
 
 
 class Sandbox:
@@ -78,7 +90,7 @@ class Sandbox:
     def _in_bubblewrap(self, workspace: Path, command: list[str]) -> list[str]:
         runner = self._runner("bwrap", "Install bubblewrap, or set `sandbox.mode` to `docker`.")
         programs = map(self._host.program, self._programs)
-        view = bubblewrap.options(programs, self._readable, self._private, self._settings.online)
+        view = _bubblewrap_view(programs, self._readable, self._private, self._settings.online)
         inside = ["--bind", str(workspace), _INSIDE, "--chdir", _INSIDE, "--remount-ro", "/"]
         # In KiB and in blocks of 512 bytes. They fail only where the user's own limit is lower.
         limits = f"ulimit -c 0; ulimit -d {self._settings.memory_mb << 10}; ulimit -f {self._settings.file_mb << 11}"
@@ -114,24 +126,9 @@ async def _started(
         return Ended(None, b"", b"", f"it could not be started: {getattr(error, 'strerror', None) or error}")
 
 
-# What a command sees under bubblewrap: its workspace, and the installed programs read-only.
-
-_SYSTEM = (
-    *("/bin", "/sbin", "/lib", "/lib32", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/nix/store"),
-    *(
-        f"{prefix}/{folder}"
-        for prefix in ("/usr", "/usr/local")
-        for folder in ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share")
-    ),
-)
-_FOR_NETWORK = (
-    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs", "/etc/ssl/cert.pem"),
-    *("/etc/pki/ca-trust", "/etc/pki/tls/certs", "/etc/ca-certificates"),
-)
-_MOST_LINKS = 40
-
-
-def options(programs: Iterable[str], readable: Iterable[Path], private: Iterable[Path], online: bool) -> list[str]:
+def _bubblewrap_view(
+    programs: Iterable[str], readable: Iterable[Path], private: Iterable[Path], online: bool
+) -> list[str]:
     """A `private` folder stays hidden even if it lies among the system's."""
     system = [Path(name) for name in (*_SYSTEM, *(_FOR_NETWORK if online else ()))]
     # Without --cap-drop, a command started by root could mount what is read-only as writable.
@@ -149,6 +146,7 @@ def options(programs: Iterable[str], readable: Iterable[Path], private: Iterable
 
 
 def _bound(paths: Iterable[Path]) -> list[str]:
+    """What a command sees: its workspace, and the installed programs read-only."""
     return [word for path in paths for word in ("--ro-bind-try", str(path), str(path))]
 
 

@@ -10,7 +10,7 @@ from reactor.core.errors import ReactorError
 from reactor.core.files import TextError, decode_text, read_bytes
 from reactor.core.jsonvalue import digest, fingerprint
 
-GUIDE = "SKILL.md"
+_GUIDE = "SKILL.md"
 _MOST_FILES, _MOST_BYTES = 500, 16 << 20
 _HOMES = ("~/.claude/skills", "~/.codex/skills", "~/.agents/skills")
 
@@ -21,13 +21,13 @@ class Skill:
 
     @property
     def guide(self) -> str:
-        return unicodedata.normalize("NFC", decode_text(self.files[GUIDE])).strip()
+        return unicodedata.normalize("NFC", decode_text(self.files[_GUIDE])).strip()
 
     @property
     def fingerprint(self) -> str:
         """Line ends don't count, so that a checkout on another system has the same plan."""
         others = {name: digest(data.replace(b"\r\n", b"\n")) for name, data in self.files.items()}
-        return fingerprint(others | {GUIDE: self.guide})
+        return fingerprint(others | {_GUIDE: self.guide})
 
 
 def load_skill(name: str, project: Path) -> Skill:
@@ -37,10 +37,10 @@ def load_skill(name: str, project: Path) -> Skill:
     for root in (str(project / "skills"), *map(os.path.expanduser, _HOMES)):
         for place in places:
             with suppress(OSError):
-                if Path(root, place, GUIDE).is_file():
+                if Path(root, place, _GUIDE).is_file():
                     return _read(Path(root, place))
     raise ReactorError(
-        f"the skill `{name}` is not in skills/, {', '.join(_HOMES)}. Put it at skills/{places[0]}/{GUIDE}."
+        f"the skill `{name}` is not in skills/, {', '.join(_HOMES)}. Put it at skills/{places[0]}/{_GUIDE}."
     )
 
 
@@ -58,8 +58,8 @@ def _read(folder: Path) -> Skill:
                 if len(files) > _MOST_FILES or size > _MOST_BYTES:
                     limit = f"{_MOST_FILES} files and {_MOST_BYTES >> 20} MiB"
                     raise ReactorError(f"the skill at {folder} is past the limit of {limit}. Move some out of it.")
-        path = folder / GUIDE
-        decode_text(files.get(GUIDE) or files.setdefault(GUIDE, read_bytes(path, _MOST_BYTES)))
+        path = folder / _GUIDE
+        decode_text(files.get(_GUIDE) or files.setdefault(_GUIDE, read_bytes(path, _MOST_BYTES)))
     except TextError as error:
         raise ReactorError(f"{path}:{error.line}: {error}") from None
     return Skill(files)

@@ -16,8 +16,8 @@ from reactor.core.published import MOST_BYTES, pack, unpack
 from reactor.core.secrets import Secrets
 
 Survey: TypeAlias = dict[str, tuple[int, int, int]]
-
 _MOST_KEPT, _MOST_KEPT_FILES = 1 << 20, 200
+_PREFIX, _INNER, _LOCK = "reactor-session-", "workspace", "lock"
 
 
 class Changes(NamedTuple):
@@ -105,21 +105,9 @@ class Workspace:
             yield path
 
 
-@contextmanager
-def _explained(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, ValueError, RuntimeError) as error:  # a NUL in a name, or a loop of links
-        raise ReactorError(f"`{name}`: {getattr(error, 'strerror', None) or 'it is no usable path'}.") from None
-
-
-# A folder that goes with its session, or when the next one starts if its process is killed.
-
-_PREFIX, _INNER, _LOCK = "reactor-session-", "workspace", "lock"
-
-
 @asynccontextmanager
 async def temporary_folder() -> AsyncIterator[Path]:
+    """It goes with its session, or when the next one starts if its process is killed."""
     from filelock import FileLock
 
     folder = TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True)
@@ -132,6 +120,14 @@ async def temporary_folder() -> AsyncIterator[Path]:
             yield outer / _INNER
         finally:
             await asyncio.to_thread(folder.cleanup)
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, RuntimeError) as error:  # a NUL in a name, or a loop of links
+        raise ReactorError(f"`{name}`: {getattr(error, 'strerror', None) or 'it is no usable path'}.") from None
 
 
 def _sweep(own: Path) -> None:

@@ -4,9 +4,8 @@ from reactor.workflows.blackboard import Blackboard
 from reactor.workflows.deciders import Advance, Complete, Suspend, Turn, by_rule
 from reactor.workflows.engine import Engine, Result
 from reactor.workflows.errors import EngineError, WorkflowError
-from reactor.workflows.moves import Event
-from reactor.workflows.registry import Registry
-from reactor.workflows.workflow import Workflow
+from reactor.workflows.state import Event
+from reactor.workflows.workflow import Registry, Workflow
 
 __all__ = [
     "Advance",

@@ -18,70 +18,48 @@ from reactor.workflows.blackboard import SEEDED
 from reactor.workflows.deciders import Advance, Complete, Decision, Suspend, Turn, by_rule, only
 from reactor.workflows.engine import Engine
 from reactor.workflows.errors import EngineError
-from reactor.workflows.program import drafter_of, workflows_of
-from reactor.workflows.registry import Registry
+from reactor.workflows.program import VERDICT, Spec, drafter_of, is_refusal, keys_written, spec_of, workflows_of
 from reactor.workflows.shapes import Edge
-from reactor.workflows.spec import VERDICT, Spec, is_refusal, keys_written, spec_of
+from reactor.workflows.workflow import Registry
 
-# The nodes that render a workflow's steps. Each is the contract, narrowed to one step.
-
-EDGE, WHY = "next_edge", "next_edge_reason"
-
-
-def prompted(contract: Node, turn: Turn, spec: Spec, fork: Sequence[Edge]) -> Node:
-    """It writes the step's keys, and picks from `fork`. Its schema admits no other edge."""
-    answers, maintained = spec.answers(turn.node), contract.schema.get("properties", {})
-    members = {key: type_schema(spec.types[key]) if key in spec.types else maintained.get(key) for key in answers}
-    members = {key: schema or {"type": "string"} for key, schema in members.items()}
-    optional = {output.key for output in turn.node.outputs if not output.guaranteed}
-    optional |= maintained.keys() - set(contract.schema.get("required", ()))
-    fields = [f"`{key}`" + f": {words}" * bool(words) for key, words in answers.items()]
-    if fork:
-        members |= {WHY: {"type": "string"}, EDGE: {"type": "string", "enum": [edge.id for edge in fork]}}
-        ways = "".join(f"\n  - `{edge.id}`: {_where(turn, edge)}" for edge in fork)
-        fields += [f"`{WHY}`: why, in one short sentence", f"`{EDGE}`: the way to go on, which is one of:{ways}"]
-    unsaid = {"Execution"} | (set() if maintained.keys() & answers.keys() else {"Maintains"})
-    words = {name: text for name, text in contract.words.items() if name not in unsaid}
-    words["This step"] = f"{spec.prompt}\n\nDo this step alone, and answer with just these:\n- " + "\n- ".join(fields)
-    schema: Object = {"type": "object", "properties": members, "required": [k for k in members if k not in optional]}
-    schema |= {"$defs": contract.schema["$defs"]} if "$defs" in contract.schema else {}
-    collections = {key: path for key, path in contract.collections.items() if key in answers.keys() - spec.types.keys()}
-    body = Body("model", model=contract.body.model)
-    node = Node(contract.name, body, schema, words, id=contract.id, collections=collections, grant=contract.grant)
-    return replace(node, checks=_checks(contract, turn, spec)).sealed()
-
-
-def revised(drafter: Node, rejected: Object, note: str) -> Node:
-    """`drafter`, told that a person turned its draft down."""
-    told = f"A person rejected this answer of yours:\n{fenced('rejected', rejected)}\n"
-    told += f"Write it again, and meet their note:\n{fenced('note', note)}" if note else "Write a better one."
-    return replace(drafter, words=drafter.words | {"Revision": told}).sealed()
-
-
-def _checks(contract: Node, turn: Turn, spec: Spec) -> tuple[Check, ...]:
-    """The postconditions that this step alone settles, so that the model can repair a miss before a person sees it."""
-    fields = contract.schema.get("properties", {}).keys()
-    if turn.stack or contract.computed or not fields or fields - spec.answers(turn.node).keys():
-        return ()
-    if any(fields & keys_written(later) or spec_of(later).draft for later in turn.workflow.after(turn.node.id)):
-        return ()
-    return tuple(check for check in contract.checks if check.cel and expression(check.cel).reads == {"truth"})
-
-
-def _where(turn: Turn, edge: Edge) -> str:
-    return f"{edge.event}, to {turn.workflow.nodes[edge.target].description or edge.target}"
-
-
-# Who picks a workflow's next move: a rule, the model or a person, as each node's spec says.
-
+_EDGE, _WHY = "next_edge", "next_edge_reason"
 Person: TypeAlias = Callable[[Json, str, Object, Sequence[str]], Awaitable[Verdict | None]]
-
 _LARGEST_SHOWN = 8000
 
 
-class Decider:
-    """Serves one run. `gated` gives the body of a step's node, and `person` None if nobody has answered yet.
+class WorkflowBody:
+    """`gated` gives the body of a step's node, behind that node's gate."""
 
+    def __init__(self, node: Node, gated: Callable[[Node], RenderBody]) -> None:
+        workflows = workflows_of(node.body)
+        self._node, self._gated, self._root, self._registry = node, gated, workflows[0].id, Registry(*workflows)
+
+    async def __call__(self, render: Render) -> Outcome:
+        steps = Steps(render)
+        return await steps.run(lambda: self._walk(render.context, steps))
+
+    async def _walk(self, context: Context, steps: Steps) -> Object:
+        beside = {"item": context.item, "key": context.key, "prior": context.prior}
+        beside = {name: value for name, value in beside.items() if value is not None and name not in context.inputs}
+        decider = SpecDecider(self._node, context, steps, self._gated, steps.ask, unlisted=beside)
+        engine = Engine(self._registry, decider)
+        engine.init(self._root, context.inputs | beside)
+        while (result := await engine.step()).status != "completed":
+            if result.error:
+                raise result.error if isinstance(result.error, Stopped) else Stopped(Failed(result.reason))
+            await asyncio.sleep(0)  # rules never wait, and the service must go on answering
+        written = {e.key: e.value for e in engine.blackboard.local() if e.source.node_id != SEEDED and e.key != VERDICT}
+        # The rest is scratch work, which must wake no subscriber.
+        declared = self._node.schema.get("properties", {})
+        return {
+            key: value for key, value in written.items() if not declared or key in declared or key in decider.drafted
+        }
+
+
+class SpecDecider:
+    """Has a rule, the model or a person pick each move of one run, as the node's spec says.
+
+    `gated` gives the body of a step's node, and `person` None if nobody has answered yet.
     The seeds in `unlisted` are shown only to a node that names them.
     """
 
@@ -121,7 +99,7 @@ class Decider:
             raise EngineError("`draft` runs a contract's own body, and here there is no contract")
         context, verdict = self._context, turn.blackboard.get(VERDICT)
         if self.drafted and isinstance(verdict, dict) and verdict.get("approved") is False:
-            drafter = revised(drafter, self.drafted, verdict.get("note", ""))
+            drafter = _revised(drafter, self.drafted, verdict.get("note", ""))
         identity = [drafter.fingerprint, context.inputs, context.item, context.key, context.prior]
         # Code may read more than that, so only a model's draft is offered to other renders.
         place = None if drafter.body.kind == "model" else self._turns
@@ -131,11 +109,11 @@ class Decider:
         edges, answer = spec.among(turn.valid_edges), {}
         fork, edge = (edges, None) if edges[1:] else ([], _sole(turn, edges))
         if fork or spec.answers(turn.node):
-            node, seen = prompted(self._contract, turn, spec, fork), self._view(turn, spec)
+            node, seen = _prompted(self._contract, turn, spec, fork), self._view(turn, spec)
             answer = await self._steps.once(turn.node.id, [node.fingerprint, seen], self._gated(node), Context(seen))
-        edge = answer[EDGE] if fork else edge
+        edge = answer[_EDGE] if fork else edge
         if edge is not None:
-            self._note_fork(turn, prompt, edge, "model" if fork else "rule", answer[WHY] if fork else "")
+            self._note_fork(turn, prompt, edge, "model" if fork else "rule", answer[_WHY] if fork else "")
         return _going(edge, [*((key, answer[key]) for key in spec.answers(turn.node) if key in answer), *spec.written])
 
     async def _ask_person(self, turn: Turn, spec: Spec, question: str) -> Decision:
@@ -176,6 +154,50 @@ class Decider:
             )
 
 
+def _prompted(contract: Node, turn: Turn, spec: Spec, fork: Sequence[Edge]) -> Node:
+    """The contract, narrowed to one step. It writes the step's keys, and can pick no edge but those of `fork`."""
+    answers, maintained = spec.answers(turn.node), contract.schema.get("properties", {})
+    members = {key: type_schema(spec.types[key]) if key in spec.types else maintained.get(key) for key in answers}
+    members = {key: schema or {"type": "string"} for key, schema in members.items()}
+    optional = {output.key for output in turn.node.outputs if not output.guaranteed}
+    optional |= maintained.keys() - set(contract.schema.get("required", ()))
+    fields = [f"`{key}`" + f": {words}" * bool(words) for key, words in answers.items()]
+    if fork:
+        members |= {_WHY: {"type": "string"}, _EDGE: {"type": "string", "enum": [edge.id for edge in fork]}}
+        ways = "".join(f"\n  - `{edge.id}`: {_where(turn, edge)}" for edge in fork)
+        fields += [f"`{_WHY}`: why, in one short sentence", f"`{_EDGE}`: the way to go on, which is one of:{ways}"]
+    unsaid = {"Execution"} | (set() if maintained.keys() & answers.keys() else {"Maintains"})
+    words = {name: text for name, text in contract.words.items() if name not in unsaid}
+    words["This step"] = f"{spec.prompt}\n\nDo this step alone, and answer with just these:\n- " + "\n- ".join(fields)
+    schema: Object = {"type": "object", "properties": members, "required": [k for k in members if k not in optional]}
+    schema |= {"$defs": contract.schema["$defs"]} if "$defs" in contract.schema else {}
+    collections = {key: path for key, path in contract.collections.items() if key in answers.keys() - spec.types.keys()}
+    body = Body("model", model=contract.body.model)
+    node = Node(contract.name, body, schema, words, id=contract.id, collections=collections, grant=contract.grant)
+    return replace(node, checks=_checks(contract, turn, spec)).sealed()
+
+
+def _revised(drafter: Node, rejected: Object, note: str) -> Node:
+    """`drafter`, told that a person turned its draft down."""
+    told = f"A person rejected this answer of yours:\n{fenced('rejected', rejected)}\n"
+    told += f"Write it again, and meet their note:\n{fenced('note', note)}" if note else "Write a better one."
+    return replace(drafter, words=drafter.words | {"Revision": told}).sealed()
+
+
+def _checks(contract: Node, turn: Turn, spec: Spec) -> tuple[Check, ...]:
+    """The postconditions that this step alone settles, so that the model can repair a miss before a person sees it."""
+    fields = contract.schema.get("properties", {}).keys()
+    if turn.stack or contract.computed or not fields or fields - spec.answers(turn.node).keys():
+        return ()
+    if any(fields & keys_written(later) or spec_of(later).draft for later in turn.workflow.after(turn.node.id)):
+        return ()
+    return tuple(check for check in contract.checks if check.cel and expression(check.cel).reads == {"truth"})
+
+
+def _where(turn: Turn, edge: Edge) -> str:
+    return f"{edge.event}, to {turn.workflow.nodes[edge.target].description or edge.target}"
+
+
 def _sole(turn: Turn, edges: Sequence[Edge]) -> str | None:
     """The one way on, or None at a terminal. It is found before anyone is asked, so that a dead end costs nothing."""
     return only(edges, turn).id if turn.workflow.outgoing(turn.node.id) else None
@@ -183,35 +205,3 @@ def _sole(turn: Turn, edges: Sequence[Edge]) -> str | None:
 
 def _going(edge: str | None, writes: list[tuple[str, Json]]) -> Decision:
     return Complete(writes) if edge is None else Advance(edge, writes)
-
-
-# A render by a workflow. Each try walks it from its entry, and the journal has the steps and verdicts so far.
-
-
-class WorkflowBody:
-    """`gated` gives the body of a step's node, behind that node's gate."""
-
-    def __init__(self, node: Node, gated: Callable[[Node], RenderBody]) -> None:
-        workflows = workflows_of(node.body)
-        self._node, self._gated, self._root, self._registry = node, gated, workflows[0].id, Registry(*workflows)
-
-    async def __call__(self, render: Render) -> Outcome:
-        steps = Steps(render)
-        return await steps.run(lambda: self._walk(render.context, steps))
-
-    async def _walk(self, context: Context, steps: Steps) -> Object:
-        beside = {"item": context.item, "key": context.key, "prior": context.prior}
-        beside = {name: value for name, value in beside.items() if value is not None and name not in context.inputs}
-        decider = Decider(self._node, context, steps, self._gated, steps.ask, unlisted=beside)
-        engine = Engine(self._registry, decider)
-        engine.init(self._root, context.inputs | beside)
-        while (result := await engine.step()).status != "completed":
-            if result.error:
-                raise result.error if isinstance(result.error, Stopped) else Stopped(Failed(result.reason))
-            await asyncio.sleep(0)  # rules never wait, and the service must go on answering
-        written = {e.key: e.value for e in engine.blackboard.local() if e.source.node_id != SEEDED and e.key != VERDICT}
-        # The rest is scratch work, which must wake no subscriber.
-        declared = self._node.schema.get("properties", {})
-        return {
-            key: value for key, value in written.items() if not declared or key in declared or key in decider.drafted
-        }

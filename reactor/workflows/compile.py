@@ -16,11 +16,9 @@ from reactor.core.jsontext import read_json
 from reactor.core.plan import Body
 from reactor.core.plan import Node as PlanNode
 from reactor.workflows.errors import WorkflowError
-from reactor.workflows.program import approval, with_workflows
-from reactor.workflows.registry import Registry
+from reactor.workflows.program import VERDICT, approval, faults, keys_written, spec_of, with_workflows
 from reactor.workflows.shapes import Custom, Node
-from reactor.workflows.spec import VERDICT, faults, keys_written, spec_of
-from reactor.workflows.workflow import FILE_LIMIT, Workflow
+from reactor.workflows.workflow import FILE_LIMIT, Registry, Workflow
 
 _MOST_NEIGHBOURS = 500
 _NO, _YES = ("false", "no", "none", "never", "not required"), ("", "true", "yes", "required", "always")

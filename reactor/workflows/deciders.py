@@ -13,8 +13,6 @@ from reactor.workflows.shapes import Edge, Node, shaped
 from reactor.workflows.state import Frame
 from reactor.workflows.workflow import Workflow
 
-# What passes between the engine and a decider.
-
 
 @dataclass(frozen=True, slots=True)
 class Turn:
@@ -46,9 +44,6 @@ class Complete:
 
 Decision: TypeAlias = Advance | Suspend | Complete
 Decider: TypeAlias = Callable[[Turn], Decision | Awaitable[Decision]]
-
-
-# The decider that does what a node's `spec` says.
 
 
 class _Write(Struct, frozen=True):

@@ -10,14 +10,12 @@ from reactor.core.jsonvalue import Object
 from reactor.workflows.blackboard import Blackboard, Writes, passes
 from reactor.workflows.deciders import Advance, Complete, Decider, Decision, Suspend, Turn, by_rule
 from reactor.workflows.errors import EngineError
-from reactor.workflows.moves import Events, Handler, Moves
-from reactor.workflows.registry import Registry
 from reactor.workflows.shapes import Edge, Node, Returned
 from reactor.workflows.snapshot import from_snapshot, to_snapshot
-from reactor.workflows.state import Frame, Record, Status
-from reactor.workflows.workflow import Workflow
+from reactor.workflows.state import Events, Frame, Handler, Moves, Record, Status
+from reactor.workflows.workflow import Registry, Workflow
 
-MOST_DEPTH, MOST_MOVES = 64, 10_000
+_MOST_DEPTH, _MOST_MOVES = 64, 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +37,8 @@ class Engine:
         registry: Registry,
         decider: Decider = by_rule,
         *,
-        max_depth: int = MOST_DEPTH,
-        max_steps: int = MOST_MOVES,
+        max_depth: int = _MOST_DEPTH,
+        max_steps: int = _MOST_MOVES,
     ) -> None:
         self._registry, self._decider, self._max_depth, self._max_steps = registry, decider, max_depth, max_steps
         self._events, self._deciding = Events(), False

@@ -9,9 +9,9 @@ from reactor.core.clock import stamp
 from reactor.core.jsonvalue import Json, Object, decode
 from reactor.workflows.blackboard import Entry, Scope
 from reactor.workflows.errors import EngineError
-from reactor.workflows.registry import Registry
 from reactor.workflows.shapes import Misshapen, Returned, shaped
 from reactor.workflows.state import Frame, Record, State, Status, Tree
+from reactor.workflows.workflow import Registry
 
 _VERSION = "2"
 

@@ -1,33 +1,23 @@
-"""One workflow, loaded and saved."""
+"""A workflow, loaded, checked and saved, and the registry of those that can invoke each other."""
 
 import json
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from reactor.core.errors import Rejected, suggest
 from reactor.core.files import TextError, read_text
 from reactor.core.jsontext import Lines, Place, read_json
 from reactor.core.jsonvalue import Json, Object, decode, fingerprint, normal
-from reactor.workflows.blackboard import (
-    Predicate,
-    cel_predicate,
-)
-from reactor.workflows.errors import UNKNOWN, WorkflowError
-from reactor.workflows.shapes import (
-    Custom,
-    Edge,
-    Misshapen,
-    Node,
-    Outline,
-    parts,
-)
-
-# One workflow, loaded and saved.
+from reactor.workflows.blackboard import Predicate, cel_predicate
+from reactor.workflows.errors import UNKNOWN, Finding, WorkflowError
+from reactor.workflows.shapes import Custom, Edge, Misshapen, Node, Outline, parts
 
 FILE_LIMIT = 4 << 20
 
@@ -107,11 +97,64 @@ class Workflow:
             raise self.error("SCHEMA_VIOLATION", ("metadata", "guards", name), f"{error}.", **details) from None
 
 
-# Whether a workflow is a graph that can be walked to an end.
+class Verification(Struct, frozen=True, rename="camel"):
+    workflow_id: str
+    valid: bool
+    warnings: list[Finding]
 
 
-def validate(workflow: Workflow) -> None:
-    """Raises `WorkflowError` for the first fault, in the format's order."""
+class Registry:
+    def __init__(self, *workflows: Workflow) -> None:
+        self._workflows: dict[str, Workflow] = {}
+        for finding in self.register(*workflows):
+            logging.getLogger("reactor").warning("%s", finding.message)
+
+    def __iter__(self) -> Iterator[Workflow]:
+        return iter(self._workflows.values())
+
+    def get(self, workflow_id: str) -> Workflow | None:
+        return self._workflows.get(workflow_id)
+
+    def register(self, *workflows: Workflow) -> list[Finding]:
+        """Raises `WorkflowError`. Returns a warning for each node that invokes a workflow which is not here yet."""
+        for workflow in workflows:
+            if first := self.get(workflow.id):
+                message = f"the id `{workflow.id}` is taken{f' by {first.file}' * bool(first.file)}. Change one."
+                raise workflow.error("DUPLICATE_WORKFLOW_ID", ("id",), message)
+            _validate(workflow)
+            self._workflows[workflow.id] = workflow
+        return [
+            Finding(
+                "UNKNOWN_WORKFLOW", workflow.id, node.id, child, f"`{node.id}` invokes `{child}`, which is not loaded."
+            )
+            for workflow in workflows
+            for node in workflow.nodes.values()
+            if node.invokes and not self.get(child := node.invokes.workflow_id)
+        ]
+
+    def missing(self, workflow_id: str) -> str:
+        return f"there is no workflow `{workflow_id}`. Load its file too. {suggest(workflow_id, self._workflows)}"
+
+    def verify(self, workflow_id: str) -> Verification:
+        """Checks the declared `inputs` and `outputs`, which a run never enforces."""
+        if not (workflow := self.get(workflow_id)):
+            raise WorkflowError("WORKFLOW_NOT_FOUND", workflow_id, self.missing(workflow_id))
+        returned = [finding for node in workflow.nodes.values() for finding in self._never_returned(workflow, node)]
+        warnings = [*_never_written(workflow), *returned]
+        return Verification(workflow_id, not warnings, warnings)
+
+    def _never_returned(self, workflow: Workflow, node: Node) -> Iterator[Finding]:
+        if not node.invokes or not (child := self.get(node.invokes.workflow_id)):
+            return
+        declared = {output.key for end in child.nodes.values() if not child.outgoing(end.id) for output in end.outputs}
+        for key in (returned.child_key for returned in node.invokes.return_map):
+            if declared and key not in declared:
+                message = f"`{node.id}` takes `{key}` from `{child.id}`, none of whose terminals declares it."
+                yield Finding("RETURNMAP_KEY_NOT_IN_CHILD_OUTPUTS", workflow.id, node.id, key, message)
+
+
+def _validate(workflow: Workflow) -> None:
+    """Raises `WorkflowError` unless it can be walked to an end. Faults are looked for in the format's order."""
     nodes, error = workflow.nodes, workflow.error
     if not nodes:
         raise error("EMPTY_WORKFLOW", ("nodes",), f"`{workflow.id}` has no nodes. Add one.")
@@ -135,7 +178,7 @@ def validate(workflow: Workflow) -> None:
             raise error("DUPLICATE_EDGE_ID", ("edges", n, "id"), message, edgeId=edge.id)
 
 
-def in_order(workflow: Workflow) -> tuple[list[str], list[str]]:
+def _in_order(workflow: Workflow) -> tuple[list[str], list[str]]:
     """The nodes that a topological sort can place, and a cycle if it cannot place them all."""
     sorter = TopologicalSorter[str](dict.fromkeys(workflow.nodes, ()))
     for edge in workflow.edges:
@@ -153,7 +196,7 @@ def in_order(workflow: Workflow) -> tuple[list[str], list[str]]:
 
 
 def _require_acyclic(workflow: Workflow) -> None:
-    order, cycle = in_order(workflow)
+    order, cycle = _in_order(workflow)
     if not cycle:
         return
     links = set(pairwise(cycle))
@@ -164,3 +207,12 @@ def _require_acyclic(workflow: Workflow) -> None:
         raise workflow.error("NO_TERMINAL_NODES", place, f"no node is an end, since {message}")
     placed = set(order)
     raise workflow.error("CYCLE_DETECTED", place, message, nodesInCycle=[n for n in workflow.nodes if n not in placed])
+
+
+def _never_written(workflow: Workflow) -> Iterator[Finding]:
+    written: set[str] = set()
+    for node in (workflow.nodes[name] for name in _in_order(workflow)[0]):
+        for key in (needed.key for needed in node.inputs if needed.required and needed.key not in written):
+            message = f"`{node.id}` requires `{key}`, which no earlier node declares as an output."
+            yield Finding("MISSING_REQUIRED_INPUT", workflow.id, node.id, key, message)
+        written.update(output.key for output in node.outputs)

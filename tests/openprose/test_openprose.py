@@ -14,7 +14,7 @@ from support.project import ROOT, cli, shared
 from reactor.app.startup import Options
 from reactor.audit.audit import audit
 from reactor.commands.pruning import prune
-from reactor.openprose.state import canonical, parse
+from reactor.openprose.hashing import canonical, parse
 from reactor.project.archives import read_once
 from reactor.project.project import Project
 from reactor.queries.truths import recorded_plan, truth

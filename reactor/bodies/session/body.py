@@ -8,9 +8,9 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from reactor.bodies.model import Brief, repair_words, unanswered
-from reactor.bodies.session.granted import Granted, Toolbox
+from reactor.bodies.session.granted import GrantedTools, Toolbox
 from reactor.bodies.session.tape import Tape, Turns
-from reactor.bodies.session.workspace import TEXT, Desk, skill_folder, taking, tool
+from reactor.bodies.session.workspace import TEXT, WorkspaceTools, skill_folder, taking, tool
 from reactor.bodies.steps import Stopped
 from reactor.core.errors import ModelError, ReactorError
 from reactor.core.jsonvalue import Json, Object, brief, fingerprint, text
@@ -34,7 +34,7 @@ from reactor.tools.host import variable_name
 from reactor.tools.workspace import Workspace, temporary_folder
 
 if TYPE_CHECKING:
-    from reactor.models.conversation import Conversation
+    from reactor.models.sdk import Conversation
 
 _WORKING = (
     "You have tools and a private workspace, where inputs.json holds the inputs. "
@@ -80,13 +80,13 @@ class SessionBody:
     async def _outcome(self, render: Render, tape: Tape, turns: Turns) -> Outcome:
         seconds = self.models.endpoint.settings.session_timeout
         try:
-            await load("reactor.models.conversation")
+            await load("reactor.models.sdk")
             async with AsyncExitStack() as stack:
                 folder = await stack.enter_async_context(temporary_folder())
-                desk = Desk(Workspace(folder), render.context, self.secrets, self.page)
-                granted = Granted(self.toolbox, desk, tape, self.secrets, stack)
+                own = WorkspaceTools(Workspace(folder), render.context, self.secrets, self.page)
+                granted = GrantedTools(self.toolbox, own, tape, self.secrets, stack)
                 async with asyncio.timeout(seconds):
-                    return await _Session(self, render, desk, turns).run(granted)
+                    return await _Session(self, render, own, turns).run(granted)
         except Stopped as stopped:
             return stopped.outcome
         except TimeoutError:
@@ -111,18 +111,18 @@ class SessionBody:
 
 
 class _Session:
-    def __init__(self, body: SessionBody, render: Render, desk: Desk, turns: Turns) -> None:
-        self._body, self._render, self._desk, self._turns = body, render, desk, turns
+    def __init__(self, body: SessionBody, render: Render, own: WorkspaceTools, turns: Turns) -> None:
+        self._body, self._render, self._own, self._turns = body, render, own, turns
         self._tools: list[Tool] = []
         self._used = self._withheld = False
 
-    async def run(self, granted: Granted) -> Outcome:
+    async def run(self, granted: GrantedTools) -> Outcome:
         body, render = self._body, self._render
         if body.models.live:
             await granted.require_ready()
-        await asyncio.to_thread(self._desk.lay_out, body.skills)
-        own = self._desk.tools()
-        self._tools = [*await granted.tools({"delegate", "answer", *(one.name for one in own)}), *own]
+        await asyncio.to_thread(self._own.lay_out, body.skills)
+        plain = self._own.tools()
+        self._tools = [*await granted.tools({"delegate", "answer", *(one.name for one in plain)}), *plain]
         ending = f"End by answering with JSON only, under this JSON Schema:\n{text(body.brief.schema)}"
         conversation = self._conversation([body.brief.instructions, *self._setting(), ending], body.brief.schema, 0)
         message = self._message()
@@ -131,10 +131,10 @@ class _Session:
         if render.repair:
             repair = body.secrets.text("\n\n".join(repair_words(render.repair)))
             output = await self._answer(conversation, repair, f"{message}\n\n{repair}")
-        if self._withheld and not (body.grant.tools or self._desk.consulted):
+        if self._withheld and not (body.grant.tools or self._own.consulted):
             return Failed("its inputs do not fit the context, and the model answered without reading them.")
         rendered = body.brief.rendered(body.secrets.json(output))
-        return replace(rendered, reusable=not self._used, files=self._desk.published, stepped=bool(render.journal))
+        return replace(rendered, reusable=not self._used, files=self._own.published, stepped=bool(render.journal))
 
     async def _answer(self, conversation: "Conversation", message: str, task: str) -> Json:
         """An answer in prose is put into shape by one more call, which can have a schema since it has no tools."""
@@ -152,11 +152,11 @@ class _Session:
         return await self._turns.ask(Prompt(self._scrubbed([about.instructions]), "\n\n".join(parts), about.schema))
 
     def _conversation(self, instructions: list[str], answer: Object, depth: int) -> "Conversation":
-        from reactor.models.conversation import Conversation
+        from reactor.models.sdk import Conversation
 
         async def delegate(arguments: Object) -> str:
             helper = self._conversation([_DELEGATED, *self._setting()], TEXT, depth + 1)
-            return self._desk.shown(await helper.say(arguments["task"]))
+            return self._own.shown(await helper.say(arguments["task"]))
 
         tools = [*self._tools, *[tool("delegate", _DELEGATE, delegate, taking({"task": TEXT}))] * (depth < _DEEPEST)]
         counted = [replace(one, run=partial(self._use, one)) for one in tools]

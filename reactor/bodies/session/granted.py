@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from reactor.bodies.code import code_fingerprint
 from reactor.bodies.session.tape import Tape
-from reactor.bodies.session.workspace import TEXT, Desk, taking, tool
+from reactor.bodies.session.workspace import TEXT, WorkspaceTools, taking, tool
 from reactor.core.errors import ReactorError, Rejected
 from reactor.core.jsonvalue import Object, copy, fingerprint, normal, text
 from reactor.core.loading import load
@@ -25,12 +25,17 @@ from reactor.tools.sandbox import Sandbox
 if TYPE_CHECKING:
     from reactor.tools.servers import Server
 
-# A tool that a Python program passed: a plain function, or a `FunctionTool` of openai-agents.
 
 _CHECKS_OF_THE_SDK = ("needs_approval", "tool_input_guardrails", "tool_output_guardrails")
+_ARGS = {"type": "array", "items": TEXT, "description": "The arguments that follow the program's name."}
+_COMMAND = taking({}, {"args": _ARGS, "stdin": TEXT})
+_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
+_LONGEST_NAME = 60  # providers take 64 characters
 
 
 class Function:
+    """A tool that a Python program passed: a plain function, or a `FunctionTool` of openai-agents."""
+
     def __init__(self, given: Any) -> None:
         """Raises `ReactorError` if `given` cannot be a tool."""
         from agents import FunctionTool, function_tool
@@ -69,14 +74,6 @@ class Function:
             return str(result)
 
 
-# The tools that a contract declares, as a session calls them. They act on the world, so each call is taped.
-
-_ARGS = {"type": "array", "items": TEXT, "description": "The arguments that follow the program's name."}
-_COMMAND = taking({}, {"args": _ARGS, "stdin": TEXT})
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh")
-_LONGEST_NAME = 60  # providers take 64 characters
-
-
 class Toolbox:
     """What one node's sessions share. `functions` is by fingerprint. Commands cannot see the `private` folders."""
 
@@ -85,16 +82,14 @@ class Toolbox:
         self.sandbox = Sandbox(host, declared(grant, "cli"), private)
 
 
-def declared(grant: Grant, kind: str) -> list[str]:
-    return sorted(name.partition(":")[2] for name in grant.tools if name.startswith(f"{kind}:"))
-
-
-class Granted:
+class GrantedTools:
     """One session's. What it starts ends with `stack`."""
 
-    def __init__(self, toolbox: Toolbox, desk: Desk, tape: Tape, secrets: Secrets, stack: AsyncExitStack) -> None:
+    def __init__(
+        self, toolbox: Toolbox, own: WorkspaceTools, tape: Tape, secrets: Secrets, stack: AsyncExitStack
+    ) -> None:
         self._grant, self._toolbox, self._host = toolbox.grant, toolbox, toolbox.host
-        self._desk, self._tape, self._secrets, self._stack = desk, tape, secrets, stack
+        self._own, self._tape, self._secrets, self._stack = own, tape, secrets, stack
         self._servers: dict[str, Server] = {}
 
     async def require_ready(self) -> None:
@@ -121,20 +116,20 @@ class Granted:
         return [replace(one, name=_unique(one.name, taken)) for one in found]
 
     def _taped(self, name: str, run: Callable[[Object], Awaitable[str]]) -> Callable[[Object], Awaitable[str]]:
-        workspace = self._desk.workspace
+        workspace = self._own.workspace
 
         async def call(arguments: Object) -> str:
             self._tape.advance(place := self._tape.place([name, arguments]))
             if step := await self._tape.call(place):
                 await asyncio.to_thread(workspace.restore, step["files"])
-                return self._desk.shown(step["result"])
+                return self._own.shown(step["result"])
             before = await asyncio.to_thread(workspace.survey)
             result = self._secrets.text(await run(arguments))[:MOST_OUTPUT]
             # A call whose files cannot be put back has to be made again.
             if changes := await asyncio.to_thread(workspace.changes, before, self._secrets):
                 step = {"tool": name, "arguments": self._secrets.json(arguments), "result": result}
                 await self._tape.record_call(place, name, step | {"files": changes.files}, changes.exact)
-            return self._desk.shown(result)
+            return self._own.shown(result)
 
         return call
 
@@ -142,7 +137,7 @@ class Granted:
         variables = self._variables()
         # A shell expands them itself, and would take a value's quotes for code.
         words = [word if program in _SHELLS else expand(word, variables) for word in arguments.get("args", ())]
-        stdin, root = arguments.get("stdin", "").encode(), self._desk.workspace.root
+        stdin, root = arguments.get("stdin", "").encode(), self._own.workspace.root
         ended = await self._toolbox.sandbox.run(program, words, stdin, root, variables)
         out, err = (self._secrets.data(data) for data in (ended.out, ended.err))
         if ended.stopped:  # perhaps inside a secret
@@ -174,6 +169,10 @@ class Granted:
 
     def _variables(self) -> dict[str, str]:
         return {variable_name(name): self._host.variable(name) for name in self._grant.environment}
+
+
+def declared(grant: Grant, kind: str) -> list[str]:
+    return sorted(name.partition(":")[2] for name in grant.tools if name.startswith(f"{kind}:"))
 
 
 def _unique(name: str, taken: set[str]) -> str:

@@ -70,11 +70,8 @@ class Tape:
         return fingerprint(["session", *self._scope, self._take, place])
 
 
-# A session's calls to the model, within its bounds.
-
-
 class Turns:
-    """`cost` is what this try has spent. Turns that an earlier try paid for count toward the limit on turns too."""
+    """A session's calls to the model. `cost` is this try's, but an earlier try's turns count toward the limit too."""
 
     def __init__(self, render: Render, models: Models, model: str, tape: Tape, secrets: Secrets) -> None:
         self._models, self._model, self._tape, self._secrets = models.within(render.funds), model, tape, secrets

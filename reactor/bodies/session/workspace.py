@@ -18,40 +18,7 @@ from reactor.tools.workspace import Workspace
 TEXT = {"type": "string"}
 
 
-def tool(
-    name: str, about: str, run: Callable[[Object], Awaitable[str]], parameters: Object, checked: bool = True
-) -> Tool:
-    """A call whose arguments are wrong is answered with what is wrong, so that the model can try again."""
-    schema = Schema(parameters if checked else {"type": "object"})
-
-    async def called(written: str) -> str:
-        try:
-            schema.require(arguments := _arguments(written, checked))
-        except (ValueError, RecursionError, Rejected) as error:
-            return f"Error: the arguments are wrong: {error}."
-        return await run(arguments)
-
-    return Tool(name, about, {"type": "object", "properties": {}} | parameters, called)
-
-
-def _arguments(written: str, drop_nulls: bool) -> Json:
-    """Models write nothing or `null` for no arguments, `null` for one left out, and sometimes encode them twice."""
-    value = decode(written.strip() or "null")
-    value = normal(decode(value) if isinstance(value, str) else {} if value is None else value)
-    if drop_nulls and isinstance(value, dict):
-        return {name: member for name, member in value.items() if member is not None}
-    return value
-
-
-def taking(required: Object, optional: Object | None = None) -> Object:
-    return closed(required | (optional or {})) | {"required": list(required)}
-
-
-def skill_folder(name: str) -> str:
-    return "skills/" + name.replace(":", "/")
-
-
-class Desk:
+class WorkspaceTools:
     """No result is longer than a `page` of characters. `consulted` says if the model has looked at anything."""
 
     def __init__(self, workspace: Workspace, context: Context, secrets: Secrets, page: int) -> None:
@@ -129,6 +96,39 @@ class Desk:
         name = arguments["path"].removeprefix("/workspace/").removeprefix("./")
         add_file(self.published, name, self._secrets.data(self.workspace.read(name)))
         return "Published."
+
+
+def tool(
+    name: str, about: str, run: Callable[[Object], Awaitable[str]], parameters: Object, checked: bool = True
+) -> Tool:
+    """A call whose arguments are wrong is answered with what is wrong, so that the model can try again."""
+    schema = Schema(parameters if checked else {"type": "object"})
+
+    async def called(written: str) -> str:
+        try:
+            schema.require(arguments := _arguments(written, checked))
+        except (ValueError, RecursionError, Rejected) as error:
+            return f"Error: the arguments are wrong: {error}."
+        return await run(arguments)
+
+    return Tool(name, about, {"type": "object", "properties": {}} | parameters, called)
+
+
+def taking(required: Object, optional: Object | None = None) -> Object:
+    return closed(required | (optional or {})) | {"required": list(required)}
+
+
+def skill_folder(name: str) -> str:
+    return "skills/" + name.replace(":", "/")
+
+
+def _arguments(written: str, drop_nulls: bool) -> Json:
+    """Models write nothing or `null` for no arguments, `null` for one left out, and sometimes encode them twice."""
+    value = decode(written.strip() or "null")
+    value = normal(decode(value) if isinstance(value, str) else {} if value is None else value)
+    if drop_nulls and isinstance(value, dict):
+        return {name: member for name, member in value.items() if member is not None}
+    return value
 
 
 def _by_line(value: Json, depth: int) -> str:

@@ -17,7 +17,7 @@ from reactor.core.errors import ModelError
 from reactor.models.local.cache import MODEL_NAME, cached_model
 from reactor.models.local.messages import ANSWER_PREFIX, Answer, Launch
 
-CLEANUP_SECONDS = 1.0
+_CLEANUP_SECONDS = 1.0
 
 
 def main() -> None:
@@ -42,7 +42,7 @@ def _follow_parent() -> NoReturn:
         pass
     os.kill(os.getpid(), signal.SIGTERM)
     # Python runs no signal handler while the main thread is in native code.
-    time.sleep(CLEANUP_SECONDS)
+    time.sleep(_CLEANUP_SECONDS)
     os._exit(1)
 
 

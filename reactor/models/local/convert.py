@@ -17,14 +17,35 @@ from numpy.typing import NDArray
 from reactor.core.errors import ModelError
 from reactor.models.local.cache import CHAT_TEMPLATE, MODEL_NAME
 
-# Reads bfloat16 tensors from safetensors files, a few rows at a time.
-
 # Small enough that quantising's temporaries stay in the processor's cache.
-VALUES_PER_READ = 1 << 18
+_VALUES_PER_READ = 1 << 18
+
+
+def convert(checkpoint: Path, target: Path, advance: Callable[[int], object] = lambda _: None) -> None:
+    """Write `target` whole or not at all. `advance` is told of the checkpoint's bytes as they are done.
+
+    The caller keeps other writers away: the partial file has a fixed name, so that the next run
+    overwrites what a killed one left.
+    """
+    partial = target.with_suffix(".partial")
+    try:
+        _write(checkpoint, partial, advance)
+        # Without this a power cut could leave the final name on unwritten blocks.
+        with partial.open("r+b") as written:
+            os.fsync(written.fileno())
+        partial.replace(target)
+    except (ValueError, LookupError) as error:
+        raise ModelError(
+            f"{checkpoint} is not a usable SmolLM3 checkpoint: {error}. Delete it, and it is fetched again."
+        ) from error
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
 class Tensor:
+    """A bfloat16 tensor in a safetensors file."""
+
     name: str
     shape: tuple[int, ...]
     file: Path
@@ -37,7 +58,7 @@ class Tensor:
     def rows(self) -> Iterator[NDArray[np.float32]]:
         """Consecutive groups of rows. A vector is one row."""
         width = self.shape[-1]
-        step = 2 * width * max(1, VALUES_PER_READ // width)
+        step = 2 * width * max(1, _VALUES_PER_READ // width)
         with self.file.open("rb") as stream:
             stream.seek(self.offset)
             for start in range(0, self.nbytes, step):
@@ -46,7 +67,7 @@ class Tensor:
                 yield (halves.astype(np.uint32) << 16).view(np.float32).reshape(-1, width)
 
 
-def list_tensors(folder: Path) -> list[Tensor]:
+def _list_tensors(folder: Path) -> list[Tensor]:
     """Every tensor in the folder. Raises ValueError for a damaged file."""
     files = sorted(folder.glob("*.safetensors"))
     if not files:
@@ -71,33 +92,9 @@ def _read_header(file: Path) -> Iterator[Tensor]:
         yield tensor
 
 
-# Converts a SmolLM3 checkpoint to a Q4_0 GGUF, holding one quantised tensor in memory at a time.
-
-
-def convert(checkpoint: Path, target: Path, advance: Callable[[int], object] = lambda _: None) -> None:
-    """Write `target` whole or not at all. `advance` is told of the checkpoint's bytes as they are done.
-
-    The caller keeps other writers away: the partial file has a fixed name, so that the next run
-    overwrites what a killed one left.
-    """
-    partial = target.with_suffix(".partial")
-    try:
-        _write(checkpoint, partial, advance)
-        # Without this a power cut could leave the final name on unwritten blocks.
-        with partial.open("r+b") as written:
-            os.fsync(written.fileno())
-        partial.replace(target)
-    except (ValueError, LookupError) as error:
-        raise ModelError(
-            f"{checkpoint} is not a usable SmolLM3 checkpoint: {error}. Delete it, and it is fetched again."
-        ) from error
-    finally:
-        partial.unlink(missing_ok=True)
-
-
 def _write(checkpoint: Path, path: Path, advance: Callable[[int], object]) -> None:
     config = json.loads((checkpoint / "config.json").read_bytes())
-    tensors = list_tensors(checkpoint)
+    tensors = _list_tensors(checkpoint)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.SMOLLM3, config["num_hidden_layers"])
     with closing(gguf.GGUFWriter(path, "smollm3")) as writer:
         _add_architecture(writer, config)

@@ -9,8 +9,8 @@ import xllamacpp
 
 from reactor.models.settings import LOCAL_ANSWER
 
-PROMPT_CACHE_MIB = 1024
-LOG_ERRORS_ONLY = 1
+_PROMPT_CACHE_MIB = 1024
+_LOG_ERRORS_ONLY = 1
 
 
 def listen(model: Path, alias: str, context: int, key: str) -> Any:
@@ -29,7 +29,7 @@ def listen(model: Path, alias: str, context: int, key: str) -> Any:
     params.cors_origins_explicit = True
     params.cors_credentials = False
     params.offline = True
-    params.verbosity = LOG_ERRORS_ONLY
+    params.verbosity = _LOG_ERRORS_ONLY
 
     params.n_ctx = context
     # An answer drawn from part of a prompt would pass for one drawn from all of it.
@@ -37,7 +37,7 @@ def listen(model: Path, alias: str, context: int, key: str) -> Any:
     params.n_predict = LOCAL_ANSWER
     params.n_parallel = 1
     params.cache_prompt = True
-    params.cache_ram_mib = PROMPT_CACHE_MIB
+    params.cache_ram_mib = _PROMPT_CACHE_MIB
     params.cpuparams.n_threads = params.cpuparams_batch.n_threads = _available_cores()
     return xllamacpp.Server(params)
 

@@ -17,9 +17,8 @@ from reactor.models.local.cache import MODEL_NAME, cached_model
 from reactor.models.local.messages import ANSWER_PREFIX, Answer, Launch
 
 __all__ = ["MODEL_NAME", "LocalServer", "require_packages"]
-
-LOG_LINES = 8
-STOP_SECONDS = 2.0
+_LOG_LINES = 8
+_STOP_SECONDS = 2.0
 
 
 def require_packages(gguf: Path | None) -> None:
@@ -34,23 +33,6 @@ def require_packages(gguf: Path | None) -> None:
             f"The embedded model needs packages that are not installed: {', '.join(missing)}. "
             'Run `pip install ".[local]"` in a clone of Reactor, or set a provider\'s key.'
         )
-
-
-def _installed(package: str) -> bool:
-    spec = find_spec(package)
-    # A plain folder of that name on the path, say one called gguf, is found too, but has no origin.
-    return spec is not None and spec.origin is not None
-
-
-def _require_gguf(path: Path) -> None:
-    remedy = f"Give the path of a chat model in GGUF format, or give none to use {MODEL_NAME}."
-    try:
-        with path.open("rb") as stream:
-            magic = stream.read(4)
-    except OSError as error:
-        raise ModelError(f"{path}: cannot read the model: {error.strerror}. {remedy}") from error
-    if magic != b"GGUF":
-        raise ModelError(f"{path}: not a GGUF file. {remedy}")
 
 
 class LocalServer:
@@ -95,7 +77,7 @@ class _Child:
         self._lifeline = process.stdin
         self._lifeline.write(msgspec.json.encode(launch) + b"\n")
         self._stopped = False
-        self._log: deque[str] = deque(maxlen=LOG_LINES)
+        self._log: deque[str] = deque(maxlen=_LOG_LINES)
         self._answer = Answer()
         self._answered = asyncio.Event()
         self._reader = asyncio.create_task(self._read(process.stdout))
@@ -131,7 +113,7 @@ class _Child:
             # The child's own watch on the pipe cannot run while native code holds the interpreter.
             with suppress(ProcessLookupError):
                 self._process.terminate()
-            await asyncio.wait([self._reader], timeout=STOP_SECONDS)
+            await asyncio.wait([self._reader], timeout=_STOP_SECONDS)
         finally:
             if self.alive:
                 with suppress(ProcessLookupError):
@@ -166,3 +148,20 @@ class _Child:
             remedy = f"Check that {self._launch.gguf} is complete and that llama.cpp supports it."
         summary = f"The embedded model did not start (exit status {status}). {remedy}"
         return "\n  ".join([summary, *self._log])
+
+
+def _installed(package: str) -> bool:
+    spec = find_spec(package)
+    # A plain folder of that name on the path, say one called gguf, is found too, but has no origin.
+    return spec is not None and spec.origin is not None
+
+
+def _require_gguf(path: Path) -> None:
+    remedy = f"Give the path of a chat model in GGUF format, or give none to use {MODEL_NAME}."
+    try:
+        with path.open("rb") as stream:
+            magic = stream.read(4)
+    except OSError as error:
+        raise ModelError(f"{path}: cannot read the model: {error.strerror}. {remedy}") from error
+    if magic != b"GGUF":
+        raise ModelError(f"{path}: not a GGUF file. {remedy}")

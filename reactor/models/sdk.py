@@ -1,21 +1,32 @@
-"""Turns with tools, through openai-agents. No request has a response schema: many endpoints would skip the tools."""
+"""Model calls through openai-agents. Importing this takes over a second, so it is done late."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import httpx2
-from agents import FunctionTool, RunConfig, Runner
+from agents import (
+    Agent,
+    AgentOutputSchemaBase,
+    FunctionTool,
+    ModelSettings,
+    OpenAIChatCompletionsModel,
+    RunConfig,
+    Runner,
+)
 from agents.run_config import ToolExecutionConfig
 from agents.tool_context import ToolContext
+from openai import AsyncOpenAI
 
 from reactor.core.errors import ModelError, Rejected
 from reactor.core.jsonvalue import Json, Object, decode, normal, text
-from reactor.models.client import Unrecorded
-from reactor.models.prompt import BadAnswer, Tool, TooLong, words_of
-from reactor.models.session import agent_for
-from reactor.models.settings import Endpoint
+from reactor.models.exchange import Exchange
+from reactor.models.prompt import BadAnswer, Prompt, Tool, TooLong, Unrecorded, words_of
+from reactor.models.settings import LOCAL, Endpoint
+from reactor.models.strict import is_strict
 
+# The exchange adds the real address and key, so that neither the SDK nor a cassette can hold them.
+_NOWHERE = "http://model.invalid/v1"
 _DROPPED = "[This result was dropped, to fit the context.]"
 _ONE_BY_ONE = RunConfig(
     tracing_disabled=True,
@@ -24,8 +35,24 @@ _ONE_BY_ONE = RunConfig(
 )
 
 
+async def run_call(prompt: Prompt, model: str, endpoint: Endpoint, exchange: Exchange, takes_schema: bool) -> str:
+    instructions, output = prompt.instructions, _Output(prompt.schema) if takes_schema else None
+    # Anthropic's route may ignore the format, as its manual says it does.
+    if not takes_schema or endpoint.provider == "anthropic":
+        instructions += f"\n\nAnswer with JSON only, under this JSON Schema:\n{text(prompt.schema)}"
+    async with _agent_for(instructions, model, endpoint, exchange, output=output) as agent:
+        try:
+            result = await Runner.run(agent, prompt.message, max_turns=1, run_config=RunConfig(tracing_disabled=True))
+        except Exception as error:
+            # A malformed answer can fail anywhere in the SDK's parsing.
+            raise exchange.error or ModelError(f"the model gave no usable answer: {error}") from None
+    return str(result.final_output)
+
+
 class Conversation(httpx2.AsyncBaseTransport):
     """`send` gives the model's message for a request, and bounds the turns by raising.
+
+    No request has a response schema, since many endpoints would then skip the tools.
 
     The history is kept here as the endpoint wrote it. The SDK's copy loses the fields that it does not know, such as
     the signatures that some models must get back.
@@ -54,7 +81,7 @@ class Conversation(httpx2.AsyncBaseTransport):
 
     async def say(self, message: str) -> str:
         """The model's answer, once it calls no more tools. Raises whatever `send` or a tool does."""
-        async with agent_for(self._instructions, self._model, self._endpoint, self, tools=self._tools) as agent:
+        async with _agent_for(self._instructions, self._model, self._endpoint, self, tools=self._tools) as agent:
             try:
                 result = await Runner.run(agent, message, max_turns=None, run_config=_ONE_BY_ONE)
             except Exception as error:
@@ -112,6 +139,56 @@ class Conversation(httpx2.AsyncBaseTransport):
         except Exception as error:
             self._fault = self._fault or error
             raise
+
+
+class _Output(AgentOutputSchemaBase):
+    """Asks for the schema, and hands back the text: judging it is the gate's job."""
+
+    def __init__(self, schema: Object) -> None:
+        self._schema = schema
+
+    def is_plain_text(self) -> bool:
+        return False
+
+    def name(self) -> str:
+        return "answer"
+
+    def json_schema(self) -> Object:
+        return self._schema
+
+    def is_strict_json_schema(self) -> bool:
+        return is_strict(self._schema)
+
+    def validate_json(self, json_str: str) -> Any:
+        return json_str
+
+
+@asynccontextmanager
+async def _agent_for(
+    instructions: str,
+    model: str,
+    endpoint: Endpoint,
+    transport: httpx2.AsyncBaseTransport,
+    *,
+    tools: Sequence[FunctionTool] = (),
+    output: _Output | None = None,
+) -> AsyncIterator[Agent[None]]:
+    stated = endpoint.settings
+    left_out = {"max_tokens", *(() if tools else ("tool_choice",))}
+    tuning = {name: value for name, value in endpoint.tuning.items() if name not in left_out}
+    temperature = 0 if stated.temperature is None and endpoint.provider == LOCAL else stated.temperature
+    effort = {"reasoning_effort": stated.reasoning_effort} if stated.reasoning_effort else {}
+    extra = endpoint.capped(({} if "reasoning" in tuning else effort) | dict(tuning.get("extra_body", {})), None)
+    async with httpx2.AsyncClient(transport=transport, trust_env=False) as http:
+        client = AsyncOpenAI(base_url=_NOWHERE, api_key="unused", http_client=http, max_retries=0)
+        yield Agent[None](
+            name="reactor",
+            instructions=instructions,
+            model=OpenAIChatCompletionsModel(model, client),
+            model_settings=ModelSettings(**{"temperature": temperature, **tuning, "extra_body": extra or None}),
+            tools=list(tools),
+            output_type=output,
+        )
 
 
 def _well_formed(call: Json, number: int) -> Object:
