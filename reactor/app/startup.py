@@ -12,7 +12,9 @@ from reactor.core.clock import Clock
 from reactor.core.plan import Node, Plan
 from reactor.core.render import RenderBody
 from reactor.engine.program import Program
+from reactor.ledger.memory import Store
 from reactor.ledger.writer import Writer
+from reactor.memory.queries import related_decisions
 from reactor.memory.renders import remembering
 from reactor.models.client import Models
 from reactor.planner.planner import Planner
@@ -72,7 +74,8 @@ def program_for(
     budget, cadences = budget_of(project, plan), cadences_of(project, plan)
     answerers = {node.name: here.answerer(node, budget) for node in plan.nodes if node.spends}
     notices = Notices(rules_of(project, plan, writing=True), plan, ledger, project.name)
-    observers = notices, record_firings(declared_reflexes(planner.features), ledger)
+    decisions = partial(related_decisions, Store(ledger.read))
+    observers = notices, record_firings(declared_reflexes(planner.features), ledger, decisions)
     program = Program(
         plan, record, bodies, DERIVATIONS, concurrency, budget, cadences, options.stays, observers, answerers
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 
 from reactor.core.addresses import receiver
@@ -9,6 +10,8 @@ from reactor.core.errors import Diagnostic, NotFoundError, suggest
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Plan
 from reactor.engine.restore import restore
+from reactor.ledger.memory import Store
+from reactor.memory.queries import related_decisions
 from reactor.planner.planner import Planner
 from reactor.project.project import Project
 from reactor.reflex.body import Reflexes
@@ -49,7 +52,7 @@ class Chosen:
 
     def dry_run(self, now: datetime) -> Object:
         with self._project.reading() as ledger:
-            dry = DryRun(ledger, self._planner.plan)
+            dry = DryRun(ledger, self._planner.plan, partial(related_decisions, Store(ledger)))
             dry.run(now)
         names = [declared.name for declared in self._reflexes]
         failures = [{"reflex": name, "reason": why} for name, why in dry.failures.items() if name in names]

@@ -37,3 +37,9 @@ def load_catalogue(project: Path, besides: Iterable[Path] = ()) -> "Catalogue | 
     from reactor.reflex.catalogue import Catalogue
 
     return Catalogue({name.encode(errors="replace").decode(): path for name, path in files.items()})
+
+
+def addresses(project: Path) -> list[str]:
+    """Where its reflexes send their firings, as their files now say."""
+    catalogue = load_catalogue(project)
+    return [declared.url for declared in catalogue.reflexes.values() if declared.url] if catalogue else []

@@ -15,14 +15,14 @@ from reactor.ledger.format import decode_base, decode_patch
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.reflex.body import Reflexes
-from reactor.reflex.recording import with_decisions
+from reactor.reflex.recording import Decisions, with_decisions
 
 
 class DryRun:
     """After a prune it starts from the base state, as of entry `start`."""
 
-    def __init__(self, ledger: Reader, plan: Plan) -> None:
-        self._ledger, history = ledger, History(ledger)
+    def __init__(self, ledger: Reader, plan: Plan, decisions: Decisions) -> None:
+        self._ledger, self._decisions, history = ledger, decisions, History(ledger)
         self._name_now = history.name_now
         self._reflexes = {node.name: node for node in plan.nodes if node.body.kind == "reflex"}
         lookback = Lookback(history.evidence, lambda n, until: (r for r in history.receipts(n) if r[0].seq <= until))
@@ -68,4 +68,4 @@ class DryRun:
             evaluation = reflexes.settle(unit.node)
             self.failures |= {unit.node: evaluation.fault} if evaluation.fault else {}
             for body, suppressed in evaluation.firings:
-                self.firings.append(with_decisions(body, self._world, self._ledger) | {"suppressed": suppressed})
+                self.firings.append(with_decisions(body, self._world, self._decisions) | {"suppressed": suppressed})

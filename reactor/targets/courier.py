@@ -16,7 +16,7 @@ from reactor.ledger.writer import Writer
 from reactor.project.project import Project
 from reactor.project.writing import log, writing
 from reactor.queries.outbox import chosen, outbox, shown_target
-from reactor.reflex.discovery import load_catalogue
+from reactor.reflex.discovery import addresses
 from reactor.targets.file import mirror
 from reactor.targets.webhook import Fault, is_quick
 
@@ -89,8 +89,8 @@ class Courier:
         """As the project writes it."""
         if WITHHELD not in stored:
             return stored
-        if stored not in self._addresses and (catalogue := load_catalogue(self._project.folder)):
-            self._addresses |= {as_stored(r.url): r.url for r in catalogue.reflexes.values() if r.url}
+        if stored not in self._addresses:
+            self._addresses |= {as_stored(url): url for url in addresses(self._project.folder)}
         if stored not in self._addresses:
             raise Fault("the project no longer has its address. Put that back, or drop the message", quick=False)
         return self._addresses[stored]
