@@ -1,0 +1,4 @@
+reflex:
+  name: risk
+  trigger:
+    cx: (us) -[:buys_from]-> (s:supplier @status: * -> "bankrupt")
