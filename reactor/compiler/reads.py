@@ -134,7 +134,8 @@ class _Reader:
     def _member(self, holder: _Value, name: str | None) -> _Value:
         """With no `name`, it is picked by a number or by another expression."""
         if isinstance(holder, str) and name:
-            if meant := near_miss(name, self._inputs):
+            akin = (known for known in self._inputs if {*name.split(".")} & {*known.split(".")})
+            if name not in self._inputs and (meant := near_miss(name, self._inputs) or next(akin, None)):
                 self.unknown_inputs.append(f"there is no input `{name}`. Did you mean `{meant}`?")
             return self._inputs.get(name)
         if not isinstance(holder, _Place):

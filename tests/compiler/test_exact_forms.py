@@ -193,6 +193,9 @@ def test_a_computed_field_with_its_facets_name_is_the_collection(project, more):
             "unknown_field",
         ),
         ("`items` from `inbox`", "`v` = `size(inputs['inbox.item'])`", "unknown_field"),
+        ("`items` from `inbox`", "`v` = `size(inputs.inbox)`", "unknown_field"),
+        ("`items` from `inbox`", "`v` = `size(inputs.items)`", "unknown_field"),
+        ("`inbox`", "`v` = `size(inputs['inbox.items'])`", "unknown_field"),
         ("`inbox`", "postcondition: `truth.cuont > 0`", "unknown_field"),
         ("each `items` from `inbox`", "`v` = `[item.date, item.subject, has(item.body), item.data.seen_at]`", None),
         (
