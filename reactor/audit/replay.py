@@ -33,7 +33,7 @@ from reactor.dataflow.gateways import Gateways
 from reactor.dataflow.skip import Action
 from reactor.dataflow.world import Lookback, Work, World, stored_as
 from reactor.ledger.format import Archive, Mismatch, decode_delivery, decode_entry, decode_patch, decode_plan
-from reactor.reflex.body import Reflexes, firing_fault, unrecorded
+from reactor.reflex.body import Reflexes
 
 
 class _Differs(Exception):
@@ -75,7 +75,7 @@ class Replay:
             for unit, _ in self.pins.get(entry.seq, ()):
                 if unit.node in self.world.nodes:
                     self._pinned[entry.seq, unit] = self.world.work(unit)
-        if gap := unrecorded(self._reflexes):
+        if gap := self._reflexes.unrecorded():
             raise Mismatch(f"{gap} is missing at the end")
 
     def _pass_over(self, entry: Entry) -> None:
@@ -109,7 +109,7 @@ class Replay:
             self._evidence.setdefault(Unit(node), []).extend((seq, delivery) for seq, _, delivery in waiting)
 
     def _follow(self, entry: Entry, entry_hash: str, data: bytes) -> None:
-        if fault := firing_fault(self._reflexes, entry, data):
+        if fault := self._reflexes.fault(entry, data):
             raise _Differs(fault)
         if isinstance(entry, Compiled):
             self._evidence = renamed(self._evidence, entry.renamed)

@@ -61,38 +61,36 @@ class Reflexes(Derivation):
             raise Rejected(evaluation.fault)
         return evaluation.patch
 
+    def fault(self, entry: Entry, data: bytes) -> str | None:
+        """A commit's reflex receipts and firings must follow it directly, and be just those that the rules give.
+
+        This is to be shown each entry before the world follows it.
+        """
+        if isinstance(entry, Fired):
+            if not self.firings:
+                return "replay derives no such firing"
+            (body, suppressed), recorded = self.firings.popleft(), decode(data)
+            if (entry.node, entry.id, entry.suppressed) != (body["reflex"], body["id"], suppressed):
+                return f"replay derives another firing: {brief(body, 300)}"
+            wrong = (n for n, v in body.items() if not isinstance(recorded, dict) or not same(recorded.get(n), v))
+            return next(
+                (f"its `{name}` is not the {brief(body[name], 300)} that replay derives" for name in wrong), None
+            )
+        expected = isinstance(entry, Receipt) and entry.node in self.owed() and not self.firings
+        if not expected and isinstance(entry, Compiled | Evidence | Tick | Receipt) and (gap := self.unrecorded()):
+            return f"{gap} is missing before it"
+        return None
+
+    def unrecorded(self) -> str | None:
+        if self.firings:
+            return f"a firing of `{self.firings[0].body['reflex']}`"
+        return f"a receipt of `{owed}`" if (owed := next(iter(self.owed()), None)) else None
+
     def settle(self, name: str) -> "Evaluation":
         return self._owed.pop(name)
 
     def has_entity(self, id: str) -> bool:
         return self._network is not None and any(id in held for held in self._network.graph.entities.values())
-
-
-def firing_fault(reflexes: Reflexes, entry: Entry, data: bytes) -> str | None:
-    """A commit's reflex receipts and firings must follow it directly, and be just those that the rules give.
-
-    This is to be shown each entry before the world follows it.
-    """
-    if isinstance(entry, Fired):
-        if not reflexes.firings:
-            return "replay derives no such firing"
-        derived, recorded = reflexes.firings.popleft(), decode(data)
-        if (entry.node, entry.id, entry.suppressed) != (derived.body["reflex"], derived.body["id"], derived.suppressed):
-            return f"replay derives another firing: {brief(derived.body, 300)}"
-        wrong = (n for n, v in derived.body.items() if not isinstance(recorded, dict) or not same(recorded.get(n), v))
-        return next(
-            (f"its `{name}` is not the {brief(derived.body[name], 300)} that replay derives" for name in wrong), None
-        )
-    expected = isinstance(entry, Receipt) and entry.node in reflexes.owed() and not reflexes.firings
-    if not expected and isinstance(entry, Compiled | Evidence | Tick | Receipt) and (gap := unrecorded(reflexes)):
-        return f"{gap} is missing before it"
-    return None
-
-
-def unrecorded(reflexes: Reflexes) -> str | None:
-    if reflexes.firings:
-        return f"a firing of `{reflexes.firings[0].body['reflex']}`"
-    return f"a receipt of `{owed}`" if (owed := next(iter(reflexes.owed()), None)) else None
 
 
 def before_reflexes(ledger: Reader, until: int) -> int:
