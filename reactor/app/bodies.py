@@ -22,11 +22,14 @@ from reactor.project.project import Project
 from reactor.scripts.body import ScriptBody
 from reactor.workflows.body import WorkflowBody
 
-# What a project's sessions can be given, and the tools that a Python program adds.
+_AT_ONCE = 8
 
 
 class PythonTools:
-    """`given` is by node. `functions` is by the fingerprint that the plan has for each."""
+    """The tools that a Python program has `given`, by node.
+
+    `functions` is by the fingerprint that the plan has for each.
+    """
 
     def __init__(self, given: Mapping[str, Sequence[object]] | None = None) -> None:
         self._grants: dict[str, Grant] = {}
@@ -51,15 +54,6 @@ class PythonTools:
         return Plan(tuple(nodes)) if grants else plan
 
 
-def toolbox(project: Project, grant: Grant | None, functions: Mapping[str, Function]) -> Toolbox:
-    return Toolbox(grant or Grant(), project.host, (project.folder, project.state, key_path().parent), functions)
-
-
-# Which code renders a node.
-
-_AT_ONCE = 8
-
-
 @dataclass(frozen=True, slots=True)
 class Bodies:
     """`functions` has the renders that a Python program passed, by node. `elsewhere` sends the others to workers.
@@ -70,7 +64,7 @@ class Bodies:
     project: Project
     models: Models
     modules: Modules
-    functions: Mapping[str, RenderFunction]
+    functions: Mapping[str, RenderFunction] = field(default_factory=dict)
     elsewhere: Callable[[Node], RenderBody] | None = None
     tools: PythonTools = field(default_factory=PythonTools)
     concurrency: int | None = None
@@ -97,18 +91,33 @@ class Bodies:
     def body_for(self, node: Node) -> RenderBody:
         if self.elsewhere and BODY_KINDS[node.body.kind].portable:
             return self.elsewhere(node)
-        if node.body.kind == "python":
-            passed = self.functions.get(node.name)
-            return PythonBody(passed or self.modules.function(node.body.function), node.timeout, passed=bool(passed))
-        if node.body.kind == "workflow":
-            return WorkflowBody(node, self.gated)
-        if node.body.kind == "script":
-            return ScriptBody(node, partial(self.paying_once, pure=True), self.at_once)
-        if node.memory and node.body.kind == "model":
-            return Reasoning(node, self.body_for)
-        session = SessionBody(node, self.models, toolbox(self.project, node.grant, self.tools.functions))
-        return session if session.grant.tools or session.skills else ModelBody(node, self.models, session)
+        return _RENDERED_BY[node.body.kind](self, node)
 
     def gated(self, node: Node) -> RenderBody:
         """For a node that renders one step of another."""
         return gated(node, None if node.derived else self.paying_once(node))
+
+
+def _python(bodies: Bodies, node: Node) -> RenderBody:
+    passed = bodies.functions.get(node.name)
+    return PythonBody(passed or bodies.modules.function(node.body.function), node.timeout, passed=bool(passed))
+
+
+def _model(bodies: Bodies, node: Node) -> RenderBody:
+    if node.memory:
+        return Reasoning(node, bodies.body_for)
+    project = bodies.project
+    private = project.folder, project.state, key_path().parent
+    session = SessionBody(
+        node, bodies.models, Toolbox(node.grant or Grant(), project.host, private, bodies.tools.functions)
+    )
+    return session if session.grant.tools or session.skills else ModelBody(node, bodies.models, session)
+
+
+# A row for each of `BODY_KINDS` that is not derived.
+_RENDERED_BY: dict[str, Callable[[Bodies, Node], RenderBody]] = {
+    "python": _python,
+    "model": _model,
+    "script": lambda bodies, node: ScriptBody(node, partial(bodies.paying_once, pure=True), bodies.at_once),
+    "workflow": lambda bodies, node: WorkflowBody(node, bodies.gated),
+}

@@ -12,7 +12,7 @@ from reactor.core.errors import ReactorError, StateError
 from reactor.core.secrets import scrub
 from reactor.project.writing import log
 from reactor.reflex.discovery import REFLEX_SUFFIXES
-from reactor.sources.polling import Source
+from reactor.sources.source import Source
 
 _PROJECT_FILES = (*REFLEX_SUFFIXES, ".prose.md", ".py", "reactor.yml", "reactor.yaml", "reactor.lock", ".env")
 _NOT_OURS = {".git", ".venv", "node_modules", "__pycache__"}
@@ -73,7 +73,8 @@ async def _keep_polling(runtime: Runtime, source: Source, default: float) -> Non
         await clock.sleep_until(source.next_poll(clock.now(), default))
         touched.set()
 
-    helpers = [asyncio.create_task(watch(source.folder.path.resolve()))] if source.folder else []
+    watched = source.connector.watched
+    helpers = [asyncio.create_task(watch(watched.resolve()))] if watched else []
     try:
         while True:
             touched.clear()

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
-from functools import partial
 from typing import TYPE_CHECKING
 
 from reactor.app.startup import Options, program_for
@@ -23,17 +22,18 @@ from reactor.project.budgets import budget_of
 from reactor.project.project import Project
 from reactor.project.workers import dispatcher, reach
 from reactor.project.writing import log, writing
-from reactor.sources import polled as removals
+from reactor.sources import removals
 from reactor.sources.columns import require_declared
-from reactor.sources.connectors import Poll
 from reactor.sources.evidence import Items
 from reactor.sources.guide import Guide
 from reactor.sources.offers import delivery_for, given
-from reactor.sources.polled import Polled
-from reactor.sources.polling import Source, configured_sources
+from reactor.sources.poll import Poll
+from reactor.sources.source import Source, configured_sources
+from reactor.sources.update import Update
 from reactor.targets.courier import Courier
-from reactor.targets.notices import Notices, write_all
+from reactor.targets.notices import Notices
 from reactor.targets.rules import rules_of
+from reactor.targets.target import Mirror
 
 if TYPE_CHECKING:
     from reactor.executors.dispatch import Dispatcher
@@ -78,8 +78,8 @@ class _Build:
 
         if reconciler.program.plan is self.plan:  # after an edit, the sources of the new plan poll again
             for source, poll in polls.items():
-                polled = Polled(source, poll, self.sources, reconciler.world, reconciler.ledger.read)
-                polled.store(reconciler, call, announce)
+                update = Update(source, poll, self.sources, reconciler.world, reconciler.ledger.read)
+                update.store(reconciler, call, announce)
 
     def _check(self, final: bool) -> None:
         plan = with_renders(self.planner.plan, self._options.renders)
@@ -176,7 +176,7 @@ class Runtime:
             await build.draft()
             await build.finish()
             self.workflow_files = build.planner.watched
-            same_code = [s.code for s in build.sources] == [s.code for s in old.sources]
+            same_code = [s.connector.code for s in build.sources] == [s.connector.code for s in old.sources]
             if build.plan == old.plan and same_settings and same_code:
                 return False
             change = Call()
@@ -192,10 +192,11 @@ class Runtime:
                 await models.close()
 
     async def catch_up(self) -> None:
-        """Sends what is left in the outbox, and puts right each file that `notify` keeps."""
+        """Sends what is left in the outbox, and puts each mirror right: its rule may be new, or its file lost."""
         self.courier.hasten(self.project)
-        if rules := [rule for rule in rules_of(self.project, self.plan) if rule.written.path]:
-            await self.engine.write(partial(write_all, rules))
+        rules = rules_of(self.project, self.plan)
+        if messages := [rule.target.message(rule, None) for rule in rules if isinstance(rule.target, Mirror)]:
+            await self.engine.write(lambda ledger: list(map(ledger.outbox.enqueue, messages)))
 
     async def close(self, grace: float) -> None:
         try:

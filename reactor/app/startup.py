@@ -23,7 +23,7 @@ from reactor.project.project import Project
 from reactor.project.writing import PATIENCE, log
 from reactor.reflex.discovery import declared_reflexes
 from reactor.reflex.recording import record_firings
-from reactor.sources.polling import cadences_of
+from reactor.sources.source import cadences_of
 from reactor.targets.notices import Notices
 from reactor.targets.rules import rules_of
 

@@ -16,7 +16,7 @@ from reactor.cli.output import badge, count, emit, say, spent, table
 from reactor.cli.proof import Target
 
 if TYPE_CHECKING:
-    from reactor.inspector.subject import Subject
+    from reactor.inspector.inspector import Subject
 
 EXAMPLE = Path(inspector.__file__).with_name("support-desk.jsonl")
 _A_PAGE = "(?s)<!doctype html>.*Content-Security-Policy.* · Reactor</title>".encode()
@@ -64,7 +64,7 @@ def main() -> None:
 @contextmanager
 def _opened(shared: Shared, target: Path | None) -> Iterator["Subject"]:
     from reactor.core.errors import ReactorError
-    from reactor.inspector.subject import Subject
+    from reactor.inspector.inspector import Subject
     from reactor.ledger.locating import require_ledger
     from reactor.project.archives import opened
 

@@ -23,8 +23,8 @@ def compile_(
     import asyncio
     from pathlib import Path
 
+    from reactor.cli.calls import load
     from reactor.cli.diagnostics import Progress, show_diagnostics
-    from reactor.cli.session import load
     from reactor.commands.compiling import compile_project
     from reactor.core.errors import UsageError
     from reactor.sources.evidence import read_evidence

@@ -31,7 +31,7 @@ def serve(
 
 def run(shared: Shared, folder: FolderArgument = None, concurrency: Concurrency = None) -> bool:
     """Poll each source once, settle, and stop."""
-    from reactor.cli.session import Session
+    from reactor.cli.calls import Session
 
     return Session(shared, shared.project(folder)).run(concurrency)
 
@@ -50,7 +50,7 @@ def ingest(
     encoding: Encoding = None,
 ) -> bool:
     """Give a gateway evidence, and settle."""
-    from reactor.cli.session import Request, Session, load
+    from reactor.cli.calls import Request, Session, load
 
     request = Request(node, *load(file), select=select, format=format, encoding=encoding, snapshot=snapshot)
     return Session(shared, shared.project()).send(request, "ingested")
@@ -64,7 +64,7 @@ def trigger(
     key: KeyOption = None,
 ) -> bool:
     """Look at a node again, which retries one that failed."""
-    from reactor.cli.session import Request, Session, load
+    from reactor.cli.calls import Request, Session, load
 
     body: bytes | None = None
     name = "--data"

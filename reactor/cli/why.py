@@ -66,7 +66,7 @@ def what_if(
     import os
     from functools import partial
 
-    from reactor.cli.session import load
+    from reactor.cli.calls import load
     from reactor.core.errors import UsageError
     from reactor.planner.trials import Trial, read_contract
     from reactor.queries.questions import Questions

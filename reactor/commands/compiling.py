@@ -93,7 +93,7 @@ def _cannot_run(project: Project, planner: Planner) -> list[Diagnostic]:
     try:
         budget_of(project, planner.plan)
         if project.config.gateways:
-            from reactor.sources.polling import configured_sources
+            from reactor.sources.source import configured_sources
 
             configured_sources(project, planner.plan, planner.modules)
     except ContractError as error:

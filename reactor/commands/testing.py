@@ -32,7 +32,7 @@ async def run_tests(project: Project, names: Sequence[str], progress: Callable[[
     try:
         if cases:
             await planner.finish(models, progress)
-        bodies, budget = Bodies(project, models, planner.modules, {}), budget_of(project, planner.plan)
+        bodies, budget = Bodies(project, models, planner.modules), budget_of(project, planner.plan)
         for case in planner.cases:
             if not names or _names(case) & set(names):
                 progress(f"Testing {case.contract.name}")

@@ -50,7 +50,7 @@ class _Bench:
             await self._reload()
         if order.contract not in self._contracts:
             return Failed(f"the worker on {socket.gethostname()} refused it: {self._refusal(order)}", transient=True)
-        bodies = Bodies(self._project, self._models[order.offline], self._planner.modules, {})
+        bodies = Bodies(self._project, self._models[order.offline], self._planner.modules)
         return await bodies.body_for(order.node)(order.render)
 
     async def close(self) -> None:

@@ -39,7 +39,7 @@ class Walk:
         self, registry: Registry, project: Project | None, verdict: Verdict | None, warnings: list[Finding]
     ) -> None:
         self._registry, self._verdict, self._warnings = registry, verdict, warnings
-        self._bodies = Bodies(project, project.models(), Modules(project.folder), {}) if project else None
+        self._bodies = Bodies(project, project.models(), Modules(project.folder)) if project else None
         self._funds = None
         if project and self._bodies:
             self._funds = tab_for(project, self._bodies.models, budget_of(project).project.per_render)

@@ -15,7 +15,7 @@ from reactor.core.published import pack
 from reactor.core.records import Patch, Receipt, Unit
 from reactor.dataflow.canonical import Canonicalizer
 from reactor.inspector import entries, graph, truths
-from reactor.inspector.subject import Subject
+from reactor.inspector.inspector import Subject
 from reactor.inspector.views import attention, causes, pulse, signals, spend
 from reactor.ledger.format import decode_patch
 from reactor.ledger.history import AsOf, History

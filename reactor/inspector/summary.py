@@ -7,7 +7,7 @@ from reactor.core.jsonvalue import Object
 from reactor.core.plan import ATOMIC
 from reactor.core.records import Unit
 from reactor.inspector.graph import states
-from reactor.inspector.subject import Subject
+from reactor.inspector.inspector import Subject
 from reactor.ledger.history import AsOf, History
 from reactor.queries.receipts import rollup, tokens
 from reactor.queries.status import topology

@@ -12,7 +12,7 @@ from reactor.core.published import pack
 from reactor.core.records import Unit
 from reactor.inspector import entries, graph, truths
 from reactor.inspector.entries import clip, row
-from reactor.inspector.subject import Subject
+from reactor.inspector.inspector import Subject
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.memory import Store
 from reactor.ledger.spending import recorded

@@ -23,8 +23,8 @@ class State(Struct, frozen=True):
     dir: str = ".reactor"
 
 
-class Connector(Struct, frozen=True):
-    """A `connector` block of `reactor.yml`."""
+class ConnectorSettings(Struct, frozen=True):
+    """A gateway's `connector`. The keys are in docs/sources.md."""
 
     type: str
     id_field: str | None = None
@@ -42,14 +42,6 @@ class Connector(Struct, frozen=True):
     timeout: float = 30
     function: str | None = None
 
-    @property
-    def is_snapshot(self) -> bool:
-        return self.type in ("folder", "page") if self.snapshot is None else self.snapshot
-
-    @property
-    def is_local(self) -> bool:
-        return self.type in ("static", "file", "folder")
-
 
 class Webhook(Struct, frozen=True):
     signature: Literal["standard", "github"] | None = None
@@ -61,7 +53,7 @@ class Gateway(Struct, frozen=True):
     node: str
     source_id: str | None = None
     poll: str | int | None = None
-    connector: Connector | None = None
+    connector: ConnectorSettings | None = None
     webhook: Webhook | None = None
 
 
@@ -76,6 +68,11 @@ class Notify(Struct, frozen=True):
     path: str = ""
     file: str = ""
     secret_env: str = ""
+
+    @property
+    def address(self) -> str:
+        """What may hold a secret, and so is never stored or shown whole."""
+        return self.url or self.slack
 
 
 class Member(Struct, frozen=True):

@@ -16,7 +16,7 @@ from reactor.core.platforms import require_posix
 from reactor.core.secrets import conceal_address, conceal_header, conceal_variables
 from reactor.ledger.locating import is_openprose
 from reactor.ledger.reader import Reader
-from reactor.project.config import FILE_NAMES, ConfigFile, Connector, Member
+from reactor.project.config import FILE_NAMES, ConfigFile, ConnectorSettings, Member
 
 if TYPE_CHECKING:
     from reactor.models.client import Models
@@ -90,10 +90,10 @@ class Project:
     def notified(self) -> list[str]:
         """The addresses under `notify`, as they are written."""
         stated = self.config.notify
-        return [entry.url or entry.slack for entry in (stated if isinstance(stated, list) else [stated])]
+        return [entry.address for entry in (stated if isinstance(stated, list) else [stated])]
 
     def _conceal_settings(self) -> None:
-        called: list[Connector | McpServer] = [g.connector for g in self.config.gateways if g.connector]
+        called: list[ConnectorSettings | McpServer] = [g.connector for g in self.config.gateways if g.connector]
         called += self.config.mcp.values()
         for written in (*self.notified, *(service.url or "" for service in called)):
             conceal_address(written)

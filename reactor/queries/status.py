@@ -19,7 +19,7 @@ from reactor.queries.outbox import undelivered
 from reactor.queries.partial import gaps_in
 from reactor.queries.receipts import describe, rollup, tokens
 from reactor.queries.truths import recorded_plan
-from reactor.sources.connectors import FAULT, PASSED_OVER, REFUSED, cursor_name
+from reactor.sources.poll import FAULT, PASSED_OVER, REFUSED, cursor_name
 
 _SHOWN_FAILURES, _LISTED = 20, 1000
 

@@ -25,11 +25,11 @@ from reactor.queries.forecast import ANY, Effect, Forecast, Outputs
 from reactor.queries.truths import locate, recorded_plan
 from reactor.queries.why.walk import field_path, split_field
 from reactor.reflex.body import Reflexes
-from reactor.sources.connectors import Poll
 from reactor.sources.guide import Guide
 from reactor.sources.offers import delivery_for
-from reactor.sources.polled import Polled
-from reactor.sources.polling import Source, cadences_of, configured_sources
+from reactor.sources.poll import Poll
+from reactor.sources.source import Source, cadences_of, configured_sources
+from reactor.sources.update import Update
 
 
 async def what_if(project: Project, trial: Trial, clock: Clock, running: bool) -> Object:
@@ -83,7 +83,7 @@ def _answer(
         edits |= {name: "compile may decide otherwise" for name, edited in unsure.items() if not edited}
         forecast.resume(lapsed, edits | dict.fromkeys(changes["added"] if changes else (), "its contract is new"))
     for polled, poll in polls.items():
-        if (news := Polled(polled, poll, list(polls), world, ledger).news) and news.delivery:
+        if (news := Update(polled, poll, list(polls), world, ledger).news) and news.delivery:
             forecast.deliver(polled.node.name, news.delivery)
     source = {"id": plan.hash, "content": "the contracts are taken up as edited" if changes else "it runs now"}
     if trial.node is not None:

@@ -1,5 +1,6 @@
 """The `file` and `folder` connectors."""
 
+import asyncio
 import fcntl
 import re
 import signal
@@ -14,11 +15,11 @@ from msgspec.structs import replace
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, read_bytes
 from reactor.dataflow.intake import Offered
-from reactor.sources.connectors import Connector, Poll
 from reactor.sources.evidence import FORMATS, SIZE_LIMIT, Items, read_evidence
-from reactor.sources.guide import Guide
 from reactor.sources.offers import names_items, offers
+from reactor.sources.poll import Connector, Poll, Setup
 
+_QUIET = {True: 2.0, False: 1.0}  # seconds that a file must be still, under `serve` and where someone waits
 _PATIENCE = 5.0  # seconds that a poll waits for files to be still
 _STALLED = 30.0  # after which a file that stays open for writing, such as a log, is read as it is
 _TICK = 2.0  # a second write within the file system's tick would leave the same times
@@ -37,24 +38,28 @@ class _Version(NamedTuple):
         return cls(stat.st_ino, stat.st_size, stat.st_mtime, stat.st_ctime)
 
 
-class Folder:
-    """`file` reads the JSON at the top of the folder. `folder` reads every format, at any depth.
+class Folder(Connector):
+    """`file` reads the JSON at the top of the folder. `folder` reads every format, at any depth."""
 
-    A file is read once it has been still for `quiet` seconds.
-    """
+    is_local = True
 
-    def __init__(self, connector: Connector, path: Path, guide: Guide, quiet: float) -> None:
-        self._connector, self.path, self._guide, self._quiet = connector, path, guide, quiet
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.watched = self._path = setup.project.base / (setup.settings.dir or "")
+        self._settings, self._guide, self._quiet = setup.settings, setup.guide, _QUIET[setup.stays]
         self._read: dict[Path, tuple[_Version, Items]] = {}
         self._seen: dict[Path, tuple[_Version, float]] = {}
 
-    def poll(self) -> Poll:
+    async def poll(self, marks: dict[str, str], now: str) -> Poll:
+        return await asyncio.to_thread(self._once_still)
+
+    def _once_still(self) -> Poll:
         deadline = time.monotonic() + _PATIENCE
         while True:
             try:
-                entries = dict(self._walk(self.path, ()))
+                entries = dict(self._walk(self._path, ()))
             except OSError as error:
-                return Poll(fault=f"Cannot read the folder {self.path}: {error.strerror}. Check `dir` in reactor.yml.")
+                return Poll(fault=f"Cannot read the folder {self._path}: {error.strerror}. Check `dir` in reactor.yml.")
             watched = {p: v for p, v in entries.items() if isinstance(v, _Version) and (self._reads(p) or p.is_dir())}
             # A folder counts too: some programs save a file by removing it first.
             moving = self._moving(watched)
@@ -67,12 +72,12 @@ class Folder:
         offered: list[Offered] = []
         poll = Poll(offered)
         for path, version in sorted(entries.items()):
-            name = path.relative_to(self.path).as_posix().encode(errors="replace").decode()
+            name = path.relative_to(self._path).as_posix().encode(errors="replace").decode()
             try:
                 if isinstance(version, str):
                     raise TextError(version)
                 if path.is_dir():
-                    poll.passed_over += [name] if path != self.path and self._connector.type == "file" else []
+                    poll.passed_over += [name] if path != self._path and self._settings.type == "file" else []
                 elif not self._reads(path):
                     poll.passed_over.append(name)
                 elif path not in moving and (found := self._items(path, name, version)):
@@ -92,7 +97,7 @@ class Folder:
         above = (*above, folder.resolve())
         for path in (path for path in folder.iterdir() if not _LITTER.fullmatch(path.name)):
             try:
-                if not path.is_dir() or self._connector.type == "file":
+                if not path.is_dir() or self._settings.type == "file":
                     yield path, _Version.of(path)
                 elif path.resolve() in above:
                     yield path, "it is a link to a folder that it is in. Remove the link."
@@ -103,7 +108,7 @@ class Folder:
 
     def _reads(self, path: Path) -> bool:
         kind = FORMATS.get(path.suffix[1:].lower())
-        return (kind == "json" or bool(kind and self._connector.type == "folder")) and path.is_file()
+        return (kind == "json" or bool(kind and self._settings.type == "folder")) and path.is_file()
 
     def _moving(self, versions: dict[Path, _Version]) -> set[Path]:
         """How long a file has been still is told by its time, or by watching it where that time is ahead of ours."""
@@ -116,10 +121,10 @@ class Folder:
         """None if it changed while it was read."""
         if path in self._read and self._read[path][0] == version:
             return self._read[path][1]
-        connector, key, data = self._connector, self._guide.key, read_bytes(path, SIZE_LIMIT)
+        settings, key, data = self._settings, self._guide.key, read_bytes(path, SIZE_LIMIT)
         if _Version.of(path) != version:
             return None
-        how = {"select": connector.select, "format": connector.format, "encoding": connector.encoding}
+        how = {"select": settings.select, "format": settings.format, "encoding": settings.encoding}
         found = read_evidence(data, name, self._guide, partial=True, **how)
         if found.single and found.items and "." not in key and not names_items(found.items[0], self._guide):
             found = replace(found, items=[found.items[0] | {key: Path(name).with_suffix("").as_posix()}])

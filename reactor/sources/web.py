@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections.abc import Mapping
 from datetime import datetime
 from urllib.parse import quote
 
@@ -17,11 +16,10 @@ from reactor.core.jsonvalue import decode, fingerprint
 from reactor.core.plan import EDITION
 from reactor.dataflow.fold import is_older, rank
 from reactor.dataflow.intake import Offered
-from reactor.sources.connectors import CURSOR, Connector, Poll
 from reactor.sources.evidence import SIZE_LIMIT, Items, format_of_media, read_evidence, select_in
-from reactor.sources.guide import Guide
 from reactor.sources.markup import feed_items, page_items
 from reactor.sources.offers import offers, require_list
+from reactor.sources.poll import CURSOR, Poll, Setup
 
 _PAGE_LIMIT, _REDIRECT_LIMIT = 1000, 5
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -35,14 +33,15 @@ class _Fault(EvidenceError):
         self.wait = wait
 
 
-class Web:
-    def __init__(self, connector: Connector, guide: Guide, environment: Mapping[str, str]) -> None:
-        self._connector, self._guide, self._environment = connector, guide, environment
+class Fetch:
+    def __init__(self, setup: Setup) -> None:
+        self._settings, self._guide = settings, guide = setup.settings, setup.guide
+        self._environment, self._is_snapshot = setup.project.environment, setup.is_snapshot
         # Any part of an address but its host may hold a secret.
-        self._name = re.sub(r"^(\w+://)(?:[^/?#]*@)?([^/?#]*).*", r"\1\2", connector.url or "")
+        self._name = re.sub(r"^(\w+://)(?:[^/?#]*@)?([^/?#]*).*", r"\1\2", settings.url or "")
         # An unchanged body gives other items once the contract's fields have changed.
         self._identity = fingerprint(
-            [connector, guide.fields, sorted(guide.required), guide.key, guide.calculated, EDITION]
+            [settings, guide.fields, sorted(guide.required), guide.key, guide.calculated, EDITION]
         )
 
     async def poll(self, marks: dict[str, str], now: str) -> Poll:
@@ -54,9 +53,9 @@ class Web:
             return Poll(fault=message, retry_after=error.wait if isinstance(error, _Fault) else 0)
 
     async def _poll(self, marks: dict[str, str], now: str) -> Poll:
-        connector, cursor = self._connector, marks.get(CURSOR, "" if self._connector.cursor else _EPOCH)
+        settings, cursor = self._settings, marks.get(CURSOR, "" if self._settings.cursor else _EPOCH)
         url: httpx2.URL | None = httpx2.URL(
-            self._expand(connector.url or "").replace("{cursor}", quote(cursor, safe=""))
+            self._expand(settings.url or "").replace("{cursor}", quote(cursor, safe=""))
         )
         assert url is not None
         home, asked = url, fingerprint([self._identity, str(url)])
@@ -67,12 +66,12 @@ class Web:
         }
         offered: list[Offered] = []
         pages: set[httpx2.URL] = set()
-        size, cursor = 0, cursor if connector.cursor else now
-        async with httpx2.AsyncClient(trust_env=not is_loopback(url.host), timeout=connector.timeout) as client:
+        size, cursor = 0, cursor if settings.cursor else now
+        async with httpx2.AsyncClient(trust_env=not is_loopback(url.host), timeout=settings.timeout) as client:
             while url:
                 if url in pages or len(pages) >= _PAGE_LIMIT:
                     raise _Fault(f"The pages of {self._name} do not end. Check `next`.")
-                async with asyncio.timeout(connector.timeout * 4):
+                async with asyncio.timeout(settings.timeout * 4):
                     response, body = await self._get(client, url, home, {} if pages else known, SIZE_LIMIT - size)
                 if response.status_code in (204, 304):
                     if not pages:
@@ -82,19 +81,19 @@ class Web:
                 size += len(body)
                 name = f"{self._name}, page {len(pages)}" if len(pages) > 1 else self._name
                 offered += offers(await asyncio.to_thread(self._read, response, body, name), name)
-                cursor = self._advanced(cursor, self._pick(connector.cursor, response, body))
+                cursor = self._advanced(cursor, self._pick(settings.cursor, response, body))
                 url = self._following(response, body, home)
         single = len(pages) == 1 and response.status_code != 204
         # That a first page is unchanged says nothing of the others.
         kept = {f"@{name}": response.headers.get(name) if single else None for name in _VALIDATORS}
-        moved = {CURSOR: cursor} if "{cursor}" in (connector.url or "") else {}
+        moved = {CURSOR: cursor} if "{cursor}" in (settings.url or "") else {}
         return Poll(offered, marks=kept | moved | {"@asked": asked})
 
     async def _get(
         self, client: httpx2.AsyncClient, url: httpx2.URL, home: httpx2.URL, known: dict[str, str], limit: int
     ) -> tuple[httpx2.Response, bytes]:
         for _ in range(_REDIRECT_LIMIT + 1):
-            own = {name: self._expand(value) for name, value in self._connector.headers.items()}
+            own = {name: self._expand(value) for name, value in self._settings.headers.items()}
             async with client.stream("GET", url, headers={"user-agent": "reactor"} | own | known) as response:
                 if response.has_redirect_location:
                     url = self._within(home, url.join(response.headers["location"]), "redirects")
@@ -111,35 +110,35 @@ class Web:
         raise _Fault(f"{self._name} redirects more than {_REDIRECT_LIMIT} times.")
 
     def _read(self, response: httpx2.Response, body: bytes, name: str) -> Items:
-        connector, media = self._connector, response.headers.get("content-type", "")
-        encoding, url = connector.encoding or response.charset_encoding, self._unexpanded(response.url)
-        if connector.type == "page":
-            return Items(page_items(body, encoding, connector.selector or "", name, url))
-        if connector.type != "http":
+        settings, media = self._settings, response.headers.get("content-type", "")
+        encoding, url = settings.encoding or response.charset_encoding, self._unexpanded(response.url)
+        if settings.type == "page":
+            return Items(page_items(body, encoding, settings.selector or "", name, url))
+        if settings.type != "http":
             return Items(feed_items(body, name, url, encoding))
-        ending = re.search(r"\.(csv|tsv|yaml|yml)$", httpx2.URL(self._expand(connector.url or "")).path)
-        stated = connector.format or format_of_media(media) or (ending[1] if ending else "json")
+        ending = re.search(r"\.(csv|tsv|yaml|yml)$", httpx2.URL(self._expand(settings.url or "")).path)
+        stated = settings.format or format_of_media(media) or (ending[1] if ending else "json")
         found = read_evidence(
-            body, name, self._guide, select=connector.select, format=stated, encoding=encoding, partial=True
+            body, name, self._guide, select=settings.select, format=stated, encoding=encoding, partial=True
         )
-        if connector.is_snapshot:
+        if self._is_snapshot:
             require_list(found, self._guide, name)
         return found
 
     def _advanced(self, cursor: str, found: list[str]) -> str:
         """Rows come in any order, so of times, and of numbers in a list, it is the greatest. Of tokens, the last."""
-        in_list = len(found) > 1 or "*" in (self._connector.cursor or "")
+        in_list = len(found) > 1 or "*" in (self._settings.cursor or "")
         for value in found:
             ordered = in_list or isinstance(rank(value), datetime)
             cursor = cursor if ordered and is_older(value, cursor) else value
         return cursor
 
     def _following(self, response: httpx2.Response, body: bytes, home: httpx2.URL) -> httpx2.URL | None:
-        links = self._pick(self._connector.next, response, body)
+        links = self._pick(self._settings.next, response, body)
         link = links[-1] if links else response.links.get("next", {}).get("url")
         return (
             self._within(home, response.url.join(link), "has its next page")
-            if link and self._connector.type == "http"
+            if link and self._settings.type == "http"
             else None
         )
 
@@ -152,7 +151,7 @@ class Web:
         return url
 
     def _pick(self, path: str | None, response: httpx2.Response, body: bytes) -> list[str]:
-        encoding = self._connector.encoding or response.charset_encoding
+        encoding = self._settings.encoding or response.charset_encoding
         try:
             found = select_in(decode(decode_text(body, encoding)), path, self._name) if path else []
         except (msgspec.DecodeError, TextError):
@@ -162,7 +161,7 @@ class Web:
     def _unexpanded(self, url: httpx2.URL) -> str:
         """What links are resolved against. They are stored, so a secret in the path is put back as its name."""
         path = url.path
-        for name in _VARIABLE.findall(re.sub(r"^\$\{\w+\}|^\w+://[^/]*", "", self._connector.url or "")):
+        for name in _VARIABLE.findall(re.sub(r"^\$\{\w+\}|^\w+://[^/]*", "", self._settings.url or "")):
             path = path.replace(self._environment[name].strip() or "\0", f"${{{name}}}")
         return str(url.copy_with(path=path))
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from reactor.core.addresses import WITHHELD, as_stored
 from reactor.core.clock import Clock, read_instant
@@ -17,13 +17,11 @@ from reactor.project.project import Project
 from reactor.project.writing import log, writing
 from reactor.queries.outbox import chosen, outbox, shown_target
 from reactor.reflex.discovery import addresses
-from reactor.targets.file import mirror
-from reactor.targets.webhook import Fault, is_quick
-
-if TYPE_CHECKING:
-    from reactor.targets.webhook import Poster
+from reactor.targets.rules import TARGETS
+from reactor.targets.target import Fault, is_quick
 
 _ROUND, _WORTH_ANOTHER = 30.0, 30  # seconds, and messages delivered in them
+Action: TypeAlias = Literal["retry", "drop"]
 
 
 class Courier:
@@ -32,7 +30,7 @@ class Courier:
     def __init__(self, project: Project, outbox: Outbox, clock: Clock) -> None:
         self._project, self._outbox, self._clock = project, outbox, clock
         self._lanes: dict[str, _Lane] = {}
-        self._poster: Poster | None = None
+        self._senders = {target.kind: target() for target in reversed(TARGETS.values())}
         self._delivered = 0
         self._addresses = {as_stored(written): written for written in project.notified}
         outbox.stirred = lambda target: self._lane(target).wake()
@@ -67,8 +65,8 @@ class Courier:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        if self._poster:
-            await self._poster.close()
+        for sender in self._senders.values():
+            await sender.close()
 
     def _lane(self, target: str) -> "_Lane":
         if target not in self._lanes:
@@ -76,13 +74,8 @@ class Courier:
         return self._lanes[target]
 
     async def _send(self, message: Queued) -> None:
-        if message.kind == "file":
-            await self._write(message)
-        else:
-            from reactor.targets.webhook import Poster
-
-            self._poster = self._poster or Poster()
-            await self._poster.post(message._replace(target=self._address(message.target)), self._project.environment)
+        address = message.target if message.kind == "file" else self._address(message.target)
+        await self._senders[message.kind].send(message._replace(target=address), self._project)
         self._delivered += 1
 
     def _address(self, stored: str) -> str:
@@ -94,16 +87,6 @@ class Courier:
         if stored not in self._addresses:
             raise Fault("the project no longer has its address. Put that back, or drop the message", quick=False)
         return self._addresses[stored]
-
-    async def _write(self, message: Queued) -> None:
-        writing = asyncio.ensure_future(asyncio.to_thread(mirror, self._project, message.target, message.body))
-        try:
-            await asyncio.shield(writing)
-        except ReactorError as error:
-            raise Fault(str(error).rstrip("."), quick=False, its_own=True) from None
-        finally:
-            # A thread cannot be cancelled, and must not write after the next holder of the lock has.
-            await asyncio.gather(writing, return_exceptions=True)
 
 
 class _Lane:
@@ -181,11 +164,6 @@ class _Lane:
         if (told := f"A message for {shown_target(message)} was not delivered: {fault}. {then}.") != self._told:
             self._told = told
             log.warning("%s", told)
-
-
-# A person's word on undelivered messages: try them again, or drop them.
-
-Action: TypeAlias = Literal["retry", "drop"]
 
 
 async def resolve(action: Action, ids: Sequence[str], ledger: Writer, courier: Courier, wait: float | None) -> Object:

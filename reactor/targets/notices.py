@@ -1,11 +1,9 @@
 """From a receipt to the messages that the rules ask for, stored in its transaction."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from reactor.core.addresses import as_stored
-from reactor.core.jsonvalue import Json, Object, encode, fingerprint, text
+from reactor.core.jsonvalue import Json, Object, encode, fingerprint
 from reactor.core.plan import ATOMIC, Plan
 from reactor.core.records import Ask, Entry, Question, Receipt, Unit
 from reactor.core.truth import Truth
@@ -14,72 +12,7 @@ from reactor.engine.commit import Commit
 from reactor.ledger.format import decode_ask
 from reactor.ledger.outbox import Message
 from reactor.ledger.writer import Writer
-from reactor.queries.partial import lacking
-from reactor.targets.file import KEY, Wanted
-from reactor.targets.rules import Rule
-
-# A notice in words, as a Slack incoming webhook takes it.
-
-_LONGEST, _LONGEST_VALUE, _MOST_LINES = 3000, 1000, 10
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-_EVERYONE = re.compile(r"(?i)@(?=(?:channel|here|everyone|all)\b)")
-
-
-def slack_message(notice: Object) -> Object:
-    """Evidence must not ping a channel, dress up a link, or have Slack fetch one."""
-    words = _cut("\n".join(_lines(notice["type"], notice["data"])), _LONGEST)
-    # Slack pings only for `<!channel>`. Services that copy its format do so for the bare word.
-    plain = _EVERYONE.sub("@\u200b", words).translate(_ENTITIES)
-    return {"text": plain, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-
-
-def _lines(kind: str, data: Object) -> Iterator[str]:
-    unit = str(Unit(data["node"], data["key"] or ""))
-    unit = unit if data["reactor"] == "default" else f"{data['reactor']}/{unit}"
-    receipt = f"(receipt #{data['receipt']['seq']})"
-    if asked := data.get("approval"):
-        yield f"{unit} waits for approval {receipt}: {_shown(asked['question'])}"
-        yield f"Answer with `reactor approve {asked['id']}` or `reactor reject {asked['id']}`."
-        yield from _listed(asked["details"] or {})
-    elif kind in ("node.partial", "node.complete"):
-        yield (
-            f"{unit} is partial {receipt}: it {lacking(data)}."
-            if "missing" in data
-            else f"{unit} is whole again {receipt}."
-        )
-    elif kind != "node.moved":
-        yield f"{unit} {'failed' if kind == 'node.failed' else 'is suspended'} {receipt}: {data['reason']}"
-    elif data["retired"]:
-        yield f"{unit} is retired: its item is gone {receipt}."
-    else:
-        yield f"{unit} moved {receipt}."
-        if "missing" in data:
-            yield f"It is partial: it {lacking(data)}."
-        changed: Object = {}
-        for facet, keys in data["moved"].items():
-            value = data["changes"].get(facet, "(too large to send)")
-            if keys and isinstance(value, dict):
-                changed |= {f"{facet}[{key}]": "(removed)" if item is None else item for key, item in value.items()}
-            else:
-                changed[facet] = value
-        yield from _listed(changed)
-
-
-def _listed(values: Object) -> Iterator[str]:
-    yield from (f"{name}: {_shown(value)}" for name, value in list(values.items())[:_MOST_LINES])
-    if len(values) > _MOST_LINES:
-        yield "And more."
-
-
-def _shown(value: Json) -> str:
-    return _cut(value if isinstance(value, str) else text(value), _LONGEST_VALUE)
-
-
-def _cut(words: str, limit: int) -> str:
-    return words if len(words) <= limit else words[: limit - 1] + "…"
-
-
-# From a receipt to the messages that the rules ask for, stored in its transaction.
+from reactor.targets.target import Mirror, Receiver, Rule
 
 _TYPES = {
     "moves": "node.moved",
@@ -107,9 +40,9 @@ class Notices:
     def __call__(self, commit: Commit) -> None:
         receipt = commit.receipt
         for rule in (*self._rules.get(receipt.node, ()), *self._rules.get("", ())):
-            if rule.written.path:
+            if isinstance(rule.target, Mirror):
                 if receipt.status == "rendered" or receipt.retired:
-                    self._ledger.outbox.enqueue(_write(rule, receipt.key))
+                    self._ledger.outbox.enqueue(rule.target.message(rule, receipt.key))
             elif (event := _event(commit, rule.facet)) in rule.events:
                 self._ledger.outbox.enqueue(self._about(rule, event, commit))
         if self._of_partial:
@@ -153,13 +86,11 @@ class Notices:
         return self._message(rule, event, self._occasion(event, commit, rule.facet), receipt, commit.hash, data)
 
     def _message(self, rule: Rule, event: str, occasion: Json, entry: Entry, entry_hash: str, data: Object) -> Message:
-        written = rule.written
-        target = written.url or written.slack
-        identity = fingerprint([target, bool(written.slack), event, occasion])[:32]
+        assert isinstance(rule.target, Receiver)
+        identity = fingerprint([rule.written.address, bool(rule.written.slack), event, occasion])[:32]
         data = {"reactor": self._reactor, "node": entry.node, "receipt": {"seq": entry.seq, "hash": entry_hash}} | data
-        body = {"id": identity, "type": _TYPES[event], "timestamp": entry.as_of, "data": data}
-        return Message(
-            identity, rule.origin, as_stored(target), slack_message(body) if written.slack else body, written.secret_env
+        return rule.target.message(
+            rule, {"id": identity, "type": _TYPES[event], "timestamp": entry.as_of, "data": data}
         )
 
     def _occasion(self, event: str, commit: Commit, facet: str) -> Json:
@@ -180,19 +111,6 @@ class Notices:
 def _asked(ask: Ask) -> Object:
     details = ask.details if len(encode(ask.details)) <= _MOST_BYTES else None
     return {"id": ask.id, "question": ask.question, "details": details, "options": list(ask.options)}
-
-
-def write_all(rules: Sequence[Rule], ledger: Writer) -> None:
-    """A rule may be new, or its file lost, while the truth stands still."""
-    for rule in rules:
-        ledger.outbox.enqueue(_write(rule, None))
-
-
-def _write(rule: Rule, key: str | None) -> Message:
-    assert rule.node
-    written = rule.written
-    wanted = Wanted(rule.node.name, rule.facet, written.file, key if KEY in written.path else None)
-    return wanted.message(rule.origin, written.path)
 
 
 def _event(commit: Commit, facet: str) -> str:

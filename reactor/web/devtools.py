@@ -15,7 +15,7 @@ from starlette.routing import Route
 from reactor.app.signals import cancel_on_signals
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
-from reactor.inspector.subject import Subject
+from reactor.inspector.inspector import Subject
 from reactor.inspector.summary import snapshot, version_of
 from reactor.web.inspector import Inspector, public_paths
 from reactor.web.listening import Guard, address_of, listen, require_token, server_for

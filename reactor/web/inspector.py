@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from reactor.core.jsonvalue import Object
 from reactor.inspector.assets import POLICY, files
-from reactor.inspector.subject import Subject
+from reactor.inspector.inspector import Subject
 from reactor.inspector.views import Query, answer
 from reactor.web.messages import json, number
 

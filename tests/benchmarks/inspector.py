@@ -23,8 +23,8 @@ from support.project import Project
 
 from reactor.core.jsonvalue import encode
 from reactor.inspector.assets import single_page
+from reactor.inspector.inspector import Subject
 from reactor.inspector.recording import recording
-from reactor.inspector.subject import Subject
 from reactor.inspector.views import Query, answer
 from reactor.project.archives import opened
 

@@ -139,12 +139,12 @@ async def test_a_receiver_that_hangs_holds_up_neither_the_engine_nor_another(pro
 
 
 @pytest.mark.parametrize(
-    ("limit", "error"), [("courier._ROUND", None), ("webhook._TIMEOUT", "it did not answer within 0.2 s")]
+    ("limit", "error"), [("courier._ROUND", None), ("posting._TIMEOUT", "it did not answer within 0.2 s")]
 )
 async def test_a_receiver_that_never_answers_does_not_keep_a_command_from_ending(
     project, receiver, monkeypatch, limit, error
 ):
-    monkeypatch.setattr(f"reactor.app.notify.{limit}", 0.2)
+    monkeypatch.setattr(f"reactor.targets.{limit}", 0.2)
     receiver.answer = receiver.hang
     async with project.open() as r:
         await r.ingest("feed", {"id": "a"})
