@@ -29,10 +29,10 @@ _PROBE_TURNS = 3
 
 async def examine(project: Project, live: bool) -> Object:
     """Sends nothing, unless `live` asks for a small call to the model, and a short session."""
-    endpoint = project.models().endpoint
-    problem = ""
+    models = project.models()
+    endpoint, problem = models.endpoint, ""
     try:
-        endpoint.require_ready()
+        models.require_callable()
     except ModelError as error:
         problem = str(error)
     sdk = _version("openai-agents")

@@ -18,7 +18,7 @@ from reactor.core.render import Failed, Outcome
 from reactor.executors.blobs import Blobs
 from reactor.executors.messages import Order
 from reactor.executors.settings import ExecutorSettings
-from reactor.executors.worker import Shift
+from reactor.executors.worker import Worker
 from reactor.planner.planner import Planner
 from reactor.project.project import Project
 from reactor.project.workers import reach
@@ -110,6 +110,6 @@ async def work(
 
     try:
         await bench.open()
-        await Shift(server, blobs_at, perform, concurrency, tell).work()
+        await Worker(server, blobs_at, perform, concurrency, tell).work()
     finally:
         await bench.close()

@@ -29,7 +29,7 @@ _AMPLE = ANSWER_ROOM + 1000  # tokens for an answer, and for the words around th
 
 
 @dataclass(slots=True, eq=False)
-class _Errand:
+class _Pending:
     """A render that is out. `name` is its activity's id."""
 
     name: str
@@ -48,7 +48,7 @@ class Dispatcher:
         self._server, self._blobs, self._offline, self._ledger, self._tell = server, blobs, offline, cache(ledger), tell
         self._queue = server.settings.task_queue
         self._connecting: asyncio.Task[Client] | None = None
-        self._errands: dict[_Errand, None] = {}
+        self._pending: dict[_Pending, None] = {}
         self._watching: asyncio.Task[None] | None = None
         self._waiting, self._next_sweep = "", 0.0
 
@@ -85,7 +85,7 @@ class Dispatcher:
     async def give_way(self, plan: Plan, adopted: Awaitable[object], abandon: Callable[[], None]) -> None:
         """A new plan waits for the renders under way, but not for those that wait themselves: it may be their cure."""
         kept = {node.fingerprint for node in plan.nodes}
-        outdated = [errand for errand in self._errands if errand.contract not in kept]
+        outdated = [pending for pending in self._pending if pending.contract not in kept]
         adopting = asyncio.ensure_future(adopted)
         try:
             while not (await asyncio.wait([adopting], timeout=PAUSE))[0]:
@@ -94,7 +94,7 @@ class Dispatcher:
         finally:
             adopting.cancel()
         adopting.result()
-        await asyncio.gather(*(self._withdraw(errand.name) for errand in outdated if errand.sent))
+        await asyncio.gather(*(self._withdraw(pending.name) for pending in outdated if pending.sent))
 
     async def _withdraw(self, name: str) -> None:
         with suppress(*TROUBLES):  # it has ended, or a worker will refuse it
@@ -104,9 +104,9 @@ class Dispatcher:
     async def _reply_to(self, order: Order) -> Reply:
         render = order.render
         identity = fingerprint([self._ledger(), self._queue, render.id, order.node.fingerprint, bool(render.repair)])
-        errand = _Errand(f"{order.owner[:100]}-{identity[:40]}", order.contract)
+        pending = _Pending(f"{order.owner[:100]}-{identity[:40]}", order.contract)
         try:
-            envelope = envelope_of(await self._watched(errand, await seal(order, self._blobs)))
+            envelope = envelope_of(await self._watched(pending, await seal(order, self._blobs)))
         except ReactorError as error:
             return Reply.of(Failed(str(error), transient=True))
         except ActivityFailureError as error:
@@ -118,29 +118,29 @@ class Dispatcher:
         except ReactorError as error:  # another try would be paid for, and lost the same way
             return Reply.of(Failed(str(error), envelope.cost))
 
-    async def _watched(self, errand: _Errand, order: bytes) -> bytes:
-        self._errands[errand] = None
+    async def _watched(self, pending: _Pending, order: bytes) -> bytes:
+        self._pending[pending] = None
         self._watching = self._watching or asyncio.create_task(self._watch())
         try:
-            return await self._result(errand, order)
+            return await self._result(pending, order)
         finally:
-            del self._errands[errand]
-            if not self._errands and self._watching:
+            del self._pending[pending]
+            if not self._pending and self._watching:
                 self._watching.cancel()
                 self._watching = None
                 self._say("")
 
-    async def _result(self, errand: _Errand, order: bytes) -> bytes:
+    async def _result(self, pending: _Pending, order: bytes) -> bytes:
         """Being cancelled leaves the activity running, for the next start to pick up."""
         while True:
             try:
                 client = await self._client()
-                await self._start(client, errand.name, order)
-                errand.sent, errand.trouble = True, ""
-                reply: bytes = await client.get_activity_handle(errand.name, result_type=bytes).result()
+                await self._start(client, pending.name, order)
+                pending.sent, pending.trouble = True, ""
+                reply: bytes = await client.get_activity_handle(pending.name, result_type=bytes).result()
                 return reply
             except TROUBLES as error:
-                errand.trouble = self._server.trouble(error)
+                pending.trouble = self._server.trouble(error)
             except asyncio.CancelledError as error:
                 # The SDK raises this too for a call that the server broke off.
                 if not isinstance(error.__cause__, TROUBLES):
@@ -183,13 +183,13 @@ class Dispatcher:
 
     async def _waiting_for(self) -> str:
         """A queue is only roughly in order, so it takes the oldest few renders to speak for all."""
-        oldest = list(islice(self._errands, 8))
+        oldest = list(islice(self._pending, 8))
         if oldest[0].trouble:
             return oldest[0].trouble
         client = await self._client()
-        overdue = [errand for errand in oldest if errand.sent and time.monotonic() > errand.since + _UNTAKEN]
-        for errand in overdue:
-            if (await client.get_activity_handle(errand.name).describe()).run_state != PendingActivityState.SCHEDULED:
+        overdue = [one for one in oldest if one.sent and time.monotonic() > one.since + _UNTAKEN]
+        for one in overdue:
+            if (await client.get_activity_handle(one.name).describe()).run_state != PendingActivityState.SCHEDULED:
                 return ""
         return f"a free worker on the task queue `{self._queue}`. `reactor worker` starts one" if overdue else ""
 

@@ -10,7 +10,7 @@ from datetime import timedelta
 from msgspec.structs import replace as with_members
 from temporalio import activity
 from temporalio.client import Client
-from temporalio.worker import Worker
+from temporalio.worker import Worker as TemporalWorker
 
 from reactor.core.errors import ReactorError
 from reactor.core.records import FREE
@@ -24,7 +24,7 @@ _BEATS = 4  # in each heartbeat timeout
 
 
 @dataclass(frozen=True, slots=True)
-class Shift:
+class Worker:
     """`blobs_at` opens the store, given where an order says it is. `tell` hears what is waited for, or nothing."""
 
     server: Server
@@ -37,7 +37,7 @@ class Shift:
         """Until it is cancelled. The renders in hand then get some time to finish."""
         settings = self.server.settings
         logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # or each cancelled render prints a traceback
-        worker = Worker(
+        worker = TemporalWorker(
             client := await self._connect(),
             task_queue=settings.task_queue,
             activities=[self._render],
@@ -78,12 +78,12 @@ class Shift:
     @activity.defn(name=ACTIVITY)
     async def _render(self, payload: bytes) -> bytes:
         """A failure is a reply like any other: only the reconciler decides about trying again."""
-        pulse, outcome = _Pulse(), None
-        beating = asyncio.create_task(pulse.beat())
+        heartbeat, outcome = _Heartbeat(), None
+        beating = asyncio.create_task(heartbeat.beat())
         try:
             envelope = envelope_of(payload)
             blobs = self.blobs_at(envelope.store)
-            order, steps = await unseal(envelope, Order, blobs), await pulse.resume(blobs)
+            order, steps = await unseal(envelope, Order, blobs), await heartbeat.resume(blobs)
             inherited = sum((step.cost for step in steps.values()), FREE)
             if lease := order.lease:
                 lease.tokens -= inherited.charge
@@ -98,7 +98,7 @@ class Shift:
             beating.cancel()
 
 
-class _Pulse:
+class _Heartbeat:
     """A render's heartbeats. They carry its steps so far, for the worker that takes over if this one dies."""
 
     def __init__(self) -> None:

@@ -50,7 +50,11 @@ class Models:
     def require_ready(self) -> None:
         """Raises at once where every call would fail for want of a key or a package."""
         if self.live and not (self.cassettes and self.cassettes.mode == "auto"):
-            self.endpoint.require_ready()
+            self.require_callable()
+
+    def require_callable(self) -> None:
+        """Raises if a live call could not be made, whether or not one may be. Nothing is sent or fetched."""
+        (self._local or self.endpoint).require_ready()
 
     def within(self, funds: Funds | None) -> "Models":
         """These models, for a caller whose every call draws on `funds`."""
@@ -129,7 +133,7 @@ class Models:
     def _require_live(self) -> None:
         if not self.live:
             self._refuse()
-        self.endpoint.require_ready()
+        self.require_callable()
 
     def _refuse(self) -> None:
         raise self._unrecorded()

@@ -104,19 +104,15 @@ class Endpoint:
         return named if named and self.provider != LOCAL else self.render_model
 
     def require_ready(self) -> None:
-        """Raises if a call could not be made. Nothing is sent or fetched."""
-        if self.provider == LOCAL:
-            from reactor.models.local.server import require_packages
-
-            require_packages(self.gguf)
-        elif self.key_variable and not self.key:
+        """Raises if a call to a provider could not be made. Nothing is sent."""
+        if self.key_variable and not self.key:
             raise ModelError(
                 f"{self.key_variable} is not set, and the provider `{self.provider}` needs it. Export it, put it "
                 "in a `.env` file, or set `model: {provider: local}` in reactor.yml to use the embedded model."
             )
-        elif not self.key.isascii() or not self.key.isprintable():
+        if not self.key.isascii() or not self.key.isprintable():
             raise ModelError(f"{self.key_variable} holds characters that no key has. Copy the key again.")
-        elif not self.render_model:
+        if not self.render_model:
             raise ModelError(
                 f"The provider `{self.provider}` has no default model. Set `model.render_model` in reactor.yml."
             )

@@ -61,9 +61,9 @@ class _Calls:
         """With a `place`, no other call's result will do. A model call goes on if its caller is cancelled."""
         identity = fingerprint([node.fingerprint, arguments])
         meter = _Meter(node, self._body_for, tries)
-        body, room = gated(node, meter), self._room
+        body = gated(node, meter)
         where = place and place.place(identity)
-        await room.acquire()
+        await self._room.acquire()
         step = asyncio.create_task(self._steps.once(name, identity, body, Context(arguments), where))
         self._running[step] = meter
         try:
@@ -74,9 +74,9 @@ class _Calls:
             raise
         finally:
             if step.done():
-                self._leave(step, room)
+                self._leave(step)
             else:
-                step.add_done_callback(lambda _: self._leave(step, room))
+                step.add_done_callback(self._leave)
 
     async def settle(self, patience: float | None) -> Cost:
         """Waits for the calls that nothing waits for now. Returns what those cost that it had to give up."""
@@ -87,9 +87,9 @@ class _Calls:
             await asyncio.wait(self._running)
         return sum((m.cost + Cost(calls=1, unmetered=1) for m in meters if m.waiting), FREE)
 
-    def _leave(self, step: "asyncio.Task[Json]", room: asyncio.Semaphore) -> None:
+    def _leave(self, step: "asyncio.Task[Json]") -> None:
         del self._running[step]
-        room.release()
+        self._room.release()
         if not step.cancelled():
             step.exception()  # or asyncio would log that nobody looked
 

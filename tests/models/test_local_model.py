@@ -16,8 +16,8 @@ import pytest
 from filelock import FileLock
 
 from reactor.core.errors import ModelError
-from reactor.models.local.cache import REPOSITORY, cached_model
-from reactor.models.local.server import MODEL_NAME, LocalServer, require_packages
+from reactor.models.local.cache import MODEL_NAME, REPOSITORY, cached_model
+from reactor.models.local.server import LocalServer, require_packages
 
 np = pytest.importorskip("numpy")
 gguf = pytest.importorskip("gguf")

@@ -16,7 +16,6 @@ from reactor.core.errors import ModelError
 from reactor.models.local.cache import MODEL_NAME, cached_model
 from reactor.models.local.messages import ANSWER_PREFIX, Answer, Launch
 
-__all__ = ["MODEL_NAME", "LocalServer", "require_packages"]
 _LOG_LINES = 8
 _STOP_SECONDS = 2.0
 
@@ -43,6 +42,9 @@ class LocalServer:
         self._context = context
         self._lock = asyncio.Lock()
         self._child: _Child | None = None
+
+    def require_ready(self) -> None:
+        require_packages(self._gguf)
 
     async def start(self) -> tuple[str, str]:
         """The base URL and the API key, both of which change if the child has to be restarted.
