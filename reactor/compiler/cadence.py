@@ -11,7 +11,7 @@ from reactor.compiler.prose import is_english
 from reactor.compiler.questions import Guess, Question, Questions, excerpt
 from reactor.contract.forms import cadence_form, cadences_on, crons_in, is_cron, seconds
 from reactor.contract.markdown import CLOSE, OPEN, Block
-from reactor.core import clock as zones
+from reactor.core import clock
 from reactor.core.errors import Rejected
 from reactor.core.plan import Cadence, Origin
 
@@ -171,7 +171,7 @@ def valid_cadence(cadence: Cadence) -> Cadence:
         from cronsim import CronSim, CronSimError
 
         try:
-            CronSim(cadence.cron, datetime(2000, 1, 1, tzinfo=zones.zone(cadence.zone)))
+            CronSim(cadence.cron, datetime(2000, 1, 1, tzinfo=clock.zone(cadence.zone)))
         except CronSimError as error:
             raise Rejected(
                 f"`{cadence.cron}` is not a cron line: {error}. Write five fields, as in `0 9 * * 1-5`."

@@ -9,14 +9,23 @@ from reactor.compiler.draft import Draft
 from reactor.compiler.mentions import Mention, mentions
 from reactor.compiler.producers import Producers
 from reactor.compiler.prose import folded, singular, words_of
+from reactor.contract.forms import spans
 from reactor.contract.markdown import CLOSE, OPEN, Block
-from reactor.contract.parse import SUFFIX
+from reactor.contract.parse import INTRO, SUFFIX
 from reactor.core.plan import ATOMIC
 
 _FILE = re.compile(r"(?:^|\.)(?:md|ya?ml|jsonl?|csv|txt|toml|html?|pdf|py|ts|js|log)$")
 _SETTING = re.compile(
     r"\b(?:parameter|argument|caller|by the user|env(?:ironment)? var\w*|file (?:at|path)|directory|path to)\b", re.I
 )
+# "The parameter table" and "each parameter that it uses" are about settings, and are none.
+_IS_SETTING = re.compile(
+    rf"(?!(?<=each )|(?<=every )|(?:parameter|argument|directory) (?!of|for|to|in|that|which|set|given|\w+ed\b)\w)"
+    rf"{_SETTING.pattern}",
+    re.IGNORECASE,
+)
+_OPENS = re.compile(r"(?:[^:—–]+ ?[:—–] )?(?:(?:the|all|every|current|latest) )*", re.IGNORECASE)
+_ENDS = re.compile(r"\s*(?:[^\w\s]|$)")
 _PRONOUN = re.compile(r"(?:it|they|these|those|that)\b", re.IGNORECASE)
 _NOUN = re.compile(r" (?:gateway|node|responsibility)\b")
 _TRUTH = re.compile(r" (?:gateway|node|responsibility|world-model|truth)s?\b", re.IGNORECASE)
@@ -43,7 +52,7 @@ class Reading(NamedTuple):
 
     `outright` are the producers that it names as only a name is written. `later` has those of its later sentences,
     each with whether the sentence may only be telling where an earlier one gets its own inputs.
-    `implied` are those that a need with no targets calls by the words of their names.
+    `implied` are those that a need with no targets calls by less than their names.
     """
 
     targets: list[Reference]
@@ -51,7 +60,7 @@ class Reading(NamedTuple):
     own: bool = False
     outright: frozenset[Draft] = frozenset()
     later: tuple[tuple[Reference, bool], ...] = ()
-    implied: tuple[Draft, ...] = ()
+    implied: tuple[Reference, ...] = ()
 
 
 def read_need(draft: Draft, block: Block, directory: Producers) -> Reading:
@@ -65,6 +74,11 @@ def read_need(draft: Draft, block: Block, directory: Producers) -> Reading:
         wanted = [(m, t) for m, t in wanted if (m.quoted and not m.label) or "-" in m.name]
     if _OWN.match(block.plain):
         wanted = [(m, t) for m, t in wanted if m.as_node]
+    implied = tuple(_implied(draft, block, found, directory))
+    if implied or (found and found[0].quoted and not (found[0].before or found[0].label)):
+        # The first sentence has said what is wanted, so a name in passing, further on, only explains.
+        named_first = any(m.quoted or m.as_node or m.asked_for or not m.sentence for m, _ in wanted)
+        wanted = wanted if named_first else []
     if chosen := _most_explicit(wanted):
         # "Not `x`" refuses the node `x`, and not also a facet that happens to share its name.
         rest = [m for m in found if m.wanted or m.as_facet or not refused.intersection(directory.nodes(m.name))]
@@ -83,20 +97,41 @@ def read_need(draft: Draft, block: Block, directory: Producers) -> Reading:
     targets = [] if setting else _by_member(draft, found, directory, refused)
     quoted = {m.name for m in found if m.quoted}
     outright = frozenset(t.producer for t in targets if t.facet in quoted)
-    implied = () if setting or targets else tuple(dict.fromkeys(_implied(found, directory)))
     return Reading(targets, refused, outright=outright, implied=implied)
 
 
-def _implied(found: list[Mention], directory: Producers) -> Iterator[Draft]:
-    """`shop-order` is in "each shop's latest order". If no other name ends so, it is in "the order node" too."""
-    for mention in (m for m in found if m.wanted and not (m.sentence or m.quoted or m.aside)):
-        nodes, member = directory.ending_in(mention.name), _ITS_MEMBER.match(mention.after)
-        for node in nodes:
-            owner = "[ -]".join(map(singular, words_of(node.name)[:-1]))
-            owned = re.search(rf"\b{owner}s?['’]s? {_BETWEEN}$", mention.before, re.IGNORECASE)
-            # In "the billing order node", another node is meant.
-            bare = len(nodes) == 1 and re.search(r"(?i)(?:^|\b(?:the|each|every|all|its|own) )$", mention.before)
-            if owned or (bare and (_TRUTH.match(mention.after) or (member and member_named(node, member[1])))):
+def _implied(draft: Draft, block: Block, found: list[Mention], directory: Producers) -> list[Reference]:
+    """The producers that the first sentence calls by less than their names, unless it asks for a setting."""
+    if _IS_SETTING.search(block.plain):
+        return []
+    opening = [m for m in found if m.wanted and not m.sentence]
+    if _SETTING.search(block.plain):  # it only speaks of settings, so its label may still be a facet
+        label = opening[0].name if opening and opening[0].label and opening[0].quoted else ""
+        holders = [node for node, _ in directory.holders(label, draft) if label and label in node.parts]
+        return [Reference(holders[0], label)] if len(holders) == 1 else []
+    nodes = [node for m in opening if not m.aside for node in (_mounted if m.quoted else _in_words)(m, directory)]
+    return [reference for node in dict.fromkeys(nodes) if node is not draft for reference in _facets(node, [], found)]
+
+
+def _in_words(mention: Mention, directory: Producers) -> Iterator[Draft]:
+    """`shop-order` is in "the shop order" and "each shop's latest order". If no other name ends so, "the order node"."""
+    if " " in mention.name and _OPENS.fullmatch(mention.before) and _ENDS.match(mention.after):
+        yield from nodes if len(nodes := directory.nodes(mention.name)) == 1 else ()
+    nodes, member = directory.ending_in(mention.name), _ITS_MEMBER.match(mention.after)
+    for node in nodes:
+        owner = "[ -]".join(map(singular, words_of(node.name)[:-1]))
+        owned = re.search(rf"\b{owner}s?['’]s? {_BETWEEN}$", mention.before, re.IGNORECASE)
+        # In "the billing order node", another node is meant.
+        bare = len(nodes) == 1 and re.search(r"(?i)(?:^|\b(?:the|each|every|all|its|own) )$", mention.before)
+        if owned or (bare and (_TRUTH.match(mention.after) or (member and member_named(node, member[1])))):
+            yield node
+
+
+def _mounted(mention: Mention, directory: Producers) -> Iterator[Draft]:
+    """`till-north` is an instance of `shop-till`, if that contract says that it is one for `north`."""
+    if instance := re.fullmatch(r"([\w-]+)[-.:\[](\w+)\]?", mention.name):
+        for node in directory.nodes(instance[1]) or directory.ending_in(instance[1]):
+            if any(instance[2] in spans(block.marked) for block in node.contract.section("Goal", INTRO, "Description")):
                 yield node
 
 
@@ -249,7 +284,7 @@ def _facets(producer: Draft, chosen: list[Reference], found: list[Mention]) -> l
         for t in chosen
         if t.producer is producer and (facet := member_named(producer, t.facet))
     ]
-    hinted, unwanted = [], set()
+    hinted, unwanted, lacks = [], set(), False
     for mention in found:
         name, _, item = mention.name.partition(":")
         if facet := member_named(producer, name):
@@ -259,7 +294,9 @@ def _facets(producer: Draft, chosen: list[Reference], found: list[Mention]) -> l
                 wanted.append(Reference(producer, facet, item.strip()))
             elif mention.quoted and facet in declared and mention.sentence == 0:
                 hinted.append(Reference(producer, facet, item.strip()))
-    whole = any(m.wanted and m.name.lower() in ("atomic", ATOMIC) for m in found)
+        elif mention.quoted and mention.after.startswith(" facet ") and mention.wanted and not hinted:
+            lacks = True  # so the facets that follow are only examples of it
+    whole = lacks or any(m.wanted and m.name.lower() in ("atomic", ATOMIC) for m in found)
     targets = wanted or ([] if whole else hinted)
     if not targets and unwanted & set(declared) and not whole:
         targets = [Reference(producer, facet) for facet in producer.members if facet not in unwanted]

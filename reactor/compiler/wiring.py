@@ -189,10 +189,10 @@ async def _find(need: _Prose, refused: set[Draft], directory: Producers, questio
     listing = "\n".join(f"- {candidate.name}: {summary(candidate)}" for candidate in candidates)
     message = f"Nodes:\n{listing}\n\nThe contract `{draft.name}` needs: {excerpt(block.plain, 400)}"
     options = [*(candidate.name for candidate in candidates), _NONE]
-    implied = [node for node in need.reading.implied if node not in refused]
+    implied = [reference for reference in need.reading.implied if reference.producer not in refused]
     if implied and not questions.has_chosen(_CHOOSE, message, options):
-        for node in implied:
-            need.link(Reference(node))
+        for reference in implied:
+            need.link(reference)
         return
     producer, is_open = None, False
     if candidates:
