@@ -62,7 +62,7 @@ def _schema(draft: Draft) -> Object:
         authored = part.schema is not None or not part.fields or any(not f.cel for f in part.fields)
         if not part.key and (not authored or part.path in computed):
             continue
-        facet = _facet(part, schema.get("properties", {}).get(part.name), draft)
+        facet = _with_fields(part.schema or schema.get("properties", {}).get(part.name), part.fields, draft)
         if definitions := facet.pop("$defs", None):
             schema["$defs"] = schema.get("$defs", {}) | definitions
         if part.key:
@@ -83,10 +83,6 @@ def _schema(draft: Draft) -> Object:
 def _only_names_a_facet(draft: Draft, field: Field) -> bool:
     part = draft.parts.get(field.path[0])
     return bool(part and (field.loose if not field.path[1:] else field.outlined and (part.fields or part.schema)))
-
-
-def _facet(part: Part, declared_above: Object | None, draft: Draft) -> Object:
-    return _with_fields(part.schema or declared_above, part.fields, draft)
 
 
 def _with_fields(base: Object | None, fields: list[Field], draft: Draft) -> Object:

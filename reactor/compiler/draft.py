@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from reactor.contract.markdown import Block
-from reactor.contract.parse import Contract
+from reactor.contract.parse import INTRO, Contract
 from reactor.core.errors import Diagnostic
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.plan import Body, Cadence, Check, Decision, Need, Origin, Path, Recall, Rule, Topic
@@ -139,6 +139,10 @@ class Draft:
     @property
     def gateway(self) -> bool:
         return self.contract.kind == "gateway"
+
+    @property
+    def purpose(self) -> list[Block]:
+        return self.contract.section("Goal", INTRO, "Description")
 
     @property
     def upserts(self) -> bool:

@@ -3,7 +3,7 @@
 import re
 
 from reactor.compiler.draft import Draft, Field, Part
-from reactor.compiler.prose import sentences, singular
+from reactor.compiler.prose import first_sentence, singular
 from reactor.compiler.questions import Guess, Question, Questions, excerpt
 from reactor.compiler.shapes import holder_schema
 
@@ -58,7 +58,7 @@ async def _keeps_one(draft: Draft, questions: Questions) -> bool:
     )
     if has_key or has_id or draft.facets[1:] or not words:
         return False
-    opening = ". ".join(next(iter(sentences(part.words)), "") for part in draft.parts.values() if part.prose)
+    opening = ". ".join(first_sentence(part.words) for part in draft.parts.values() if part.prose)
     shaped = not draft.facets and len(holders) == 1 and not holders[0].listed and any(f.outlined for f in fields)
     # `orders`: `{ sku, count }` is the shape of each order, unless it is said to be the latest.
     single = shaped and (
@@ -93,8 +93,8 @@ async def _choose_fold(draft: Draft, questions: Questions) -> None:
     if any(part.stated or part.key or part.rules or part.latest for part in draft.parts.values()):
         return
     for part in draft.facets:
-        if sentences(part.words):
-            message = f"{part.name}: {excerpt(sentences(part.words)[0], 240)}"
+        if opening := first_sentence(part.words):
+            message = f"{part.name}: {excerpt(opening, 240)}"
             reply = await questions.choose(draft, "fold", _TASK, message, [_STORED, _DERIVED])
             if reply.value == _DERIVED:
                 draft.fold = "model"

@@ -6,7 +6,19 @@ from reactor.compiler.draft import Draft
 from reactor.core.jsonvalue import Object, encode
 from reactor.core.plan import Node, Plan
 
-# The graph of subscriptions: its order, and its cycles.
+_ASPECTS = {
+    "words": ("words",),
+    "wiring": ("needs",),
+    "schema": ("schema", "collections"),
+    "materiality": ("canonicalizer",),
+    "order of versions": ("latest_by",),
+    "computed fields": ("computed",),
+    "checks": ("checks",),
+    "cadence": ("cadences",),
+    "body": ("body", "pure", "gateway"),
+    "tools": ("grant",),
+    "id": ("id",),
+}
 
 
 def graph_of(drafts: list[Draft]) -> "nx.DiGraph[str]":
@@ -29,23 +41,6 @@ def in_order(drafts: list[Draft]) -> list[Draft]:
         by_name[path[0]].error("cycle", closing.block.line, f"these nodes feed each other: {route}. {remedy}")
         graph.remove_edges_from(list(inside.edges))
     return [by_name[name] for name in nx.lexicographical_topological_sort(graph)]
-
-
-# What changed between two plans, and what that will re-render.
-
-_ASPECTS = {
-    "words": ("words",),
-    "wiring": ("needs",),
-    "schema": ("schema", "collections"),
-    "materiality": ("canonicalizer",),
-    "order of versions": ("latest_by",),
-    "computed fields": ("computed",),
-    "checks": ("checks",),
-    "cadence": ("cadences",),
-    "body": ("body", "pure", "gateway"),
-    "tools": ("grant",),
-    "id": ("id",),
-}
 
 
 def difference(old: Plan, new: Plan) -> Object:

@@ -79,12 +79,8 @@ def _named_gateways(draft: Draft, sections: Mapping[str, list[Block]], gateways:
             quoted = gateways.intersection(spans(block.marked))
             if named := sorted(quoted or gateways.intersection(re.findall(r"[\w-]+", block.plain) * listed)):
                 message = f"`{named[0]}` is named here, but this node reads nothing. Did you mean `### Requires`?"
-                draft.report(
-                    "error" if quoted and section not in ("Goal", INTRO) else "warning",
-                    "unknown_section",
-                    block.line,
-                    message,
-                )
+                report = draft.error if quoted and section not in ("Goal", INTRO) else draft.warn
+                report("unknown_section", block.line, message)
                 return
 
 

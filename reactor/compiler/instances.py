@@ -7,11 +7,10 @@ from msgspec.structs import replace
 from reactor.compiler.draft import Draft, Link
 from reactor.compiler.needs import exact_form, pin_needs
 from reactor.compiler.producers import summary
-from reactor.compiler.prose import singular, stems, words_of
+from reactor.compiler.prose import singular, stems, unquoted, words_of
 from reactor.compiler.questions import Guess, Question, Questions, excerpt, one_for_all
 from reactor.contract.forms import REMARK, form
 from reactor.contract.needs import SHOWN, need_form
-from reactor.contract.parse import INTRO
 from reactor.core.jsonvalue import text
 from reactor.core.plan import ATOMIC, Origin
 
@@ -105,7 +104,7 @@ def _require_plain_each(draft: Draft, link: Link, producer: Draft) -> None:
 
 
 def _about(draft: Draft) -> str:
-    return " ".join(block.plain for block in draft.contract.section("Goal", INTRO, "Description"))
+    return " ".join(block.plain for block in draft.purpose)
 
 
 def _question(draft: Draft) -> str:
@@ -159,7 +158,7 @@ def _one_per(draft: Draft, about: str) -> re.Match[str] | None:
 
 def _is_item(unit: set[str], link: Link, producer: Draft) -> bool:
     """With "the emails" as its need, "one digest per team" is not one for each email."""
-    words = words_of(re.sub(r"`[^`]*`", "", link.block.text))
+    words = words_of(unquoted(link.block.text))
     plural = any(singular(word) != word for word in words if word not in ("emits", "this", "status"))
     return not plural or bool(unit & stems(f"{link.block.plain} {producer.name} {summary(producer)}"))
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from reactor.compiler.draft import Draft, Part, Pin
 from reactor.compiler.fields import misspelt
-from reactor.compiler.prose import quoted, sentences, words_of
+from reactor.compiler.prose import quoted, sentences, unquoted, words_of
 from reactor.compiler.questions import Guess, Question, Questions, excerpt
 from reactor.compiler.shapes import field_paths, outlined_as
 from reactor.contract.forms import as_path
@@ -114,7 +114,7 @@ async def settle_materiality(draft: Draft, questions: Questions) -> None:
 def _read_list(draft: Draft, scope: list[Part], clause: str, line: int) -> str:
     """The names that open a list after "Immaterial:" are an exact form. Returns what is left to read as prose."""
     match = _LIST.fullmatch(clause)
-    if not match or _NARROWS.search(re.sub(r"`[^`]*`", "", clause)):
+    if not match or _NARROWS.search(unquoted(clause)):
         return clause
     entries = re.split(r",? (?:and|or) | ?[,/] ?", re.sub(r"\s*\([^()]*\)", "", match[2]))
     whole = list(takewhile(_WHOLE_FIELD.fullmatch, entries))
@@ -179,16 +179,16 @@ async def _read(draft: Draft, scope: list[Part], clause: str, line: int, questio
         )
         english = reply.value["english"] if reply.value else ""
         if reply.open:
-            draft.decide("materiality", "every field counts", "default", clause, "immaterial: `field`", open=True)
+            _nothing_dropped(draft, "every field counts", clause, open=True)
     if "(unordered)" in clause:
         await _soften(
             draft, scope, questions, "unordered", re.findall(r"`([\w.-]+)` \(unordered\)", clause), clause, line
         )
-    wording = re.sub(r"`[^`]*`", "x", english)
+    wording = unquoted(english, "x")
     if _MATERIAL.search(wording) or not (stated or _SETS_ASIDE.search(wording)):
         return
     if _HEDGED.search(wording):
-        draft.decide("materiality", "every field counts in full", "default", clause, "immaterial: `field`")
+        _nothing_dropped(draft, "every field counts in full", clause)
     elif aspects := [kind for kind, pattern in _ASPECTS.items() if pattern.search(wording)]:
         # It is the order or the spelling that does not count. The field still does.
         await _soften(
@@ -196,21 +196,28 @@ async def _read(draft: Draft, scope: list[Part], clause: str, line: int, questio
         )
     elif stated and quoted(clause):
         if not (names := _called_immaterial(clause)):
-            draft.decide("materiality", "every field counts in full", "default", clause, "immaterial: `field`")
+            _nothing_dropped(draft, "every field counts in full", clause)
         dropped = {rule.path[-1] for part in draft.parts.values() for rule, at in part.rules if at == line}
         for name in (name for name in names if name.rpartition(".")[2] not in dropped):
             if not (targets := _named(draft, scope, name, "everywhere" in clause)):
                 _unknown(draft, scope, name, clause, line)
                 continue
-            guess = Guess("materiality", f"`{name}` is immaterial", clause, f"immaterial: `{name}`")
+            guess = _is_immaterial(name, clause)
             if origin := await _confirmed(draft, guess, name, questions):
                 _drop(draft, targets, guess, origin, line)
     else:
         for name in [name for name in named if not _said_to_matter(scope, name)][:8]:
             await _ask(draft, fields[name], name, clause, line, questions)
         if not named:
-            outcome = "it names no field that compile knows"
-            draft.decide("materiality", outcome, "default", clause, "immaterial: `field`")
+            _nothing_dropped(draft, "it names no field that compile knows", clause)
+
+
+def _is_immaterial(name: str, clause: str) -> Guess:
+    return Guess("materiality", f"`{name}` is immaterial", clause, f"immaterial: `{name}`")
+
+
+def _nothing_dropped(draft: Draft, outcome: str, clause: str, *, open: bool = False) -> None:
+    draft.decide("materiality", outcome, "default", clause, "immaterial: `field`", open=open)
 
 
 def _called_immaterial(clause: str) -> list[str]:
@@ -229,7 +236,7 @@ async def _ask(draft: Draft, parts: list[Part], name: str, clause: str, line: in
     message = f"Sentence: {excerpt(clause, 400)}\nField: {name}"
     reply = await questions.choose(draft, "materiality", _TASK, message, ["keep", "ignore"])
     if reply.value == "ignore":
-        guess = Guess("materiality", f"`{name}` is immaterial", clause, f"immaterial: `{name}`")
+        guess = _is_immaterial(name, clause)
         _drop(draft, [_Subject(part, tuple(name.split("."))) for part in parts], guess, "model", line)
     else:
         draft.decide("materiality", f"`{name}` counts", reply.origin, clause, f"immaterial: `{name}`", open=reply.open)
@@ -242,14 +249,8 @@ async def _confirmed(draft: Draft, guess: Guess, subject: str, questions: Questi
     if confirmation.stands:
         return "model" if confirmation.word == "confirmed" else "guess"
     origin: Origin = "model" if confirmation.word == "denied" else "default"
-    draft.decide(
-        "materiality",
-        f"it is not certain that {guess.outcome}, so it counts",
-        origin,
-        guess.words,
-        guess.pin,
-        open=True,
-    )
+    outcome = f"it is not certain that {guess.outcome}, so it counts"
+    draft.decide("materiality", outcome, origin, guess.words, guess.pin, open=True)
     return None
 
 

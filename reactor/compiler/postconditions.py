@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from reactor.compiler.draft import Draft, Part, Postcondition
-from reactor.compiler.prose import sentences, stems
+from reactor.compiler.prose import sentences, stems, unquoted
 from reactor.compiler.questions import Questions, excerpt
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, normal, text
@@ -121,7 +121,7 @@ def _mentions(words: str, subject: _Subject) -> bool:
 
 def _bounds(subject: _Subject, words: str) -> Iterator[_Bound]:
     """Every simple limit that the words could state. The model only picks, so it cannot invent a figure."""
-    name, plain = subject.path[-1], re.sub(r"`[^`]*`", "", words.lower())
+    name, plain = subject.path[-1], unquoted(words.lower())
     digits = [
         normal(float(n.replace(",", ""))) for n in re.findall(r"(?<![\w.])-?\d{1,12}(?:,\d{3})*(?:\.\d+)?", plain)
     ]

@@ -17,6 +17,15 @@ def sentences(text: str) -> list[str]:
     return [part.strip() for part in _SENTENCE_END.split(text) if part.strip()]
 
 
+def first_sentence(text: str) -> str:
+    return next(iter(sentences(text)), "")
+
+
+def unquoted(text: str, instead: str = "") -> str:
+    """The words alone, without what stands in backticks."""
+    return re.sub(r"`[^`]*`", instead, text)
+
+
 def words_of(name: str) -> list[str]:
     """`CountSummary`, `count_summary` and `Count Summary` have the same words."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).casefold())
@@ -45,7 +54,7 @@ def quoted(text: str) -> list[str]:
 
 def is_english(text: str) -> bool:
     """Code knows the English ways to say a thing. In any other language, more is left to the model."""
-    words = words_of(re.sub(r"`[^`]*`", " ", text))
+    words = words_of(unquoted(text, " "))
     return sum(bool(_ENGLISH.fullmatch(w)) - bool(_FOREIGN.fullmatch(w)) for w in words) >= 0
 
 

@@ -56,29 +56,29 @@ class _Prose:
     reading: Reading
     links: list[Link] = field(default_factory=list)
 
-    def link(self, target: Reference) -> None:
-        self.links += filter(None, [link_to(self.draft, self.block, target)])
+    def link(self, reference: Reference) -> None:
+        self.links += filter(None, [link_to(self.draft, self.block, reference)])
 
 
 async def wire(drafts: list[Draft], questions: Questions) -> None:
     """Exact forms and names come first, since what they wire tells which other producers would make a cycle."""
-    directory = Producers(drafts)
-    prose = [need for draft in drafts for need in _read_needs(draft, directory)]
-    prose += [need for draft in drafts for need in _emitted(draft, directory)]
+    producers = Producers(drafts)
+    prose = [need for draft in drafts for need in _read_needs(draft, producers)]
+    prose += [need for draft in drafts for need in _emitted(draft, producers)]
     graph = graph_of(drafts)
     for need in prose:
         draft, reading = need.draft, need.reading
-        for target in _later(need, graph):
-            need.link(target)
-        if slip := misspelt_producer(draft, need.block, directory):
+        for reference in _later(need, graph):
+            need.link(reference)
+        if slip := misspelt_producer(draft, need.block, producers):
             draft.error("unsatisfied", need.block.line, f"there is no node `{slip[0]}`. Did you mean `{slip[1]}`?")
-        elif not reading.targets:
+        elif not reading.references:
             # Subscribing to a node that reads this one would make a cycle.
-            below = {directory.by_name[name] for name in descendants(graph, draft.name)}
-            await _find(need, reading.refused | below | {draft}, directory, questions)
+            below = {producers.by_name[name] for name in descendants(graph, draft.name)}
+            await _find(need, reading.refused | below | {draft}, producers, questions)
         graph.add_edges_from((link.need.node, draft.name) for link in draft.links)
     for need in prose:
-        await _confirm(need, directory, questions)
+        await _confirm(need, producers, questions)
     for draft in drafts:
         if draft.unwired and not draft.links and draft.contract.section("Requires"):
             _say_it_waits(draft)
@@ -86,11 +86,11 @@ async def wire(drafts: list[Draft], questions: Questions) -> None:
 
 def _later(need: _Prose, graph: "DiGraph[str]") -> Iterator[Reference]:
     """The producers of later sentences, but for those that only feed the first, or that this node feeds."""
-    for target, may_explain in need.reading.later:
-        name = target.producer.name
-        explains = may_explain and any(has_path(graph, name, first.producer.name) for first in need.reading.targets)
+    for reference, may_explain in need.reading.later:
+        name = reference.producer.name
+        explains = may_explain and any(has_path(graph, name, first.producer.name) for first in need.reading.references)
         if not (explains or has_path(graph, need.draft.name, name)):
-            yield target
+            yield reference
 
 
 def _say_it_waits(draft: Draft) -> None:
@@ -107,17 +107,17 @@ def _say_it_waits(draft: Draft) -> None:
         )
 
 
-def _read_needs(draft: Draft, directory: Producers) -> Iterator[_Prose]:
+def _read_needs(draft: Draft, producers: Producers) -> Iterator[_Prose]:
     pins = [b for b in draft.contract.section("Requires") if b.pinned and not draft.gateway]
     for block in [*needs_of(draft), *pins]:
         try:
             form = need_form(block.marked, labelled=block.pinned)
             if form and (block.kind != "heading" or form.targets[0][1]):
                 draft.unwired.append(excerpt(block.text, 120))
-                subscribe(draft, block, form, directory)
+                subscribe(draft, block, form, producers)
             elif block.pinned:
                 raise Rejected(ONLY_FORMS)
-            elif (reading := _reading(draft, block, directory)).own:
+            elif (reading := _reading(draft, block, producers)).own:
                 if not draft.pinned:
                     draft.decide(
                         "wiring", "it reads its own prior truth, which needs no subscription", "guess", block.text
@@ -127,8 +127,8 @@ def _read_needs(draft: Draft, directory: Producers) -> Iterator[_Prose]:
                 if not draft.pinned:
                     draft.pin("Requires")
                     yield (need := _Prose(draft, block, reading))
-                    for target in reading.targets:
-                        need.link(target)
+                    for reference in reading.references:
+                        need.link(reference)
         except Rejected as error:
             draft.error("bad_need", block.line, str(error))
         except Ambiguous as clash:
@@ -138,37 +138,37 @@ def _read_needs(draft: Draft, directory: Producers) -> Iterator[_Prose]:
             draft.error("ambiguous", block.line, f"`{clash.name}` could come from `{first}` or {rivals}. {remedy}")
 
 
-def _reading(draft: Draft, block: Block, directory: Producers) -> Reading:
+def _reading(draft: Draft, block: Block, producers: Producers) -> Reading:
     try:
-        return read_need(draft, block, directory)
+        return read_need(draft, block, producers)
     except Ambiguous:
         if draft.pinned:  # its pins say which
             return Reading([], set())
         raise
 
 
-def _emitted(draft: Draft, directory: Producers) -> Iterator[_Prose]:
+def _emitted(draft: Draft, producers: Producers) -> Iterator[_Prose]:
     """A line of Emits that is only a node's name is an exact form."""
-    for gateway, line in directory.emitters.get(draft, {}).items():
+    for gateway, line in producers.emitters.get(draft, {}).items():
         if not any(link.need.node == gateway.name for link in draft.links):
-            words, target = f"`{gateway.name}` emits to `{draft.name}`", Reference(gateway)
+            words, reference = f"`{gateway.name}` emits to `{draft.name}`", Reference(gateway)
             block = Block("bullet", draft.contract.line, words, words)
-            need = _Prose(draft, block, Reading([target], set(), outright=frozenset([gateway])))
-            need.link(target)
+            need = _Prose(draft, block, Reading([reference], set(), outright=frozenset([gateway])))
+            need.link(reference)
             if line.plain in (draft.name, draft.contract.id):
                 draft.decide("wiring", f"subscribes to `{gateway.name}`", "stated", words)
             else:
                 yield need
 
 
-async def _confirm(need: _Prose, directory: Producers, questions: Questions) -> None:
+async def _confirm(need: _Prose, producers: Producers, questions: Questions) -> None:
     """In doubt a link stays, since a missed input leaves a truth stale. The model can refuse one that is only alike."""
     draft = need.draft
     for link in [link for link in need.links if link in draft.links]:
-        producer = directory.by_name[link.need.node]
+        producer = producers.by_name[link.need.node]
         guess = Guess("wiring", f"subscribes to `{link.need.name}`", need.block.text, exact_form(link.need))
         confirmation = await questions.confirm(draft, guess, Question(_CONFIRM, _offer(producer, need.block)))
-        named = producer in need.reading.outright or producer in directory.emitters.get(draft, ())
+        named = producer in need.reading.outright or producer in producers.emitters.get(draft, ())
         if confirmation.word == "denied" and not named:
             draft.links.remove(link)
             draft.decide(
@@ -182,10 +182,10 @@ def _offer(producer: Draft, need: Block) -> str:
     return f"Source: {producer.name}. {summary(producer)}\nWanted: {excerpt(need.plain, 400)}"
 
 
-async def _find(need: _Prose, refused: set[Draft], directory: Producers, questions: Questions) -> None:
+async def _find(need: _Prose, refused: set[Draft], producers: Producers, questions: Questions) -> None:
     """For a need that names no producer: those that its words imply, unless the model has picked already."""
     draft, block = need.draft, need.block
-    candidates = directory.shortlist(block.plain, refused)
+    candidates = producers.shortlist(block.plain, refused)
     listing = "\n".join(f"- {candidate.name}: {summary(candidate)}" for candidate in candidates)
     message = f"Nodes:\n{listing}\n\nThe contract `{draft.name}` needs: {excerpt(block.plain, 400)}"
     options = [*(candidate.name for candidate in candidates), _NONE]
@@ -197,7 +197,7 @@ async def _find(need: _Prose, refused: set[Draft], directory: Producers, questio
     producer, is_open = None, False
     if candidates:
         reply = await questions.choose(draft, "wiring", _CHOOSE, message, options)
-        producer, is_open = directory.by_name.get(reply.value), reply.open
+        producer, is_open = producers.by_name.get(reply.value), reply.open
     if producer and not any(link.need.node == producer.name for link in draft.links):
         # A wrong producer is worse than none, so a choice must hold up when it is seen alone.
         reply = await questions.choose(draft, "wiring", _CONFIRM, _offer(producer, block), ["yes", "no"])

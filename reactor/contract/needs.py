@@ -68,7 +68,13 @@ def need_form(marked: str, *, labelled: bool = False) -> NeedForm | None:
     if worded and (labelled or worded[1] or any(r.match(marked, worded.end()) for r in _READERS.values())):
         plain = _PRODUCER.match(marked)
         # In "the `a` by `b`", nothing says that `b` is CEL.
-        if labelled or worded[1] or worded[3] or (plain and plain.end() == worded.end()) or _has_cel(marked):
+        if (
+            labelled
+            or worded[1]
+            or worded[3]
+            or (plain and plain.end() == worded.end())
+            or _STRAY_CLAUSE.search(marked)
+        ):
             return _read(worded, marked[worded.end() :])
     if match := _PRODUCER.match(marked):
         rest = marked[match.end() :]
@@ -76,13 +82,9 @@ def need_form(marked: str, *, labelled: bool = False) -> NeedForm | None:
         # Before a description, a lone code span is only the need's label.
         if (not _GOES_ON.match(rest) or tests_items) if match[3] else rest in ("", ".", ";", ":") or tests_items:
             return _read(match, rest)
-    if _has_cel(marked):
+    if _STRAY_CLAUSE.search(marked):
         raise Rejected(f"this line has a filter or a grouping, but is not in the exact form that takes one. {SHOWN}")
     return None
-
-
-def _has_cel(words: str) -> bool:
-    return bool(_STRAY_CLAUSE.search(words))
 
 
 def _read(producer: re.Match[str], rest: str) -> NeedForm:
@@ -97,7 +99,7 @@ def _read(producer: re.Match[str], rest: str) -> NeedForm:
         clauses[name], rest = match[1], rest[match.end() :]
     rest = rest[purpose.end() :] if (purpose := _PURPOSE.match(rest)) else rest
     goes_on = "where" in clauses and re.match(r"\W+(?:and|or|but)\b", rest)
-    if not re.fullmatch(f"{REMARK}|,[^{OPEN}]*", rest) or goes_on or _NARROWS.match(rest) or _has_cel(rest):
+    if not re.fullmatch(f"{REMARK}|,[^{OPEN}]*", rest) or goes_on or _NARROWS.match(rest) or _STRAY_CLAUSE.search(rest):
         advice = "Put a whole condition in one pair of backticks, and a description after a colon."
         raise Rejected(f"“{unmark(rest).strip(' ,:')[:80]}” is not understood. {SHOWN} {advice}")
     return NeedForm(tuple(targets), bool(each), clauses, unmark(rest))

@@ -15,7 +15,8 @@ from reactor.compiler.instances import settle_instances
 from reactor.compiler.lint import lint
 from reactor.compiler.materiality import settle_materiality
 from reactor.compiler.postconditions import settle_checks
-from reactor.compiler.shapes import place_rules, shape_facets, type_fields
+from reactor.compiler.schemas import shape_facets, type_fields
+from reactor.compiler.shapes import place_rules
 from reactor.compiler.wiring import wire
 from reactor.contract.parse import Contract
 from reactor.core.errors import ContractError, Diagnostic

@@ -13,7 +13,8 @@ from reactor.compiler.draft import Draft, Part
 from reactor.compiler.drafting import read_draft
 from reactor.compiler.feature import Compile, Feature
 from reactor.compiler.postconditions import settle_checks
-from reactor.compiler.shapes import place_rules, shape_facets, type_fields
+from reactor.compiler.schemas import shape_facets, type_fields
+from reactor.compiler.shapes import place_rules
 from reactor.contract.markdown import is_script
 from reactor.contract.parse import Contract
 from reactor.core.errors import Diagnostic
