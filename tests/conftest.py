@@ -50,3 +50,9 @@ def endpoint(project):
     project.configure(scripted)
     yield scripted
     scripted.close()
+
+
+@pytest.fixture
+def key(tmp_path, monkeypatch):
+    monkeypatch.setenv("REACTOR_SIGNING_KEY", str(tmp_path / "key.pem"))
+    return tmp_path / "key.pem"

@@ -75,7 +75,8 @@ def test_a_wheel_runs_a_project_away_from_the_checkout(tmp_path):
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
     # Without `site`, the checkout's own editable install is out of sight.
     paths = [str(tmp_path / "site"), *(path for path in sys.path if path.endswith("-packages"))]
-    start = f"import sys; sys.path += {paths}; from reactor.cli import main; print(main.__file__); main.main()"
+    start = f"import sys; sys.path += {paths}; import reactor, runpy; print(reactor.__file__); "
+    start += "runpy.run_module('reactor', run_name='__main__')"
     for command in ("init", "run", "replay"):
         arguments = [sys.executable, "-S", "-c", start, command, "--project", "job"]
         done = subprocess.run(arguments, cwd=tmp_path, check=True, capture_output=True, text=True)

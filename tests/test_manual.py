@@ -6,9 +6,8 @@ from urllib.parse import unquote
 import pytest
 import typer
 from markdown_it import MarkdownIt
+from support.asking import app
 from support.project import ROOT
-
-from reactor.cli.main import app
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 CLI = typer.main.get_command(app)

@@ -143,7 +143,7 @@ def test_a_signed_webhook_needs_its_signature_and_not_the_token(counted, sign):
 
 
 def test_events_metrics_openapi_and_logs(counted):
-    with counted.serving() as service:
+    with counted.serving(afresh=True) as service:
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         service.post("/hooks/in", {"id": "a"})
         resumed = urllib.request.Request(service.url + "/events", headers={"last-event-id": "4"})
@@ -163,7 +163,7 @@ def test_events_metrics_openapi_and_logs(counted):
 
 def test_a_full_queue_answers_429_and_sigterm_drains_it(counted, endpoint, held):
     counted.configure(endpoint, queue_limit=2)
-    with counted.serving() as service:
+    with counted.serving(afresh=True) as service:
         codes = [service.request("POST", "/trigger/feed?wait=false", {"id": key})[0] for key in "abc"]
         assert codes == [202, 202, 429]
         service.process.terminate()
@@ -243,7 +243,7 @@ def test_kills_at_random_moments_lose_and_double_nothing(project):
 def test_an_edit_ends_a_function_that_hangs(counted):
     counted.node("out", requires=ITEMS, runtime=["`python`: work:render"])
     counted.write("work.py", "import time\ndef render(ctx):\n    time.sleep(3600)\n")
-    with counted.serving() as service, ThreadPoolExecutor() as pool:
+    with counted.serving(afresh=True) as service, ThreadPoolExecutor() as pool:
         waiting = pool.submit(service.post, "/trigger/feed", {"id": "a"})
         eventually(lambda: service.get("/status")["rendering"])
         counted.write("work.py", "def render(ctx):\n    return {'v': 1}\n")

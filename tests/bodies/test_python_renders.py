@@ -182,3 +182,19 @@ def test_an_async_function_that_blocks_holds_up_no_other(project):
         project.node(name, requires=[needs], maintains=["`n` (integer)"], runtime=[f"`python`: `both:{name}`"])
     project.ingest("feed", {"id": "a"})
     assert project.show("block") == {"n": 1}
+
+
+async def test_renders_from_one_factory_are_told_apart(project):
+    def make(factor):
+        return lambda ctx: {"v": ctx.item["v"] * factor}
+
+    project.gateway()
+    for name in ("left", "right"):
+        project.node(name, requires=["each `items` from `feed`"])
+    async with project.open(renders={"left": make(2), "right": make(3)}) as r:
+        await r.ingest("feed", {"id": "x", "v": 10})
+        assert (r.truth("left", key="x"), r.truth("right", key="x")) == ({"v": 20}, {"v": 30})
+        count = len(r.ledger.all())
+    async with project.open(renders={"left": make(3), "right": make(3)}) as r:
+        assert r.truth("left", key="x") == {"v": 30}
+        assert [e["node"] for e in r.ledger.all()[count:]] == ["left[x]"]

@@ -8,6 +8,7 @@ import threading
 
 import pytest
 from support.endpoint import Raw, calls, completion
+from support.internals import stand_in_for_the_embedded_model
 from support.project import REACTOR, eventually
 from support.sessions import needs_bubblewrap, rendered, worker
 
@@ -291,11 +292,7 @@ async def test_python_passes_the_sdks_own_tools_and_settings(project, endpoint):
 
 
 async def test_the_embedded_model_is_given_each_turn_as_a_choice(project, endpoint, stock, monkeypatch):
-    async def scripted_instead(server):
-        return endpoint.url, ""
-
-    monkeypatch.setattr("reactor.models.local.server.LocalServer.start", scripted_instead)
-    monkeypatch.setattr("reactor.models.local.server.require_packages", lambda gguf: None)
+    stand_in_for_the_embedded_model(monkeypatch, endpoint)
     project.configure(model={"provider": "local"})
     turns = [{"tool": "stock", "arguments": {"part": "bolt"}}, {"tool": "answer", "arguments": {"said": "417"}}]
     endpoint.answers(*turns)

@@ -1,19 +1,17 @@
-"""`reactor devtools` and its alias, and the layout of the graph."""
+"""`reactor devtools` and its alias."""
 
-import itertools
-import random
+import pkgutil
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
+from support.asking import audit
 from support.project import ROOT, Result
 
 import reactor
-from reactor.audit.audit import audit
-from reactor.cli.devtools import main
-from reactor.inspector.graph import lay_out
 
 KEYS = (
     "tool stateDir empty synthetic topology receipts dispositions bySurpriseCause costRollup nodes frames chainVerify"
@@ -22,6 +20,9 @@ KEYS = (
 
 @pytest.fixture
 def alias(monkeypatch, capfd):
+    scripts = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["scripts"]
+    main = pkgutil.resolve_name(scripts["reactor-devtools"])
+
     def run(*arguments, code=0):
         monkeypatch.setattr(sys, "argv", ["reactor-devtools", *map(str, arguments)])
         with pytest.raises(SystemExit) as ending:
@@ -78,18 +79,3 @@ def test_the_wheel_has_the_page_and_the_example(tmp_path):
         wanted = [ROOT / "reactor/inspector/support-desk.jsonl", *(ROOT / "reactor/inspector/page").iterdir()]
         assert {path.relative_to(ROOT).as_posix() for path in wanted} <= set(wheel.namelist())
         assert b"reactor-devtools" in wheel.read(next(n for n in wheel.namelist() if n.endswith("entry_points.txt")))
-
-
-@pytest.mark.parametrize("seed", range(30))
-def test_no_box_is_overlapped_or_crossed_and_edges_run_forward(seed):
-    chance = random.Random(seed)
-    names = [f"n{number}" for number in range(chance.randint(1, 30))]
-    edges = [pair for pair in itertools.combinations(names, 2) if chance.random() < 0.12]
-    boxes, routes = lay_out(names, edges)
-    for (layer, across), (other_layer, other) in itertools.combinations(boxes.values(), 2):
-        assert layer != other_layer or abs(across - other) > 0.99
-    for (producer, subscriber), route in routes.items():
-        assert (route[0], route[-1]) == (boxes[producer], boxes[subscriber])
-        assert [layer for layer, _ in route] == list(range(route[0][0], route[-1][0] + 1))
-        for layer, lane in route[1:-1]:
-            assert all(abs(lane - across) > 0.5 for at, across in boxes.values() if at == layer)

@@ -3,12 +3,9 @@
 import re
 
 import pytest
+from support.asking import ask
 from support.project import ROOT, cli
 from support.scripts import fence, function, scripted, shout
-
-from reactor.commands.testing import run_tests
-from reactor.core.errors import ContractError
-from reactor.project.project import Project
 
 
 def case(project, name, subject, unwanted=(), **sections):
@@ -16,8 +13,8 @@ def case(project, name, subject, unwanted=(), **sections):
     path.write_text(path.read_text() + "\n### Expects Not\n" + "".join(f"- {line}\n" for line in unwanted))
 
 
-async def results(project, *names):
-    return {test["name"]: test for test in (await run_tests(Project(project.folder), names, print))["tests"]}
+def results(project, *names):
+    return {test["name"]: test for test in ask(project, "test", *names, "--json", code=1).json["tests"]}
 
 
 def test_the_examples_tests_pass_from_its_cassettes():
@@ -51,7 +48,7 @@ def test_tests_are_recorded_once_then_run_offline_and_an_edit_fails_them(project
     assert not endpoint.requests
 
 
-async def test_a_node_is_given_its_fixtures_as_it_would_see_its_inputs(project):
+def test_a_node_is_given_its_fixtures_as_it_would_see_its_inputs(project):
     scripted(project, "return [items, prior]")
     project.gateway(maintains=["#### items", "keyed by `id`", "immaterial: `at`"])
     project.node(
@@ -61,11 +58,11 @@ async def test_a_node_is_given_its_fixtures_as_it_would_see_its_inputs(project):
     case(project, "script", "job", fixtures=fixtures, expects=['`out == [{"a": {"id": "a"}}, {"out": 1}]`'])
     case(project, "computed", "total", fixtures=["`feed`: [{id: a}]"], expects=["`n == 1`", "`truth.m == 1`", "`n`"])
     case(project, "refused", "total", fixtures=["`feed`: [{id: a}, {id: b}]"])
-    found = await results(project)
+    found = results(project)
     assert found["script"]["ok"]
     assert [expectation["ok"] for expectation in found["computed"]["expectations"]] == [True, False, False]
     assert "`truth.n < 2` is false" in found["refused"]["reason"]
-    assert list(await results(project, "total")) == ["computed", "refused"]
+    assert list(results(project, "total")) == ["computed", "refused"]
 
 
 @pytest.mark.parametrize(
@@ -81,10 +78,10 @@ async def test_a_node_is_given_its_fixtures_as_it_would_see_its_inputs(project):
         ("feed", {}, "only stores"),
     ],
 )
-async def test_a_wrong_test_is_an_error(project, subject, sections, said):
+def test_a_wrong_test_is_an_error(project, subject, sections, said):
     scripted(project, "return 1")
     function(project)
     case(project, "bad", subject, **sections)
-    with pytest.raises(ContractError, match=r"bad\.prose\.md:\d+") as raised:
-        await results(project)
-    assert said in str(raised.value)
+    refused = ask(project, "test", "--json", code=1).json
+    assert refused["diagnostics"] and re.search(r"bad\.prose\.md:\d+", refused["message"])
+    assert said in refused["message"]

@@ -1,15 +1,13 @@
 """Exact forms, diagnostics, the lock, and contracts as people save them."""
 
-import json
 import random
 import shutil
 
 import pytest
+from support.asking import invoke
 from support.project import ROOT, cli
-from typer.testing import CliRunner
 
 from reactor import ContractError
-from reactor.cli.main import app
 
 ITEMS = ["`items` from `feed`"]
 
@@ -209,8 +207,22 @@ def test_any_text_gives_a_plan_or_a_diagnostic(project, seed):
             at = rng.choice([len(text), rng.randint(0, len(text))])
             text = text[:at] + "".join(rng.choices(PIECES, k=rng.randint(1, 8))) + text[at + rng.randint(0, 5) :]
         project.write("x.prose.md", text)
-        verdict = json.loads(CliRunner().invoke(app, ["compile", str(project.folder), "--check", "--json"]).stdout)
+        verdict = invoke("compile", project.folder, "--check", "--json").json
         assert "diagnostics" in verdict, (text, verdict)
         assert all(1 <= found["line"] <= text.count("\n") + 2 for found in verdict["diagnostics"]), text
         outcomes.add(verdict["status"])
     assert outcomes == {"stale", "error"}
+
+
+def test_two_producers_of_one_facet_are_two_edges_or_ambiguous(project):
+    for side in ("north", "south"):
+        project.node(side, "gateway", header=f"id: 01J-{side[::-1]}\n", maintains=["#### totals"])
+    project.node("both", requires=["`totals` from `north`", "`totals` from `01J-htuos`"], maintains=["`n` = `1`"])
+    project.cli("compile")
+    edges = project.cli("topology", "--json").json["edges"]
+    assert [(edge["producer"], edge["facet"]) for edge in edges] == [("north", "totals"), ("south", "totals")]
+    project.node("vague", requires=["`totals`"], maintains=["`n` = `1`"])
+    (found,) = project.diagnostics(code=1)
+    assert (found["code"], found["node"], found["line"]) == ("ambiguous", "vague", 8)
+    assert "`north`" in found["message"]
+    assert "`south`" in found["message"]

@@ -1,5 +1,7 @@
 """No secret is stored, logged or shown, and hiding one changes no evidence."""
 
+import base64
+import json
 import logging
 import random
 from urllib.parse import quote, quote_plus
@@ -8,7 +10,7 @@ import pytest
 from support.project import eventually
 from support.receiver import Receiver
 
-from reactor.core.secrets import scrub
+from reactor.core.secrets import Secrets, scrub
 
 CORE = "Zx81kQ"
 SECRET = f"{CORE}/77+a b=&é"
@@ -125,3 +127,15 @@ def test_a_secret_that_an_error_cuts_short_is_hidden_too(project, monkeypatch, b
     )
     said = project.ingest("feed", {"id": "a"}, code=1).text + project.cli("status").text
     assert ("${CRM_KEY}" in said, "Zx" in said) == (True, False)
+
+
+def test_a_secret_is_found_wherever_it_stands_in_an_encoded_text():
+    chance = random.Random(1)
+    for _ in range(300):
+        value = "".join(chance.choices('abcXYZ019/+"\\é_-', k=chance.randint(12, 40)))
+        secrets = Secrets({"TOKEN": value, "FLAG": "true"})
+        text = f"{'x' * chance.randrange(7)}{value} true"
+        wrapped = base64.encodebytes(f"{'x' * 40}{text}".encode()).decode()
+        for encoded in (text, json.dumps(text), repr(text), wrapped, text.encode().hex()):
+            clean = secrets.text(encoded)
+            assert "${TOKEN}" in clean and "FLAG" not in clean and secrets.text(clean) == clean

@@ -10,15 +10,12 @@ from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
+from support.asking import audit, invoke
 from support.browser import CHROMIUM, chromium, devtools, settled
 from support.large import many_keys, tour_keys, tour_wildfires, wildfires
 from support.project import Project, cli, shared
 from support.receiver import Receiver
 from support.reflexes import reflex
-
-from reactor.audit.audit import audit
-from reactor.cli.command import Shared
-from reactor.cli.devtools import devtools as devtools_command
 
 MARKUP = "<img src=x onerror=alert(1)></script><script>alert(2)</script><b>bold</b>"
 NOTES = ["#### items", "keyed by `id`", "immaterial: `seen`"]
@@ -85,8 +82,7 @@ def fill(project, node, *deliveries, snapshot=False):
 
 
 def single_page(state, file):
-    """As `reactor devtools --html` does, without the cost of a process."""
-    devtools_command(Shared(None, None, json=False, offline=True), state, html=file)
+    assert invoke("devtools", state, "--html", file).code == 0
     return file.as_uri()
 
 

@@ -9,17 +9,10 @@ import subprocess
 import sys
 
 import pytest
+from support.asking import ask, audit, invoke, prune, recording
+from support.clock import SimulatedClock
 from support.forgery import signed_again
 from support.project import FORMATS, cli
-from typer.testing import CliRunner
-
-from reactor.cli.main import app
-
-
-@pytest.fixture
-def key(tmp_path, monkeypatch):
-    monkeypatch.setenv("REACTOR_SIGNING_KEY", str(tmp_path / "key.pem"))
-    return tmp_path / "key.pem"
 
 
 @pytest.fixture
@@ -33,7 +26,7 @@ def export(project, endpoint, key, tmp_path):
 
 
 def test_every_byte_of_an_export_is_covered(export):
-    good, rng, runner = export.read_bytes(), random.Random(1), CliRunner()
+    good, rng = export.read_bytes(), random.Random(1)
     # All the punctuation around the records, and a sample of what lies inside them.
     ends = [n for n, byte in enumerate(good) if byte == 10]
     places = {n for end in ends for n in range(end - 2, min(end + 12, len(good)))} | {
@@ -44,11 +37,11 @@ def test_every_byte_of_an_export_is_covered(export):
     damaged += [good[: end + 1] for end in ends[:-1]] + [good[:-1], good + b"\n", good + good, b""]
     for number, content in enumerate(damaged):
         export.write_bytes(content)
-        verdict = json.loads(runner.invoke(app, ["receipts", "verify", str(export), "--json"]).stdout)
+        verdict = audit(export, replay=False)
         assert "signers" in verdict, (number, verdict)
         assert not verdict["ok"], number
     export.write_bytes(good)
-    assert runner.invoke(app, ["receipts", "verify", str(export)]).exit_code == 0
+    assert audit(export, replay=False)["ok"]
 
 
 @pytest.mark.parametrize(
@@ -162,3 +155,18 @@ async def test_one_bad_signature_deep_in_a_long_ledger_is_found(project, tmp_pat
     (tmp_path / "ledger.jsonl").write_text("".join(lines))
     error = cli("receipts", "verify", tmp_path / "ledger.jsonl", "--json", code=1).json["error"]
     assert (error["seq"], error["message"]) == (900, "its signature is not valid")
+
+
+@pytest.mark.parametrize("pruned", [False, True])
+def test_an_export_reads_as_the_state_that_it_came_from(project, tmp_path, pruned):
+    def read(ledger):
+        page, status = recording(ledger, tmp_path / "page.html"), invoke("status", ledger, "--json").json
+        assert any("patch" in entry for entry in page["entries"])
+        logs = invoke("logs", ledger, "--json").json["entries"]
+        return page["entries"], page["states"], page["answers"]["spend"], status["nodes"], logs
+
+    old = shutil.copytree(FORMATS / "v1", project.folder, dirs_exist_ok=True)
+    if pruned:
+        assert prune(project, "1s", SimulatedClock("2100-01-01T00:00:00Z")) == "pruned"
+        ask(project, "receipts", "export", old / "ledger.jsonl")
+    assert read(old / "ledger.jsonl") == read(old / "state")

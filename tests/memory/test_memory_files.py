@@ -6,14 +6,9 @@ import json
 import random
 
 import pytest
+from support.asking import ask, invoke
 from support.memory import contents, edges_of, graph_of, memory_of
 from support.project import Project, shared
-
-from reactor import ReactorError
-from reactor.core.files import TextError
-from reactor.memory.notation import notation
-from reactor.memory.parse import parse
-from reactor.memory.trail import Filter, log_events, verify_log
 
 
 def ids(records):
@@ -23,49 +18,52 @@ def ids(records):
 @pytest.mark.parametrize("name", ["decision", "debug"])
 async def test_notation_gives_the_published_ids_and_exports_them_again(project, tmp_path, name):
     published = json.loads(shared(f"data/flowscript/{name}.json").read_text())
-    memory, again = memory_of(project), memory_of(Project(tmp_path / "again"))
-    await memory.import_(shared(f"data/flowscript/{name}.fs").read_bytes())
-    graph = graph_of(memory)
-    assert ids(graph["nodes"]) == ids(published["nodes"])
-    assert ids(graph["relationships"]) == ids(published["relationships"])
-    assert [n.get("children") for n in graph["nodes"]] == [
-        n.get("children") for n in published["nodes"] if n["content"]
-    ]
-    assert [(s["node_id"], s["fields"]) for s in graph["states"]] == [
-        (s["node_id"], s["fields"]) for s in published["states"]
-    ]
-    await again.import_(memory.export())
-    assert ids(graph_of(again)["nodes"]) == ids(graph["nodes"])
-    assert set(ids(graph_of(again)["relationships"])) == set(ids(graph["relationships"]))
+    async with memory_of(project) as memory, memory_of(Project(tmp_path / "again")) as again:
+        await memory.import_(shared(f"data/flowscript/{name}.fs").read_bytes())
+        graph = graph_of(memory)
+        assert ids(graph["nodes"]) == ids(published["nodes"])
+        assert ids(graph["relationships"]) == ids(published["relationships"])
+        assert [n.get("children") for n in graph["nodes"]] == [
+            n.get("children") for n in published["nodes"] if n["content"]
+        ]
+        assert [(s["node_id"], s["fields"]) for s in graph["states"]] == [
+            (s["node_id"], s["fields"]) for s in published["states"]
+        ]
+        await again.import_(memory.export())
+        assert ids(graph_of(again)["nodes"]) == ids(graph["nodes"])
+        assert set(ids(graph_of(again)["relationships"])) == set(ids(graph["relationships"]))
 
 
 @pytest.mark.parametrize(("name", "format"), [("demo-memory", "json"), ("decision", "graph"), ("debug", "graph")])
 async def test_json_survives_import_and_export(project, name, format):
-    file, memory = shared(f"data/flowscript/{name}.json"), memory_of(project)
-    await memory.import_(file.read_bytes(), file.name)
-    assert json.loads(memory.export(format)) == json.loads(file.read_text())
-    assert (await memory.import_(file.read_bytes(), file.name))["added"] == {
-        "nodes": 0,
-        "relationships": 0,
-        "states": 0,
-    }
-    assert json.loads(memory.export(format)) == json.loads(file.read_text())
+    file = shared(f"data/flowscript/{name}.json")
+    async with memory_of(project) as memory:
+        await memory.import_(file.read_bytes(), file.name)
+        assert json.loads(memory.export(format)) == json.loads(file.read_text())
+        assert (await memory.import_(file.read_bytes(), file.name))["added"] == {
+            "nodes": 0,
+            "relationships": 0,
+            "states": 0,
+        }
+        assert json.loads(memory.export(format)) == json.loads(file.read_text())
 
 
-def test_a_block_has_its_published_id():
+async def test_a_block_has_its_published_id(project):
     published = json.loads(shared("data/flowscript/decision.json").read_text())["nodes"]
     block = next(node for node in published if node["type"] == "block")
-    assert block["id"] in parse("a -> {" + "; ".join(contents(block["ext"]["children"])) + "}", "m.fs", "").nodes
+    async with memory_of(project) as memory:
+        await memory.import_("a -> {" + "; ".join(contents(block["ext"]["children"])) + "}")
+        assert block["id"] in [node["id"] for node in graph_of(memory)["nodes"]]
 
 
 async def test_the_python_sdks_file_is_read_with_its_own_ids_and_spelling(project):
     used = {"created_at": "2026-01-01T00:00:00+00:00", "last_touched": "2026-01-02T00:00:00+00:00"}
     ir = {"version": "1.0.0", "nodes": [{"id": "n1", "type": "thought", "content": "é", "ext": None}]}
     file = {"flowscript_memory": "1.0.0", "ir": ir, "temporal": {"n1": used | {"frequency": 3, "tier": "proven"}}}
-    memory = memory_of(project)
-    await memory.import_(json.dumps(file, ensure_ascii=False).encode("utf-16"))
-    assert json.loads(memory.export("json"))["temporal"]["n1"]["lastTouched"] == used["last_touched"]
-    assert memory.recall()["text"] == "thought: é\n"
+    async with memory_of(project) as memory:
+        await memory.import_(json.dumps(file, ensure_ascii=False).encode("utf-16"))
+        assert json.loads(memory.export("json"))["temporal"]["n1"]["lastTouched"] == used["last_touched"]
+        assert memory.recall()["text"] == "thought: é\n"
 
 
 @pytest.mark.parametrize(
@@ -87,28 +85,27 @@ async def test_the_python_sdks_file_is_read_with_its_own_ids_and_spelling(projec
     ],
 )
 async def test_structure(project, text, edges):
-    memory = memory_of(project)
-    await memory.import_(text)
-    assert edges_of(graph_of(memory)) == edges
+    async with memory_of(project) as memory:
+        await memory.import_(text)
+        assert edges_of(graph_of(memory)) == edges
 
 
 async def test_marks_belong_to_their_node_and_malformed_ones_are_text(project):
-    memory = memory_of(project)
-    text = (
-        '[exploring] ! a -> ~ b\n  ++ c\n[blocked(since: "soon")] d\n[parking(why: "a \\"b\\" -> c")]\n\ne\n[decided]'
-    )
-    done = await memory.import_(text)
-    graph = graph_of(memory)
-    assert contents(graph["nodes"]) == ["a", "b", "c", '[blocked(since: "soon")] d', "e"]
-    assert [n.get("modifiers") for n in graph["nodes"][:3]] == [["urgent"], ["low_confidence"], ["strong_positive"]]
-    assert [(s["node_id"], s["fields"]) for s in graph["states"]] == [
-        (graph["nodes"][0]["id"], {}),
-        (graph["nodes"][4]["id"], {"why": 'a \\"b\\" -> c'}),
-    ]
-    assert [warning[:31] for warning in done["warnings"]] == [
-        "line 3: this state is malformed",
-        "line 7: no node follows `[decid",
-    ]
+    async with memory_of(project) as memory:
+        text = '[exploring] ! a -> ~ b\n  ++ c\n[blocked(since: "soon")] d\n'
+        text += '[parking(why: "a \\"b\\" -> c")]\n\ne\n[decided]'
+        done = await memory.import_(text)
+        graph = graph_of(memory)
+        assert contents(graph["nodes"]) == ["a", "b", "c", '[blocked(since: "soon")] d', "e"]
+        assert [n.get("modifiers") for n in graph["nodes"][:3]] == [["urgent"], ["low_confidence"], ["strong_positive"]]
+        assert [(s["node_id"], s["fields"]) for s in graph["states"]] == [
+            (graph["nodes"][0]["id"], {}),
+            (graph["nodes"][4]["id"], {"why": 'a \\"b\\" -> c'}),
+        ]
+        assert [warning[:31] for warning in done["warnings"]] == [
+            "line 3: this state is malformed",
+            "line 7: no node follows `[decid",
+        ]
 
 
 GRAPH = (
@@ -136,50 +133,40 @@ NODE = '{"id": "b", "type": "thought", "content": "b"}'
         ("m.json", GRAPH % (NODE, '{"id": "r", "type": "causes", "source": "a",\n"target": "z"}'), "m.json:7: $.rel"),
     ],
 )
-async def test_a_malformed_file_gets_its_line_and_imports_nothing(project, name, text, said):
-    with pytest.raises(ReactorError) as raised:
-        await memory_of(project).import_(text, name)
-    assert str(raised.value).startswith(said)
+def test_a_malformed_file_gets_its_line_and_imports_nothing(project, monkeypatch, name, text, said):
+    monkeypatch.chdir(project.folder)
+    (project.folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    assert ask(project, "memory", "import", name, "--json", code=1).json["message"].startswith(said)
     assert not project.state.exists()
-
-
-def test_any_text_is_read_or_refused_and_what_is_read_can_be_exported_and_read_again():
-    pieces = ["a", "b", "c d", " ", "\n", "\n", "\n  ", "\n    ", "{", "}", ";", "->", "<-", "><", "><[x]", "=>", "?"]
-    pieces += ["||", "✓", "!", "++", "thought:", "[decided]", '[blocked(reason: "r")]', "[", '"', "\\"]
-    chance, read = random.Random(1), 0
-    for _ in range(4000):
-        try:
-            graph = parse("".join(chance.choices(pieces, k=chance.randrange(14))), "m.fs", "")
-        except TextError:
-            continue
-        read += 1
-        assert all({r["source"], r["target"]} <= graph.nodes.keys() for r in graph.relationships)
-        assert len(parse(notation(graph), "m.fs", "").states) <= len(graph.states)
-    assert read > 1500
 
 
 async def test_notation_keeps_any_graph_of_plain_words(tmp_path):
     for seed in range(12):
-        chance, memory = random.Random(seed), memory_of(Project(tmp_path / f"{seed}"))
-        async with memory.notes() as notes:
-            nodes = [notes.add(f"n{n}", chance.choice(["thought", "statement", "action"])) for n in range(12)]
-            for question in (notes.question("q1"), notes.question("q2")):
-                nodes += [question, *(notes.alternative(question, f"{question[:4]} {n}") for n in range(2))]
-            for _ in range(20):
-                notes.relate(*chance.sample(nodes, 2), chance.choice(["causes", "temporal"]))
-        again = memory_of(Project(tmp_path / f"{seed} again"))
-        await again.import_(memory.export())
-        assert sorted(edges_of(graph_of(again))) == sorted(edges_of(graph_of(memory)))
+        chance = random.Random(seed)
+        async with memory_of(Project(tmp_path / f"{seed}")) as memory:
+            async with memory.notes() as notes:
+                nodes = [notes.add(f"n{n}", chance.choice(["thought", "statement", "action"])) for n in range(12)]
+                for question in (notes.question("q1"), notes.question("q2")):
+                    nodes += [question, *(notes.alternative(question, f"{question[:4]} {n}") for n in range(2))]
+                for _ in range(20):
+                    notes.relate(*chance.sample(nodes, 2), chance.choice(["causes", "temporal"]))
+            async with memory_of(Project(tmp_path / f"{seed} again")) as again:
+                await again.import_(memory.export())
+                assert sorted(edges_of(graph_of(again))) == sorted(edges_of(graph_of(memory)))
 
 
 async def test_text_that_looks_like_notation_is_exported_as_text(project, tmp_path):
-    memory, again = memory_of(project), memory_of(Project(tmp_path / "again"))
-    async with memory.notes() as notes:
-        notes.add("[decided] ship -> now {\n? really", "statement")
-        notes.block(notes.thought("x"), 'a "quote")] and\na \\')
-    await again.import_(memory.export())
-    graph = graph_of(again)
-    assert (len(graph["nodes"]), graph["relationships"], [s["type"] for s in graph["states"]]) == (2, [], ["blocked"])
+    async with memory_of(project) as memory, memory_of(Project(tmp_path / "again")) as again:
+        async with memory.notes() as notes:
+            notes.add("[decided] ship -> now {\n? really", "statement")
+            notes.block(notes.thought("x"), 'a "quote")] and\na \\')
+        await again.import_(memory.export())
+        graph = graph_of(again)
+        assert (len(graph["nodes"]), graph["relationships"], [s["type"] for s in graph["states"]]) == (
+            2,
+            [],
+            ["blocked"],
+        )
 
 
 @pytest.mark.parametrize(
@@ -199,9 +186,9 @@ async def test_text_that_looks_like_notation_is_exported_as_text(project, tmp_pa
     ],
 )
 async def test_lint(project, text, found):
-    memory = memory_of(project)
-    await memory.import_(text)
-    assert [(d["code"], d["line"]) for d in memory.lint()] == found
+    async with memory_of(project) as memory:
+        await memory.import_(text)
+        assert [(d["code"], d["line"]) for d in memory.lint()] == found
 
 
 def hashed(line):
@@ -231,19 +218,22 @@ def test_an_audit_log_is_verified_and_searched_across_its_rotations(project):
     found = project.cli("memory", "audit", log, "--event", "prune", "--after", "2026-01-02", "--before", "2026-02-02")
     assert found.out.count("prune") == 2
 
-    def seqs(**filters):
-        return [entry["seq"] for entry in Filter(**filters).search(log_events(log))["entries"]]
+    def seqs(*filters):
+        return [entry["seq"] for entry in ask(project, "memory", "audit", log, *filters, "--json").json["entries"]]
 
-    assert (seqs(node_id="é1"), seqs(adapter="crew", session_id="s2"), seqs(limit=2)) == ([1, 1], [2], [0, 1])
+    assert seqs("--node", "é1") == [1, 1]
+    assert seqs("--adapter", "crew", "--session", "s2") == [2]
+    assert seqs("--limit", 2) == [0, 1]
     rotated.unlink()
-    assert verify_log(log)["chainBreakFile"] == rotated.name
+    assert ask(project, "memory", "verify", log, "--json", code=1).json["chainBreakFile"] == rotated.name
 
 
 def test_what_breaks_an_audit_log(project):
     lines, legacy = chain(4), '{"event":"old"}'
 
     def verdict(*lines, head=None):
-        found = verify_log(project.write("m.audit.jsonl", "\n".join(lines)), head)
+        log = project.write("m.audit.jsonl", "\n".join(lines))
+        found = invoke("memory", "verify", log, "--json", *(["--head", head] if head else [])).json
         return found["valid"] or found["chainBreakAt"]
 
     assert verdict(lines[0], lines[1].replace("prune", "other"), *lines[2:]) == 2

@@ -8,15 +8,14 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from support.asking import ask, invoke
 from support.clock import SimulatedClock
 from support.endpoint import completion
 from support.memory import contents, graph_of, memory_of
-from support.project import REACTOR, ROOT
+from support.project import FORMATS, REACTOR
+from support.reflexes import Fired, entities, reflex
 
 from reactor import ReactorError
-from reactor.ledger.memory import Store
-from reactor.memory.queries import related_decisions
-from reactor.project.project import Project
 
 NOTHING = {"decisions": [], "tensions": [], "blockers": [], "causes": [], "insights": []}
 
@@ -60,10 +59,13 @@ async def test_each_instance_has_its_own_decision_and_a_changed_one_is_a_tension
         assert any(receipt.get("reason", "").startswith("reused") for receipt in r.ledger.all())
         assert await chosen(r, "t1") == ["on call"]
         assert not [d for d in r.memory.lint() if d["severity"] == "error"]
-    with Project(tickets.folder).reading() as ledger:
-        assert [(d["content"], d["rationale"]) for d in related_decisions(Store(ledger), ["t1", "t9"])] == [
-            ("on call", "urgent is True")
-        ]
+    entities(tickets, "feed", "ticket")
+    reflex(tickets, '(t:ticket @id: "t1")')
+    async with tickets.open(offline=True, renders={"triage": triage}):
+        fired = Fired(tickets)
+        assert fired() == ["t1"]
+    related = fired.all[0]["related_decisions"]
+    assert [(d["content"], d["rationale"]) for d in related] == [("on call", "urgent is True")]
     assert tickets.replays()
 
 
@@ -182,18 +184,19 @@ def test_a_bad_setting_is_an_error_at_its_line(project):
 
 
 async def test_extraction_reads_a_long_transcript_in_parts_and_stores_all_or_nothing(project, endpoint):
-    memory, transcript = memory_of(project), "user: the deploy hangs\n" * 800
-    found = NOTHING | {"blockers": [{"what": "deploy", "reason": "hangs"}]}
-    endpoint.answers(found, "I cannot help with that.")
-    with pytest.raises(ReactorError, match="Nothing was extracted"):
-        await memory.extract(transcript)
-    assert memory.status()["nodes"] == 0
-    endpoint.answers(found, NOTHING | {"causes": [{"cause": "deploy", "effect": "late launch"}]})
-    assert (await memory.extract(transcript))["cost"]["calls"] == 2
-    assert contents((await memory.blocked())["blockers"][0]["transitive_effects"]) == ["late launch"]
-    assert memory.audit(events=["transcript_extract"])["entries"][0]["data"] == {"tokens": 200}
-    assert project.cli("receipts", "cost", "--json").json["byNode"]["@memory"]["calls"] == 4
-    assert memory.verify()["valid"]
+    transcript = "user: the deploy hangs\n" * 800
+    async with memory_of(project) as memory:
+        found = NOTHING | {"blockers": [{"what": "deploy", "reason": "hangs"}]}
+        endpoint.answers(found, "I cannot help with that.")
+        with pytest.raises(ReactorError, match="Nothing was extracted"):
+            await memory.extract(transcript)
+        assert memory.status()["nodes"] == 0
+        endpoint.answers(found, NOTHING | {"causes": [{"cause": "deploy", "effect": "late launch"}]})
+        assert (await memory.extract(transcript))["cost"]["calls"] == 2
+        assert contents((await memory.blocked())["blockers"][0]["transitive_effects"]) == ["late launch"]
+        assert memory.audit(events=["transcript_extract"])["entries"][0]["data"] == {"tokens": 200}
+        assert project.cli("receipts", "cost", "--json").json["byNode"]["@memory"]["calls"] == 4
+        assert memory.verify()["valid"]
 
 
 async def test_extraction_and_renders_share_the_days_budget(project, endpoint):
@@ -215,6 +218,10 @@ async def test_extraction_and_renders_share_the_days_budget(project, endpoint):
         assert len(endpoint.requests) == asked + 1
 
 
+def verified(project, *flags):
+    return invoke("--project", project.folder, "memory", "verify", "--json", *flags).json
+
+
 def import_at_once(project, count):
     files = [project.write(f"{n}.fs", f"shared ><[axis] own {n}") for n in range(count)]
     command = [*REACTOR, "--project", project.folder, "memory", "import"]
@@ -225,9 +232,9 @@ def import_at_once(project, count):
 def test_writers_take_turns_with_no_contracts_and_an_edited_table_is_found(project):
     import_at_once(project, 3)
     assert project.cli("tensions").out.count("shared") == 3
-    assert memory_of(project).search("shared")["matches"][0]["frequency"] == 3
-    head = memory_of(project).verify()["head"]
-    assert [memory_of(project).verify(known)["valid"] for known in (head, head[::-1])] == [True, False]
+    assert ask(project, "memory", "search", "shared", "--json").json["matches"][0]["frequency"] == 3
+    head = verified(project)["head"]
+    assert [verified(project, "--head", known)["valid"] for known in (head, head[::-1])] == [True, False]
     with closing(sqlite3.connect(project.state / "ledger.sqlite")) as database, database:
         database.execute("UPDATE memory_edges SET hidden = 1 WHERE pos = 2")
     assert "`memory_edges`" in project.cli("receipts", "verify", code=1).text
@@ -255,7 +262,7 @@ def test_beside_a_serve_writes_are_handed_over_and_the_routes_answer(project):
         ]
         assert [status for status, _ in refused] == [404, 400, 400, 400, 400, 404]
         assert service.post("/trigger/feed", {"id": "a"})["ok"]
-    assert memory_of(project).verify()["valid"]
+    assert verified(project)["valid"]
 
 
 async def test_pruning_the_ledger_keeps_the_memory(tickets):
@@ -270,8 +277,10 @@ async def test_pruning_the_ledger_keeps_the_memory(tickets):
 
 
 def test_a_ledger_from_before_the_memory_is_read_and_then_written(project):
-    shutil.copytree(ROOT / "tests/formats/v1/state", project.state)
-    memory = memory_of(project)
-    assert (memory.status()["nodes"], asyncio.run(memory.blocked())["blockers"]) == (0, [])
-    asyncio.run(memory.import_("a -> b"))
-    assert (memory.status()["nodes"], memory.verify()["valid"]) == (2, True)
+    shutil.copytree(FORMATS / "v1/state", project.state)
+    assert (ask(project, "memory", "--json").json["nodes"], ask(project, "blocked", "--json").json["blockers"]) == (
+        0,
+        [],
+    )
+    ask(project, "memory", "import", project.write("m.fs", "a -> b"))
+    assert (ask(project, "memory", "--json").json["nodes"], verified(project)["valid"]) == (2, True)

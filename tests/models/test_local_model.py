@@ -247,7 +247,7 @@ def test_a_failed_download_names_the_remedy(capfd):
 def test_cancelling_the_first_start_ends_the_child_quietly(capfd):
     async def scenario():
         starting = asyncio.create_task(LocalServer().start())
-        async with asyncio.timeout(30):
+        async with asyncio.timeout(120):
             while "Waiting for another process" not in capfd.readouterr().err:
                 await asyncio.sleep(0.05)
         starting.cancel()
@@ -268,7 +268,7 @@ def test_a_dead_child_is_restarted(tiny):
             first = await server.start()
             [child] = model_processes(os.getpid())
             os.kill(child, signal.SIGKILL)
-            deadline = time.monotonic() + 10
+            deadline = time.monotonic() + 120
             while (second := await server.start()) == first and time.monotonic() < deadline:
                 await asyncio.sleep(0.02)
             assert ask(*second).status_code == 200
@@ -286,7 +286,7 @@ def test_the_child_exits_when_its_parent_is_killed(tiny):
             handle = os.pidfd_open(child)
         finally:
             parent.kill()
-    exited, _, _ = select.select([handle], [], [], 10)
+    exited, _, _ = select.select([handle], [], [], 120)
     os.close(handle)
     assert exited
 

@@ -1,6 +1,8 @@
 """Providers, prompts, repair and cassettes, against a scripted endpoint."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 from support.endpoint import Raw
@@ -127,3 +129,71 @@ def test_doctor_probes_the_model_only_when_asked(project, endpoint):
     endpoint.answers({"ok": True}, {"ok": True}, Raw(401, {"error": "bad key"}))
     project.cli("doctor", "--live")
     assert "bad key" in project.cli("doctor", "--live", code=1).out
+
+
+def test_the_contracts_words_reach_the_model_and_an_edit_renders_that_node_alone(project, endpoint):
+    def write(goal):
+        maintains = ["`line` (string): MAINTAINS-MARK"]
+        sections = {"execution": "EXECUTION-MARK", "invariants": ["INVARIANTS-MARK"]}
+        project.node("brief", goal=goal, requires=ITEMS, maintains=maintains, **sections)
+
+    project.gateway()
+    project.node("other", requires=ITEMS, maintains=["`line` (string)"])
+    project.node("below", requires=["`brief`"], maintains=["`line` (string)"])
+    write("GOAL-MARK")
+    project.cli("compile")
+    project.ingest("feed", {"id": "x"})
+    marks = ("GOAL-MARK", "MAINTAINS-MARK", "EXECUTION-MARK", "INVARIANTS-MARK")
+    assert sum(all(mark in seen.text for mark in marks) for seen in endpoint.requests) == 1
+    write("ANOTHER-GOAL")
+    assert project.cli("run", "--json").named("rendered") == ["brief"]
+    assert len(endpoint.requests) == 4
+    assert "ANOTHER-GOAL" in endpoint.requests[-1].text
+
+
+def test_a_providers_refusal_is_on_the_receipt_and_a_missing_key_is_named(project, endpoint):
+    project.node("brief", maintains=["`line` (string)"])
+    project.configure(endpoint, model={"api_key_env": "ACME_KEY"})
+    assert "ACME_KEY is not set" in project.cli("run", code=1).err
+    assert not project.state.exists()
+    project.write(".env", "ACME_KEY=from-the-file")
+    endpoint.answers(Raw(400, {"error": {"message": "no such model"}}))
+    assert "no such model" in project.cli("run", code=1).out
+    (receipt,) = project.cli("logs", "--json").json["entries"]
+    assert receipt["status"] == "failed"
+    assert "no such model" in receipt["reason"]
+    assert [seen.headers["authorization"] for seen in endpoint.requests] == ["Bearer from-the-file"]
+
+
+WATCH_THE_NETWORK = """
+import runpy, sys
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        print("NETWORK", arguments[1][:2] if event == "socket.connect" else arguments[:2], file=sys.stderr)
+sys.addaudithook(watch)
+runpy.run_module("reactor", run_name="__main__")
+"""
+
+
+def test_only_the_configured_endpoint_is_called_and_the_key_is_kept_nowhere(project, endpoint, monkeypatch):
+    key = "sk-secret-0123456789abcdef"
+    monkeypatch.setenv("ACME_KEY", key)
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-would-upload-traces")
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-private")
+    project.configure(endpoint, model={"api_key_env": "ACME_KEY"}, cassettes={"dir": "tapes"})
+    project.node("good", maintains=["`line` (string)"])
+    project.node("bad", goal="REFUSE", maintains=["`line` (string)"])
+    refusal = Raw(401, {"error": {"message": f"Incorrect API key: {key}"}})
+    endpoint.script = lambda seen: refusal if "REFUSE" in seen.text else {"line": f"echo {key}"}
+    command = [sys.executable, "-c", WATCH_THE_NETWORK, "run", str(project.folder)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    reached = {line for line in done.stderr.splitlines() if line.startswith("NETWORK")}
+    assert reached
+    assert all("127.0.0.1" in line and endpoint.url.split(":")[2][:-3] in line for line in reached)
+    assert "Incorrect API key" in done.stdout
+    assert all(seen.headers["authorization"] == f"Bearer {key}" for seen in endpoint.requests)
+    assert not any("org-private" in str(seen.headers) for seen in endpoint.requests)
+    files = [path for path in project.folder.rglob("*") if path.is_file()]
+    assert any(path.parent.name == "tapes" for path in files)
+    assert not any(key.encode() in path.read_bytes() for path in files)
+    assert key not in done.stdout + done.stderr

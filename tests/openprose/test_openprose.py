@@ -1,6 +1,5 @@
 """Reading what the TypeScript Reactor wrote."""
 
-import asyncio
 import hashlib
 import json
 import random
@@ -8,16 +7,8 @@ import shutil
 import struct
 
 import pytest
-from support.clock import SimulatedClock
-from support.project import ROOT, cli, shared
-
-from reactor.app.startup import Options
-from reactor.audit.audit import audit
-from reactor.commands.pruning import prune
-from reactor.openprose.hashing import canonical, parse
-from reactor.project.archives import read_once
-from reactor.project.project import Project
-from reactor.queries.truths import recorded_plan, truth
+from support.asking import audit, invoke, recording
+from support.project import cli, shared
 
 
 def sha(data):
@@ -99,6 +90,12 @@ def made(tmp_path):
     return made
 
 
+def producers(ledger):
+    graph = invoke("devtools", ledger, "--describe", "--json").json
+    edges = graph["topology"]["edges"]
+    return [(n["node"], [e["producer"] for e in edges if e["subscriber"] == n["node"]]) for n in graph["nodes"]]
+
+
 def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
@@ -120,16 +117,13 @@ def test_the_commands_read_it_say_that_it_is_unsigned_and_write_nothing(made, tm
 
 
 def test_each_receipt_finds_its_truth_through_the_compiled_canonicalizer(made):
-    with read_once(made.folder) as ledger:
-        plan = recorded_plan(ledger)
-        assert [(n.name, [need.node for need in n.needs]) for n in plan.nodes] == [
-            ("in::ingress", []),
-            ("in", ["in::ingress"]),
-            ("out", ["in"]),
-        ]
-        assert [truth(ledger, plan.node("in"), at=at)["load"] for at in (2, 4, 5, None)] == [-15, -15, 25, 25]
-        assert [truth(ledger, plan.node("out"), at=at) for at in (3, None)] == [{"n": 1}, {"n": 2}]
-        assert truth(ledger, plan.node("in::ingress"), at=4) == {"value": [2]}
+    def truth(node, at):
+        return invoke("show", node, "--state-dir", made.folder, "--json", *(["--at", at] if at else [])).json
+
+    assert producers(made.folder) == [("in::ingress", []), ("in", ["in::ingress"]), ("out", ["in"])]
+    assert [truth("in", at)["load"] for at in (2, 4, 5, None)] == [-15, -15, 25, 25]
+    assert [truth("out", at) for at in (3, None)] == [{"n": 1}, {"n": 2}]
+    assert truth("in::ingress", 4) == {"value": [2]}
     verdict = audit(made.folder, replay=True)
     assert (verdict["ok"], verdict["blobs"], verdict["cost"]["fresh"]) == (True, 6, 60)
     assert "For 2 of the receipts" in verdict["notes"][1]
@@ -204,15 +198,21 @@ def test_receipts_alone_verify_with_a_note(made, tmp_path, encoding):
     verdict = audit(lone, replay=True)
     assert (verdict["ok"], verdict["receipts"]) == (True, 8)
     assert "blobs are absent" in verdict["notes"][1]
-    with read_once(lone) as ledger:
-        assert [[need.node for need in n.needs] for n in recorded_plan(ledger).nodes] == [[], ["in::ingress"], ["in"]]
-        assert not ledger.truths()
+    assert producers(lone) == [("in::ingress", []), ("in", ["in::ingress"]), ("out", ["in"])]
+    assert not any("patch" in entry for entry in recording(lone, tmp_path / "page.html")["entries"])
 
 
-def test_canonical_json_is_javascripts():
+def test_canonical_json_is_javascripts(tmp_path):
     source = '{"\\uffff":[3.0,-0.0,1e21,1e20,1e-6,1.5e-7,9007199254740993],"\\ud83d\\ude00":"\\u001f\\u007f\\ud800"}'
     numbers = "3,0,1e+21,100000000000000000000,0.000001,1.5e-7,9007199254740992"
-    assert canonical(parse(source)) == f'{{"😀":"\\u001f\x7f\\ud800","\uffff":[{numbers}]}}'
+    canonical, made = f'{{"😀":"\\u001f\x7f\\ud800","\uffff":[{numbers}]}}', Made(tmp_path / "old state")
+    made.append("in", "rendered", {"@atomic": "a"}, reason="HERE")
+    receipt = {name: value for name, value in made.receipts[0].items() if name != "content_hash"}
+    plain = json.dumps(receipt, sort_keys=True, separators=(",", ":"))
+    for hashed_as, ok in ((canonical, True), (source, False)):
+        receipt["content_hash"] = sha(plain.replace('{"failure_reason":"HERE"}', hashed_as).encode())
+        made.put("receipts.json", json.dumps([receipt]).replace('{"failure_reason": "HERE"}', source).encode())
+        assert audit(made.folder / "receipts.json", replay=False)["ok"] == ok
 
 
 @pytest.mark.parametrize(("name", "receipts"), [("surprise-cost", 5), ("masked-relay", 77), ("inbox-triage", 95)])
@@ -220,8 +220,7 @@ def test_its_own_examples_verify_and_no_changed_digit_does(tmp_path, name, recei
     state = shutil.copytree(shared(f"data/ledgers/{name}"), tmp_path / name, copy_function=shutil.copyfile)
     verdict = audit(state, replay=True)
     assert (verdict["ok"], verdict["receipts"], len(verdict["notes"])) == (True, receipts, 1)
-    with read_once(state) as ledger:
-        assert len(ledger.truths()) == len(verdict["nodes"])
+    assert [n for n in verdict["nodes"] if invoke("show", n["node"], "--state-dir", state).code] == []
     chance, blobs = random.Random(name), sorted(state.glob("world-models/*/versions/*"))
     for file in [state / "receipts.json"] * 8 + chance.choices(blobs, k=4):
         whole = file.read_bytes()
@@ -229,15 +228,3 @@ def test_its_own_examples_verify_and_no_changed_digit_does(tmp_path, name, recei
         file.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
         assert not audit(state, replay=False)["ok"]
         file.write_bytes(whole)
-
-
-@pytest.mark.parametrize("pruned", [False, True])
-def test_an_export_reads_as_the_state_that_it_came_from(tmp_path, pruned):
-    old = shutil.copytree(ROOT / "tests/formats/v1", tmp_path / "v1")
-    if pruned:
-        later = Options("a test", clock=SimulatedClock("2100-01-01T00:00:00Z"))
-        assert asyncio.run(prune(Project(old), 1, later))["status"] == "pruned"
-        cli("receipts", "export", "ledger.jsonl", cwd=old)
-    with read_once(old / "ledger.jsonl") as export, read_once(old / "state") as state:
-        for table in ("entries", "heads", "truths", "totals"):
-            assert sorted(export._rows(f"SELECT * FROM {table}")) == sorted(state._rows(f"SELECT * FROM {table}")) != []

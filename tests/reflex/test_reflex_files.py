@@ -4,7 +4,7 @@ import pytest
 from support.clock import SimulatedClock
 from support.reflexes import BANKRUPT, Fired, business, entities, reflex
 
-from reactor.core.errors import ContractError
+from reactor import ContractError
 
 HEAD = "reflex:\n  name: watch\n  trigger:\n    cx: "
 ONE = "(s:supplier)"

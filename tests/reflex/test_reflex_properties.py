@@ -4,15 +4,11 @@ import random
 from datetime import timedelta
 
 import pytest
+from support.asking import prune
 from support.clock import SimulatedClock
+from support.internals import count_reflex_steps, set_limit
 from support.patterns import IDS, Model, statement
 from support.reflexes import Fired, entities, reflex, replays
-
-from reactor.app.startup import Options
-from reactor.commands.pruning import prune
-from reactor.core.records import Unit
-from reactor.project.project import Project
-from reactor.reflex.graph import Walker
 
 ON = [None] * 6 + ["node(A:updated)", "node(B:deleted)", "edge(r:created)", "cron(0 */4 * * *)"]
 FILTERS = {
@@ -56,7 +52,7 @@ def edit(rng, model, id):
 
 @pytest.mark.parametrize("seed", range(2))
 async def test_incremental_matching_equals_full_evaluation(project, monkeypatch, seed):
-    monkeypatch.setattr("reactor.reflex.search.WORTH_KEEPING", 5 * (seed % 2))
+    set_limit(monkeypatch, "steps after which a tally is kept", 5 * (seed % 2))
     rng, model, clock, fired = random.Random(seed), Model(), SimulatedClock(), Fired(project)
     for type in "AB":
         entities(project, type, type, "edge `r`: `r`", "edge `q`: `q`")
@@ -67,13 +63,11 @@ async def test_incremental_matching_equals_full_evaluation(project, monkeypatch,
     def check(evaluated):
         seen = len(fired.all)
         fired()
-        with Project(project.folder).reading() as ledger:
-            truths = ledger.truths()
         for name, e in expected.items():
             fires = e.evaluate(model) if evaluated(e.on) else set()
             found = {tuple(sorted(f["bindings"].items())) for f in fired.all[seen:] if f["reflex"] == name}
             assert found == fires, (name, str(e.pattern), e.on, e.filter)
-            kept = {tuple(sorted(match.items())) for match in truths[Unit(name)].value()["matches"].values()}
+            kept = {tuple(sorted(match.items())) for match in r.truth(name)["matches"].values()}
             # A match of a transition stays in the truth for as long as its outcome does.
             assert kept >= e.held.keys() if " -> " in str(e.pattern) else kept == e.held.keys(), str(e.pattern)
 
@@ -93,15 +87,14 @@ async def test_incremental_matching_equals_full_evaluation(project, monkeypatch,
                     await r.ingest(type, [])
                     check(lambda on: on == ON[-1] and model.now % 4 == 0)
         if life == 1:
-            pruned = await prune(Project(project.folder), 3 * 3600, Options("a test", clock=clock))
-            assert pruned["status"] == "pruned"
+            assert prune(project, "3h", clock) == "pruned"
     assert len(fired.all) > 30
     assert replays(project)
 
 
 async def test_an_aggregate_follows_one_member_without_a_look_at_the_rest(project, monkeypatch):
     functions = {"COUNT": len, "SUM": sum, "AVG": lambda ns: sum(ns) / len(ns), "MIN": min, "MAX": max}
-    rng, fired, steps = random.Random(0), Fired(project), []
+    rng, fired = random.Random(0), Fired(project)
     entities(project, "teams", "team")
     entities(project, "bugs", "bug", "edge `of`: `team`")
     for name in functions:
@@ -117,7 +110,7 @@ async def test_an_aggregate_follows_one_member_without_a_look_at_the_rest(projec
         await r.ingest("teams", [{"id": "x"}, {"id": "y"}])
         await r.ingest("bugs", list(bugs.values()))
         await r.ingest("bugs", [next(b for b in bugs.values() if b["team"] == t) | {"turn": -1} for t in "xy"])
-    monkeypatch.setattr(Walker, "spend", lambda self, n, spend=Walker.spend: (steps.append(n), spend(self, n)))
+    steps = count_reflex_steps(monkeypatch)
     async with project.open() as r:
         for turn in range(1, 11):
             ranked = sorted(bugs, key=lambda id: bugs[id]["n"])
@@ -128,4 +121,4 @@ async def test_an_aggregate_follows_one_member_without_a_look_at_the_rest(projec
             numbers = [b["n"] for b in bugs.values() if b["open"] and b["team"] == bugs[id]["team"]]
             found = {f["reflex"]: f["reasoning_chain"][1]["value"] for f in fired.all[-5:]}
             assert found == {name: function(numbers) for name, function in functions.items()}
-    assert sum(steps) / 10 / len(functions) < 200
+    assert 0 < sum(steps) / 10 / len(functions) < 200

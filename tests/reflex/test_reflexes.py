@@ -9,18 +9,13 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
+from support.asking import ask, audit, prune
 from support.clock import SimulatedClock
+from support.forgery import signed_again
+from support.internals import set_limit
 from support.project import REACTOR, eventually, shared, until
 from support.receiver import Receiver
 from support.reflexes import BANKRUPT, Fired, business, entities, reflex, replays
-
-from reactor.app.startup import Options
-from reactor.audit.audit import audit
-from reactor.audit.replay import Replay
-from reactor.audit.verify import Verifier, find_start
-from reactor.commands.pruning import prune
-from reactor.project.project import Project
-from reactor.reflex.body import Reflexes
 
 US = {"id": "us", "suppliers": ["acme", "bolt"]}
 SUPPLIERS = [{"id": name, "status": "active"} for name in ("acme", "bolt", "other")]
@@ -235,7 +230,7 @@ async def test_a_cooldown_is_by_subject_and_outlasts_a_restart_and_a_prune(proje
         await r.ingest("suppliers", {"id": "a", "score": 4.9})
     assert fired() == ["a"]
     await clock.advance(minutes=59)
-    assert (await prune(Project(project.folder), 1, Options("a test", clock=clock)))["status"] == "pruned"
+    assert prune(project, "1s", clock) == "pruned"
     async with project.open(clock=clock) as r:
         await r.ingest("suppliers", [{"id": "a", "score": 3}, {"id": "b", "score": 3}])
         assert fired() == ["b"]
@@ -294,8 +289,8 @@ async def test_a_firing_names_the_decisions_linked_to_its_entities(project):
     [("(a:supplier) AND (b:supplier)", "matches"), ("(a:supplier) AND (:supplier) AND (:supplier)", "steps")],
 )
 async def test_an_exploding_pattern_fails_alone_and_recovers(project, monkeypatch, cx, limit):
-    monkeypatch.setattr("reactor.reflex.program._MATCHES", 500)
-    monkeypatch.setattr("reactor.reflex.program._STEPS", 5000)
+    set_limit(monkeypatch, "matches of a reflex", 500)
+    set_limit(monkeypatch, "steps of a reflex", 5000)
     business(project)
     reflex(project, cx, "wild")
     reflex(project, '(s:supplier @id: "s1")', "tame")
@@ -386,34 +381,34 @@ async def test_a_prune_never_parts_a_commit_from_its_firings(project):
     at = SimulatedClock()
     for _ in range(60):
         at.time += timedelta(seconds=1)
-        await prune(Project(project.folder), 0, Options("a test", clock=at))
-        with Project(project.folder).reading() as ledger:
-            Replay(ledger, start := find_start(ledger)).run(Verifier(pruned=start.until).read(ledger))
+        prune(project, "1ms", at)
+        assert replays(project)
     (fired := Fired(project))()
     assert [firing["pruned"] for firing in fired.all] == [True] * 6
 
 
+def again(record):
+    entry = record["entry"]
+    return record | {"entry": entry | {"seq": entry["seq"] + 1}}
+
+
 @pytest.mark.parametrize(
-    ("forged", "complaint"),
+    ("edit", "complaint"),
     [
-        (lambda firing: [], "a firing of `watch` is missing"),
-        (lambda firing: [firing, firing], "no such firing"),
-        (lambda firing: [firing._replace(suppressed=True)], "another firing"),
-        (lambda firing: [firing._replace(body=firing.body | {"bindings": {"s": "b"}})], "its `bindings` is not"),
+        (lambda records: records.pop(), "a firing of `watch` is missing"),
+        (lambda records: records.append(again(records[-1])), "no such firing"),
+        (lambda records: records[-1]["entry"].update(suppressed=True), "another firing"),
+        (lambda records: records[-1]["data"].update(bindings={"s": "b"}), "its `bindings` is not"),
     ],
 )
-async def test_replay_refuses_firings_that_the_rules_do_not_give(project, monkeypatch, forged, complaint):
-    def settle(self, name, honest=Reflexes.settle):
-        outcome = honest(self, name)
-        return outcome._replace(firings=[f for firing in outcome.firings for f in forged(firing)])
-
-    monkeypatch.setattr(Reflexes, "settle", settle)
+async def test_replay_refuses_firings_that_the_rules_do_not_give(project, key, tmp_path, edit, complaint):
     business(project)
     reflex(project, "(s:supplier)")
     async with project.open() as r:
         await r.ingest("suppliers", {"id": "a"})
-    monkeypatch.undo()
-    assert complaint in audit(project.state, replay=True)["error"]["message"]
+    ask(project, "receipts", "export", export := tmp_path / "ledger.jsonl")
+    signed_again(export, key, edit)
+    assert complaint in audit(export, replay=True)["error"]["message"]
 
 
 @pytest.mark.parametrize("edit", ["UPDATE cursors SET seen = '0' WHERE source LIKE '%cooling'", "DELETE FROM cursors"])

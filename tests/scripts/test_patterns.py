@@ -47,10 +47,10 @@ async def test_a_contract_with_only_an_instance_gives_it_its_needs(project, endp
         (TWICE + "\n  config: {times: many}", "`times` must be of type integer"),
     ],
 )
-async def test_a_wrong_instance_is_an_error_at_its_line(project, instance, said):
+def test_a_wrong_instance_is_an_error_at_its_line(project, instance, said):
     twice(project)
     scripted(project, 'call louder\n  text: "a"', services=fence(instance, "yaml"))
-    plan, [(found, line)] = await compiled(project)
+    plan, [(found, line)] = compiled(project)
     assert (plan, line) == (None, "- name: louder")
     assert said in found.message
 
@@ -59,18 +59,18 @@ async def test_a_wrong_instance_is_an_error_at_its_line(project, instance, said)
     ("listed", "codes"),
     [("- pattern: digits\n  with: stars", []), (TWICE.replace("with", "using"), ["bad_pattern", "not_script"])],
 )
-async def test_yaml_that_is_no_instance_stops_no_compile(project, listed, codes):
+def test_yaml_that_is_no_instance_stops_no_compile(project, listed, codes):
     twice(project)
     project.node("job", maintains=["`out` (string)"], strategies=fence(listed, "yaml"))
-    plan, found = await compiled(project)
-    assert (plan.node("job").body.kind, [diagnostic.code for diagnostic, _ in found]) == ("model", codes)
+    plan, found = compiled(project)
+    assert (plan["job"]["body"]["kind"], [diagnostic.code for diagnostic, _ in found]) == ("model", codes)
 
 
 async def test_a_pattern_in_plain_language_goes_to_the_model_with_its_words(project, endpoint):
     twice(project)
     project.node("twice", "pattern", slots=["`step`"], delegation="Do the step, then do it again.")
     scripted(project, "call louder", services=fence(TWICE, "yaml"))
-    assert {found.code for found, _ in (await compiled(project))[1]} == {"not_script"}
+    assert {found.code for found, _ in compiled(project)[1]} == {"not_script"}
     await rendered(project)
     assert all(words in endpoint.requests[-1].text for words in ("then do it again", "Do shout."))
 
@@ -123,16 +123,16 @@ async def test_each_of_openproses_scripts_runs_as_code_or_has_a_note(tmp_path, e
         project.copy(source)
         project.configure(endpoint)
         if source.name == "auto-pocock":  # only functions, with skills that lie elsewhere
-            _, found = await compiled(project)
+            _, found = compiled(project)
             for skill in {line.strip("- `") for d, line in found if d.code == "skill_unresolved"}:
                 project.write(f"skills/{skill}/SKILL.md", "Do it well.")
             scripted(project, 'let all = call auto-pocock\n  feature-brief: "a"\nreturn [all]', "driver")
-        plan, found = await compiled(project)
+        plan, found = compiled(project)
         async with project.open() as r:
-            for gateway in (node for node in plan.nodes if node.gateway):
-                keys = {key[0]: "0" for key in gateway.collections.values()}
-                assert (await r.ingest(gateway.name, words("a")[0] | keys)).failed == []
-            scripts = {node.name for node in plan.nodes if node.body.kind == "script" and r.truth(node.name)}
+            for gateway in (node for node in plan.values() if node.get("gateway")):
+                keys = {key[0]: "0" for key in gateway.get("collections", {}).values()}
+                assert (await r.ingest(gateway["name"], words("a")[0] | keys)).failed == []
+            scripts = {name for name, node in plan.items() if node["body"]["kind"] == "script" and r.truth(name)}
         ran |= (as_code := {f"{name.replace('driver', 'auto-pocock')}.prose.md" for name in scripts})
         noted |= (notes := {d.file for d, _ in found if d.code == "not_script"} & fenced)
         assert as_code | notes == fenced and not as_code & notes

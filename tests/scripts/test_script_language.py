@@ -3,7 +3,7 @@
 import random
 
 import pytest
-from support.scripts import compiled, fence, function, rendered, scripted, words
+from support.scripts import compiled, fence, function, rendered, scripted, spends, words
 
 GIVES = {
     'let a = 1\nconst b-c = "x"\na = [a, b-c, null, true, -2.5]\nreturn {out: a}': [1, "x", None, True, -2.5],
@@ -60,9 +60,9 @@ async def test_every_construct_runs_with_no_model(project):
         report = await r.ingest("feed", words("a", "b", "c"))
         assert [(d.node, d.reason) for d in report.dispositions if d.disposition != "rendered"] == []
         assert {script: r.truth(f"job{n}")["out"] for n, script in enumerate(GIVES)} == GIVES
-    plan, found = await compiled(project)
+    plan, found = compiled(project)
     assert not found
-    assert not any(node.spends for node in plan.nodes)
+    assert not any(map(spends, plan.values()))
     assert project.replays()
 
 
@@ -114,23 +114,23 @@ async def test_a_bound_or_a_fault_is_a_failed_receipt(project):
         ('let {c} = call shout\n  text: "a"', "unknown_output", "let {c} = call shout", "returns no `c`"),
     ],
 )
-async def test_a_wrong_call_is_an_error_and_any_other_fault_a_warning(project, script, code, line, said):
+def test_a_wrong_call_is_an_error_and_any_other_fault_a_warning(project, script, code, line, said):
     scripted(project, script)
     function(project)
     function(project, "pair", parameters="None.", returns=["`a` (string)", "`b` (string)"])
-    plan, [(found, text), *rest] = await compiled(project)
+    plan, [(found, text), *rest] = compiled(project)
     assert (found.code, text) == (code, line)
     assert said in found.message
     if code in ("unknown_name", "bad_script"):
-        assert (found.severity, plan.node("job").body.kind, rest[0][0].code) == ("warning", "model", "not_script")
+        assert (found.severity, plan["job"]["body"]["kind"], rest[0][0].code) == ("warning", "model", "not_script")
     else:
         assert (found.severity, plan, rest) == ("error", None, [])
 
 
-async def test_a_call_to_a_declared_delegate_is_left_to_the_model_and_a_lost_gate_is_a_warning(project):
+def test_a_call_to_a_declared_delegate_is_left_to_the_model_and_a_lost_gate_is_a_warning(project):
     scripted(project, 'call scout\ngate "Send?"', shape="- `self`: plan\n- `delegates`:\n  - `scout`: look around")
-    plan, [(found, _)] = await compiled(project)
-    assert (plan.node("job").body.kind, found.severity, found.code) == ("model", "warning", "not_script")
+    plan, [(found, _)] = compiled(project)
+    assert (plan["job"]["body"]["kind"], found.severity, found.code) == ("model", "warning", "not_script")
     assert "is a delegate" in found.message and "will ask nobody" in found.message
 
 
@@ -150,24 +150,24 @@ async def test_a_call_to_a_declared_delegate_is_left_to_the_model_and_a_lost_gat
 async def test_plain_language_and_pseudocode_go_to_the_model_with_a_note(project, endpoint, execution):
     project.gateway()
     project.node("job", requires=["`feed`"], maintains=["`out` (integer)"], execution=execution)
-    _, [(found, _)] = await compiled(project)
+    _, [(found, _)] = compiled(project)
     assert (found.severity, found.code) == ("note", "not_script" if "```" in execution else "plain_execution")
     assert await rendered(project) == {"out": 1}
     assert execution in endpoint.requests[0].text
 
 
-async def test_layout_comments_and_models_are_not_in_the_fingerprint(project):
-    async def fingerprint(script, model="small"):
+def test_layout_comments_and_models_are_not_in_the_fingerprint(project):
+    def fingerprint(script, model="small"):
         scripted(project, script)
         function(project, runtime=[f"`model`: {model}"])
-        return (await compiled(project))[0].node("job").fingerprint
+        return compiled(project)[0]["job"]["fingerprint"]
 
-    first = await fingerprint('if items.length > 1:\n  call shout\n    text: "a"')
-    assert first == await fingerprint('# why\n\nif items.length > 1:  # so\n    call shout\n\t\ttext: "a"', "large")
-    assert first != await fingerprint('if items.length > 1:\n  call shout\n    text: "b"')
+    first = fingerprint('if items.length > 1:\n  call shout\n    text: "a"')
+    assert first == fingerprint('# why\n\nif items.length > 1:  # so\n    call shout\n\t\ttext: "a"', "large")
+    assert first != fingerprint('if items.length > 1:\n  call shout\n    text: "b"')
 
 
-async def test_no_mangled_script_breaks_compile(project):
+def test_no_mangled_script_breaks_compile(project):
     rng, scripts = random.Random(6), [*GIVES, *FAILS]
     function(project)
     for n in range(400):
@@ -177,5 +177,5 @@ async def test_no_mangled_script_breaks_compile(project):
             piece = rng.choice([other[rng.randrange(len(other)) :][:25], "call shout", 'session "', "\n  ", "", "é\0"])
             text = text[:at] + piece + text[at + rng.randint(0, 3) :] or "x"
         scripted(project, text, f"job{n}")
-    _, found = await compiled(project)
+    _, found = compiled(project)
     assert {diagnostic.severity for diagnostic, _ in found} >= {"error", "note"}

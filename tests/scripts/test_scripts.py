@@ -5,8 +5,9 @@ import threading
 
 from support.clock import SimulatedClock
 from support.endpoint import Raw, example_of
+from support.internals import set_limit
 from support.project import until
-from support.scripts import asked, compiled, fence, function, rendered, scripted, shout, words
+from support.scripts import asked, compiled, fence, function, rendered, scripted, shout, spends, words
 
 EACH = "for item in items:\n  call shout\n    text: item.text"
 
@@ -56,9 +57,9 @@ async def test_functions_may_be_python_or_computed_and_are_private_to_their_file
     async with project.open(offline=True) as r:
         await r.ingest("feed", words("a"))
         assert (r.truth("job")["out"], r.truth("twin")["out"]) == ([["a", "b"], None, 2], [["a", "b"], None, "a"])
-    assert not (await compiled(project))[0].node("job").spends
+    assert not spends(compiled(project)[0]["job"])
     scripted(project, script, "third")
-    assert "private to that file" in (await compiled(project))[1][0][0].message
+    assert "private to that file" in compiled(project)[1][0][0].message
 
 
 async def test_arguments_and_results_are_checked_and_a_result_gets_one_repair(project, endpoint):
@@ -214,7 +215,7 @@ RACE = (
 
 
 async def test_the_loser_of_a_race_is_on_the_receipt_and_is_reused(project, endpoint, monkeypatch):
-    monkeypatch.setattr("reactor.scripts.body.GRACE_SECONDS", 120)
+    set_limit(monkeypatch, "seconds for a race's losers", 120)
     scripted(project, RACE)
     function(project)
     moved_on = threading.Event()
@@ -236,7 +237,7 @@ async def test_the_loser_of_a_race_is_on_the_receipt_and_is_reused(project, endp
 
 
 async def test_a_loser_that_hangs_is_given_up_and_counted_as_unmetered(project, endpoint, monkeypatch):
-    monkeypatch.setattr("reactor.scripts.body.GRACE_SECONDS", 0.05)
+    set_limit(monkeypatch, "seconds for a race's losers", 0.05)
     scripted(project, RACE)
     function(project)
     released = threading.Event()
@@ -248,7 +249,7 @@ async def test_a_loser_that_hangs_is_given_up_and_counted_as_unmetered(project, 
 
 
 async def test_too_many_steps_cannot_be_caught(project, monkeypatch):
-    monkeypatch.setattr("reactor.bodies.steps.MOST_STEPS", 5)
+    set_limit(monkeypatch, "steps of a render", 5)
     project.write("helpers.py", "def same(ctx):\n    return ctx.inputs['text']")
     function(project, runtime=["`python`: helpers:same"])
     scripted(project, 'repeat 9:\n  try:\n    call shout\n      text: "a"\n      retry: 3\n  catch:\n    1')

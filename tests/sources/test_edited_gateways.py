@@ -1,7 +1,5 @@
 """What a gateway has stored, and what its sources hold, when its contract is edited."""
 
-import time
-
 import pytest
 from support.sources import KEYED, connect, keys, put
 
@@ -53,8 +51,7 @@ def test_what_was_computed_before_a_prune_is_not_taken_for_evidence(project):
     connect(project, {"type": "folder", "dir": "in"})
     put(project, "in/a.json", [{"id": "a", "v": 1}, {"id": "b", "v": 1}])
     project.cli("run")
-    time.sleep(1)
-    assert "Dropped" in project.cli("prune", "--older-than", "1s").out
+    assert "Dropped" in project.cli("prune", "--older-than", "1ms").out
     project.gateway()
     put(project, "in/a.json", [{"id": "a", "v": 1}])
     project.cli("run")

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support.evidence import command, ingest
+from support.sources import put
 
 FIELDS = ["`id` (string)", "`name` (string)", "`unit_price` (number)", "`due` (date, optional)", "`paid` (boolean)"]
 CLEAN = 'id,name,unit_price,due,paid\n007,Café,1234.5,2026-01-31,true\n008,"Nuts, salted",2,2026-02-01,false\n'
@@ -129,9 +130,9 @@ def test_a_document_past_the_limits_is_refused(project, name, content, words):
 def test_a_watched_folder_keeps_the_good_rows_and_lines_of_a_file(project):
     project.gateway(maintains=["#### items", "keyed by `id`", "`n` (number)"])
     project.configure(gateways=[{"node": "feed", "connector": {"type": "folder", "dir": "in"}}])
-    project.write("in/a.csv", "id,n\na,1\nb,lots\nc,5\n")
-    project.write("in/b.jsonl", '{"id": "d", "n\n{"id": "e", "n": 1}\n{"id": "f", "n": NaN}\n{"id": "g", "n": "2"}\n')
-    project.write("in/c.yaml", "- id: h\n  n: 1\n- id: i\n  n: few\n")
+    put(project, "in/a.csv", "id,n\na,1\nb,lots\nc,5\n")
+    put(project, "in/b.jsonl", '{"id": "d", "n\n{"id": "e", "n": 1}\n{"id": "f", "n": NaN}\n{"id": "g", "n": "2"}\n')
+    put(project, "in/c.yaml", "- id: h\n  n: 1\n- id: i\n  n: few\n")
     said = json.dumps(command(project, "run"))
     assert all(place in said for place in ("a.csv:3", "b.jsonl:1", "b.jsonl:3", "c.yaml:3")), said
     assert list(command(project, "show", "feed")["items"]) == ["a", "c", "e", "g", "h"]

@@ -2,13 +2,11 @@
 
 import json
 
-from typer.testing import CliRunner
-
-from reactor.cli.main import app
+from support.asking import invoke
 
 
 def report_of(project, *flags):
-    return json.loads(CliRunner().invoke(app, ["compile", str(project.folder), "--json", "--explain", *flags]).stdout)
+    return invoke("compile", project.folder, "--json", "--explain", *flags).json
 
 
 def compiled(project, *flags):

@@ -1,14 +1,10 @@
 """Evidence files, sent through the command line in this process, for speed."""
 
-import json
-
-from typer.testing import CliRunner
-
-from reactor.cli.main import app
+from support.asking import invoke
 
 
 def command(project, *arguments):
-    return json.loads(CliRunner().invoke(app, ["--project", str(project.folder), "--json", *arguments]).stdout)
+    return invoke("--project", project.folder, "--json", *arguments).json
 
 
 def ingest(project, name, content, *flags, facet="items"):

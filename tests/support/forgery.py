@@ -16,7 +16,8 @@ def signed_again(export, key, edit):
     header, *lines, _ = export.read_text().splitlines()
     records, head = [json.loads(line) for line in lines], ""
     edit(records)
-    for number, record in enumerate(records):
+    lines = []
+    for record in records:
         entry, data = record["entry"], ""
         if "data" in record:
             entry["data"] = blake3(canonical(record["data"]).encode()).hexdigest()
@@ -24,7 +25,7 @@ def signed_again(export, key, edit):
         entry |= {"link": head} if head else {}
         head = blake3(canonical(entry).encode()).hexdigest()
         sig = private.sign(f"reactor entry 1 {head}".encode()).hex()
-        lines[number] = f'{{"entry":{canonical(entry)},"hash":"{head}","sig":"{sig}"{data}}}'
+        lines.append(f'{{"entry":{canonical(entry)},"hash":"{head}","sig":"{sig}"{data}}}')
     closing = {"seq": len(lines), "head": head, "public_key": records[0]["entry"]["public_key"]}
     closing["sig"] = private.sign(f"reactor checkpoint 1 {len(lines)} {head}".encode()).hex()
     export.write_text("\n".join([header, *lines, canonical({"checkpoint": closing}), ""]))

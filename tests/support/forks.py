@@ -7,6 +7,7 @@ import gc
 import json
 import os
 import runpy
+import select
 import signal
 import socket
 import subprocess
@@ -27,7 +28,11 @@ _LIBRARIES = (
     "msgspec",
     "networkx",
     "openai.resources.chat",
+    "sse_starlette",
+    "starlette.applications",
     "typer",
+    "uvicorn",
+    "watchfiles",
     "yaml",
 )
 _servers = []
@@ -44,25 +49,70 @@ def forking():
         _servers.append(ours)
         yield
         _servers.clear()
+        server.kill()  # which may still be importing
+
+
+class Fork:
+    """A command that starts `python -m reactor`, with as much of `subprocess.Popen` as tests use."""
+
+    def __init__(self, command, streams, cwd=None):
+        self.returncode = None
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            order = json.dumps([command[3:], str(cwd or os.getcwd()), dict(os.environ)])  # noqa: PTH109
+            socket.send_fds(_servers[0], [order.encode()], [*(stream.fileno() for stream in streams), theirs.fileno()])
+            ours.settimeout(300)
+            self._said = ours.makefile("rb", buffering=0)
+        self.pid = int(self._said.readline())
+
+    def send_signal(self, number):
+        if self.returncode is None and not select.select([self._said], [], [], 0)[0]:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def terminate(self):
+        self.send_signal(signal.SIGTERM)
+
+    def kill(self):
+        self.send_signal(signal.SIGKILL)
+
+    def wait(self):
+        """The code is -1 if a signal ended it."""
+        if self.returncode is None:
+            with self._said:
+                self.returncode = int(self._said.read() or -1)
+        return self.returncode
 
 
 def run(command, stdin, cwd):
-    """As `subprocess.run`, for a command that starts `python -m reactor`."""
+    """As `subprocess.run`."""
     if not _servers:
         return subprocess.run(command, input=stdin, capture_output=True, text=True, cwd=cwd, timeout=300)
     with ExitStack() as stack:
         streams = [stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8")) for _ in range(3)]
         streams[0].write(stdin)
         streams[0].seek(0)
-        ours, theirs = map(stack.enter_context, socket.socketpair())
-        order = json.dumps([command[3:], str(cwd or os.getcwd()), dict(os.environ)])  # noqa: PTH109
-        socket.send_fds(_servers[0], [order.encode()], [*(stream.fileno() for stream in streams), theirs.fileno()])
-        theirs.close()
-        ours.settimeout(300)
-        code = int(ours.recv(8) or -1)
+        code = Fork(command, streams, cwd).wait()
         for stream in streams:
             stream.seek(0)
         return subprocess.CompletedProcess(command, code, streams[1].read(), streams[2].read())
+
+
+@contextmanager
+def start(command, stderr, afresh=False):
+    """As `subprocess.Popen`. A fork skips Python's own ending, so a test of how a process ends starts it `afresh`."""
+    if afresh or not _servers:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True) as process:
+            yield process
+        return
+    ours, theirs = os.pipe()
+    with tempfile.TemporaryFile() as stdin, os.fdopen(theirs, "w") as stdout:
+        process = Fork(command, [stdin, stdout, stderr])
+    with os.fdopen(ours, encoding="utf-8") as process.stdout:
+        try:
+            yield process
+        finally:
+            process.wait()
 
 
 def _serve():
@@ -82,6 +132,7 @@ def _serve():
 def _command(arguments, cwd, environment, stdin, stdout, stderr, result):
     code = 1
     try:
+        os.write(result, b"%d\n" % os.getpid())
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for number, descriptor in enumerate((stdin, stdout, stderr)):
             os.dup2(descriptor, number)

@@ -1,13 +1,15 @@
-"""A project's reasoning memory with no engine running, as the commands use it."""
+"""A project's reasoning memory, through the Python handle."""
 
 import json
-
-from reactor.memory.memory import Memory
-from reactor.project.project import Project
+from contextlib import asynccontextmanager
 
 
-def memory_of(project, clock=None, **options):
-    return Memory(Project(project.folder), clock=clock, **options)
+@asynccontextmanager
+async def memory_of(project, clock=None):
+    """A project must have a contract to be opened, so it gets a gateway."""
+    project.gateway()
+    async with project.open(clock=clock) as r:
+        yield r.memory
 
 
 def graph_of(memory):

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import shutil
-import subprocess
 import sys
 import textwrap
 import time
@@ -127,10 +126,10 @@ class Project:
         return self.cli("replay", "--json").json["ok"]
 
     @contextmanager
-    def serving(self, *flags):
+    def serving(self, *flags, afresh=False):
         command = [*REACTOR, "serve", str(self.folder), "--http", "0", "--json", *flags]
         log = self.folder.with_name("serve.log")
-        with log.open("w") as err, subprocess.Popen(command, stdout=subprocess.PIPE, stderr=err, text=True) as process:
+        with log.open("w") as err, forks.start(command, err, afresh) as process:
             try:
                 started = process.stdout.readline()
                 assert '"serving"' in started, started + process.stdout.read() + log.read_text()

@@ -2,9 +2,7 @@
 
 import json
 
-from reactor.audit.audit import audit
-from reactor.project.project import Project
-from reactor.reflex.history import firings
+from support.asking import ask, audit
 
 BANKRUPT = '(us) -[:buys_from]-> (s:supplier @status: * -> "bankrupt")'
 
@@ -33,10 +31,11 @@ class Fired:
     """Called, it gives the bindings that have fired since it last was."""
 
     def __init__(self, project):
-        self._project, self.all = Project(project.folder), []
+        self._project, self.all = project, []
 
     def __call__(self):
-        with self._project.reading() as ledger:
-            new = firings(ledger, after=self.all[-1]["seq"] if self.all else 0)
+        after = self.all[-1]["seq"] if self.all else 0
+        tail = ask(self._project, "reflex", "tail", "--no-follow", "--after", after, "--json").out
+        new = [row for row in map(json.loads, tail.splitlines()) if row["event"] in ("fired", "suppressed")]
         self.all += new
         return [" ".join(firing.get("bindings", {}).values()) for firing in new if not firing["suppressed"]]

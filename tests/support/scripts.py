@@ -1,10 +1,10 @@
 """Projects with scripts in them."""
 
+import json
 import textwrap
+from types import SimpleNamespace
 
-from reactor.core.errors import ContractError
-from reactor.planner.planner import Planner
-from reactor.project.project import Project
+from support.asking import invoke
 
 
 def fence(text, language="prose"):
@@ -45,12 +45,14 @@ async def rendered(project, items=None, node="job"):
         return next((d.reason for d in report.dispositions if d.node == node and d.reason), None) or r.truth(node)
 
 
-async def compiled(project):
-    """The plan, if there is one, and each diagnostic with the text of its line."""
-    planner = Planner(Project(project.folder, offline=True))
-    try:
-        await planner.draft()
-        plan, found = planner.plan, planner.diagnostics
-    except ContractError as error:
-        plan, found = None, error.diagnostics
+def compiled(project):
+    """The lock's nodes by name, if it compiles, and each diagnostic with the text of its line."""
+    report, plan = invoke("compile", project.folder, "--offline", "--json").json, None
+    if report["status"] != "error":
+        plan = {n["name"]: n for n in json.loads((project.folder / "reactor.lock").read_text())["plan"]["nodes"]}
+    found = [SimpleNamespace(**diagnostic) for diagnostic in report["diagnostics"]]
     return plan, [(d, (project.folder / d.file).read_text().split("\n")[d.line - 1].strip()) for d in found]
+
+
+def spends(node):
+    return node["body"]["kind"] == "model" or node["body"].get("asks_model", False)

@@ -11,13 +11,12 @@ from contextlib import closing
 
 import pytest
 from standardwebhooks import Webhook
+from support.asking import ask
 from support.clock import SimulatedClock
 from support.endpoint import Raw
+from support.internals import set_limit
 from support.project import REACTOR, eventually, until
 from support.receiver import Receiver
-
-from reactor.ledger.reader import Reader
-from reactor.queries.outbox import outbox
 
 SECRET, OTHER = "whsec_" + "c2VjcmV0" * 4, "whsec_" + "b3RoZXIh" * 4
 
@@ -32,8 +31,7 @@ def receiver(project):
 
 
 def held(project):
-    with closing(Reader(project.state)) as ledger:
-        return outbox(ledger)
+    return ask(project, "outbox", "--json").json
 
 
 def keys(posts):
@@ -139,12 +137,13 @@ async def test_a_receiver_that_hangs_holds_up_neither_the_engine_nor_another(pro
 
 
 @pytest.mark.parametrize(
-    ("limit", "error"), [("courier._ROUND", None), ("posting._TIMEOUT", "it did not answer within 0.2 s")]
+    ("limit", "error"),
+    [("seconds for a round of deliveries", None), ("seconds for a receiver", "it did not answer within 0.2 s")],
 )
 async def test_a_receiver_that_never_answers_does_not_keep_a_command_from_ending(
     project, receiver, monkeypatch, limit, error
 ):
-    monkeypatch.setattr(f"reactor.targets.{limit}", 0.2)
+    set_limit(monkeypatch, limit, 0.2)
     receiver.answer = receiver.hang
     async with project.open() as r:
         await r.ingest("feed", {"id": "a"})

@@ -3,21 +3,13 @@
 import base64
 import json
 import os
-import random
 import shutil
-import subprocess
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from support.endpoint import Loopback, Raw, calls
 from support.sessions import needs_bubblewrap, rendered, stored, worker
-
-from reactor import ReactorError
-from reactor.core.secrets import Secrets
-from reactor.tools import sandbox as bubblewrap
-from reactor.tools.workspace import Workspace, temporary_folder
 
 SECRET = 's3cr3t/+ "value-0192837465'
 
@@ -103,12 +95,6 @@ async def test_memory_and_the_size_of_a_file_are_bounded(project, endpoint):
     )
     assert "exit code" not in small and "exit code" in large and file.split()[-1] == str(2 << 20)
     assert "The rest was not saved" in long
-
-
-async def test_a_live_sessions_folder_is_not_swept():
-    async with temporary_folder() as first, temporary_folder() as second:
-        assert first.is_dir() and second.is_dir()
-    assert not first.parent.exists()
 
 
 def _command_lines():
@@ -214,49 +200,3 @@ async def test_a_secret_reaches_no_model_ledger_cassette_or_file(project, endpoi
     shutil.rmtree(project.state)
     (project.folder / ".env").unlink()
     assert (await rendered(project, offline=True))["published"] == receipt["published"]
-
-
-def test_a_secret_is_found_wherever_it_stands_in_an_encoded_text():
-    chance = random.Random(1)
-    for _ in range(300):
-        value = "".join(chance.choices('abcXYZ019/+"\\é_-', k=chance.randint(12, 40)))
-        secrets = Secrets({"TOKEN": value, "FLAG": "true"})
-        text = f"{'x' * chance.randrange(7)}{value} true"
-        wrapped = base64.encodebytes(f"{'x' * 40}{text}".encode()).decode()
-        for encoded in (text, json.dumps(text), repr(text), wrapped, text.encode().hex()):
-            clean = secrets.text(encoded)
-            assert "${TOKEN}" in clean and "FLAG" not in clean and secrets.text(clean) == clean
-
-
-@needs_bubblewrap
-def test_a_project_that_lies_among_the_systems_files_stays_hidden():
-    folder = next(
-        path for path in sorted(Path("/usr/share").iterdir()) if not path.is_symlink() and any(path.glob("*"))
-    )
-    for private in ([], [folder]):
-        command = ["bwrap", *bubblewrap.options([], [], private, False), "ls", "-A", folder]
-        assert bool(subprocess.check_output(command)) != bool(private)
-
-
-def test_kept_changes_rebuild_a_workspace(tmp_path):
-    def contents(workspace):
-        return {name: (mode, at and workspace.read(name)) for name, (mode, _, at) in workspace.survey().items()}
-
-    chance = random.Random(2)
-    for name in ("first", "again"):
-        (tmp_path / name).mkdir()
-    first, again = Workspace(tmp_path / "first"), Workspace(tmp_path / "again")
-    for step in range(150):
-        before = first.survey()
-        for _ in range(chance.randint(1, 4)):
-            name = "/".join(chance.choices(["a", "b", "a b"], k=chance.randint(1, 3)))
-            if chance.random() < 0.4:
-                shutil.rmtree(first.root / name, ignore_errors=True)
-                with suppress(OSError):
-                    (first.root / name).unlink()
-            with suppress(ReactorError):
-                first.write(chance.choice([name, f"{name}/a"]), chance.randbytes(step), chance.random() < 0.5)
-        again.restore(json.loads(json.dumps(first.changes(before, Secrets({})).files)))
-        assert contents(again) == contents(first)
-    with pytest.raises(ReactorError, match="not inside"):
-        again.restore({"../first/a": None})

@@ -18,7 +18,7 @@ def summed(project):
 
 
 def test_evidence_in_and_truths_and_receipts_out(summed):
-    with summed.serving() as service:
+    with summed.serving(afresh=True) as service:
         assert service.request("GET", "/nodes/total/truth")[0] == 404
         answer = service.post("/trigger/feed", [{"id": "a/b", "v": 1}, {"id": "c", "v": 2}])
         assert [d["node"] for d in answer["dispositions"]] == ["feed", "total"]

@@ -16,7 +16,7 @@ def example(name, tmp_path, monkeypatch):
 
 def test_a_draft_survives_a_kill_while_it_waits_and_commits_without_being_paid_for_again(tmp_path, monkeypatch):
     project = example("reply", tmp_path, monkeypatch)
-    with project.serving() as service:
+    with project.serving(afresh=True) as service:
         eventually(lambda: service.get("/approvals")["approvals"])
         [waiting] = service.get("/approvals")["approvals"]
         assert "March invoice" in waiting["details"]["text"]

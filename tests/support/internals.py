@@ -1,0 +1,33 @@
+"""What tests reach inside Reactor for, because no setting does it."""
+
+_LIMITS = {
+    "seconds for a race's losers": "reactor.scripts.body.GRACE_SECONDS",
+    "seconds for a round of deliveries": "reactor.targets.courier._ROUND",
+    "seconds for a receiver": "reactor.targets.posting._TIMEOUT",
+    "steps of a render": "reactor.bodies.steps.MOST_STEPS",
+    "matches of a reflex": "reactor.reflex.program._MATCHES",
+    "steps of a reflex": "reactor.reflex.program._STEPS",
+    "steps after which a tally is kept": "reactor.reflex.search.WORTH_KEEPING",
+}
+
+
+def set_limit(monkeypatch, limit, value):
+    """So that a test need not wait, or work, as long as the real limit takes to reach."""
+    monkeypatch.setattr(_LIMITS[limit], value)
+
+
+def count_reflex_steps(monkeypatch):
+    """A list that gains the steps of each search, which measure its work without a stopwatch."""
+    from reactor.reflex.graph import Walker
+
+    steps = []
+    monkeypatch.setattr(Walker, "spend", lambda self, n, spend=Walker.spend: (steps.append(n), spend(self, n)))
+    return steps
+
+
+def stand_in_for_the_embedded_model(monkeypatch, endpoint):
+    async def start(server):
+        return endpoint.url, ""
+
+    monkeypatch.setattr("reactor.models.local.server.LocalServer.start", start)
+    monkeypatch.setattr("reactor.models.local.server.require_packages", lambda gguf: None)
