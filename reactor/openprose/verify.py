@@ -155,7 +155,7 @@ def _memo(written: Written) -> tuple[str, list[str]]:
 def _node(name: str, chain: list[tuple[int, Written]], errors: list[str]) -> Object:
     spent = [written.cost.tokens for _, written in chain]
     return {
-        "node": name,
+        "node": well_formed(name),
         "receipts": len(chain),
         "ok": not errors,
         "head": well_formed(chain[-1][1].content_hash) if chain else "",
