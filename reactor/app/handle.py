@@ -20,12 +20,11 @@ from reactor.memory.memory import Memory
 from reactor.planner.trials import Trial, as_evidence
 from reactor.project.project import Project
 from reactor.project.writing import log
-from reactor.queries import status as overview
+from reactor.queries import status
 from reactor.queries.approvals import pending, verdict_of
-from reactor.queries.partial import gaps_in
 from reactor.queries.questions import Questions
 from reactor.queries.receipts import described
-from reactor.queries.truths import NoTruth, locate, published, read_file, truth
+from reactor.queries.truths import NoTruth, gaps_in, locate, published, read_file, truth
 
 
 class Ledger:
@@ -94,7 +93,7 @@ class Reactor:
     def status(self) -> dict[str, Any]:
         """Where each node and source stands, as `reactor status --json` gives it."""
         with self._runtime.project.reading() as ledger:
-            return overview.status(ledger, self._runtime.project)
+            return status.status(ledger, self._runtime.project)
 
     async def why(
         self,

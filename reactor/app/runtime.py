@@ -24,8 +24,8 @@ from reactor.project.workers import dispatcher, reach
 from reactor.project.writing import log, writing
 from reactor.sources import removals
 from reactor.sources.columns import require_declared
-from reactor.sources.evidence import Items
 from reactor.sources.guide import Guide
+from reactor.sources.items import Items
 from reactor.sources.offers import delivery_for, given
 from reactor.sources.poll import Poll
 from reactor.sources.source import Source, configured_sources
@@ -39,6 +39,134 @@ if TYPE_CHECKING:
     from reactor.executors.dispatch import Dispatcher
 
 _GRACE = 10.0
+
+
+@asynccontextmanager
+async def running(project: Project, options: Options) -> AsyncIterator["Runtime"]:
+    """The engine is up inside, and idle until it is told to `resume`."""
+    async with AsyncExitStack() as stack:
+        build = _Build(project, options, project.models())
+        stack.push_async_callback(build.models.close)
+        await build.draft()
+        taken = writing(project, options.command, options.clock, options.wait, options.progress)
+        ledger, lock = await stack.enter_async_context(taken)
+        await build.finish()
+        runtime = Runtime(build, options, ledger, lock)
+        grace = 0.0
+        try:
+            await runtime.catch_up()
+            yield runtime
+            grace = _GRACE
+        finally:
+            await runtime.close(grace)
+
+
+class Runtime:
+    def __init__(self, build: "_Build", options: Options, ledger: Writer, lock: WriterLock) -> None:
+        self._build, self.options, self.ledger, self.lock = build, options, ledger, lock
+        self.engine = Engine(build.program(ledger, lock), ledger, options.clock)
+        self.courier = Courier(build.project, ledger.outbox, options.clock)
+        self.reload_error: str | None = None
+        self.workflow_files = build.planner.watched
+
+    @property
+    def project(self) -> Project:
+        return self._build.project
+
+    @property
+    def plan(self) -> Plan:
+        return self.engine.program.plan
+
+    @property
+    def sources(self) -> list[Source]:
+        return self._build.sources
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        """That plain language goes to the model is for `compile` to say, and not at every run."""
+        return [found for found in self._build.planner.diagnostics if found.code != "plain_execution"]
+
+    def node(self, name: str) -> Node:
+        return self.engine.world.nodes.get(name) or self.plan.node(name)
+
+    def checked(self, name: str, found: Items, snapshot: bool = False, order: Path = (), once: str = "") -> Sent:
+        """Evidence whose items a gateway accepts. It changes nothing, so any thread may ask."""
+        gate = self.engine.world.gates[self.node(name).name]
+        return Sent(gate.node, delivery_for(gate, found, snapshot, order), once)
+
+    def send(self, call: Call, sent: list[Sent], source: str) -> Call:
+        return self.engine.ask(call, Reconciler.deliver, sent, source)
+
+    def ingest(self, call: Call, name: str, evidence: object, source: str, snapshot: bool) -> Call:
+        """One item or a list, as a program passes them."""
+        return self.send(call, [self.checked(name, given(evidence, Guide(self.node(name))), snapshot)], source)
+
+    def decide(self, call: Call, verdict: Verdict) -> Call:
+        answer = removals.answer if removals.is_question(self.ledger.read, verdict.approval) else Reconciler.decide
+        return self.engine.ask(call, answer, verdict)
+
+    def trigger(self, call: Call, name: str, key: str | None, force: bool) -> Call:
+        named = Unit.parse(name)
+        unit = Unit(self.node(named.node).name, key or named.key)
+        if unit.key and not self.engine.world.inputs.wanted(unit):
+            known = [other.key for other in self.engine.world.inputs.units(unit.node)[:1000] if other.key]
+            raise NotFoundError(f"`{unit.node}` has no instance `{unit.key}`. {suggest(unit.key, known)}")
+        return self.engine.ask(call, Reconciler.trigger, unit, force)
+
+    def resume(self, call: Call) -> Call:
+        return self.engine.ask(call, Reconciler.resume)
+
+    async def poll(self, sources: list[Source], *, resume: bool = False) -> Call:
+        """Reads every source, and only then delivers, so that nothing renders on a part of the news."""
+        now, build = self.options.clock.now(), self._build
+        polls = await asyncio.gather(*(source.poll(self.ledger.read, now) for source in sources))
+        call = self.resume(Call()) if resume else Call()
+        return self.engine.ask(call, build.store_polls, dict(zip(sources, polls, strict=True)))
+
+    async def reload(self) -> bool:
+        """Takes up the project's files as they are now, and says if they had changed. If this raises, nothing has."""
+        old, project = self._build, self.project.reloaded()
+        if project.state != old.project.state:
+            raise ReactorError("The state directory cannot change while it is served. Restart to move it.")
+        same_settings = (project.config, project.environment) == (old.project.config, old.project.environment)
+        models = project.models()
+        if (models.endpoint, project.config.cassettes) == (old.models.endpoint, old.project.config.cassettes):
+            models = old.models  # a running embedded model is worth keeping
+        try:
+            build = _Build(project, self.options, models)
+            await build.draft()
+            await build.finish()
+            self.workflow_files = build.planner.watched
+            same_code = [s.connector.code for s in build.sources] == [s.connector.code for s in old.sources]
+            if build.plan == old.plan and same_settings and same_code:
+                return False
+            change = Call()
+            self.engine.adopt(change, build.program(self.ledger, self.lock))
+            if old.workers:
+                await old.workers.give_way(build.plan, change.stored(), self.engine.abandon)
+            await change.stored()
+            self._build, models = build, old.models
+            await self.catch_up()
+            return True
+        finally:
+            if models is not self._build.models:
+                await models.close()
+
+    async def catch_up(self) -> None:
+        """Sends what is left in the outbox, and puts each mirror right: its rule may be new, or its file lost."""
+        self.courier.hasten(self.project)
+        rules = rules_of(self.project, self.plan)
+        if messages := [rule.target.message(rule, None) for rule in rules if isinstance(rule.target, Mirror)]:
+            await self.engine.write(lambda ledger: list(map(ledger.outbox.enqueue, messages)))
+
+    async def close(self, grace: float) -> None:
+        try:
+            await self.engine.stop(grace)
+            if grace:
+                await self.courier.finish()
+        finally:
+            await self.courier.close()
+            await self._build.models.close()
 
 
 class _Build:
@@ -94,135 +222,3 @@ class _Build:
         if final:
             rules_of(self.project, self.plan)
             self._options.check(self.plan)
-
-
-class Runtime:
-    def __init__(self, build: _Build, options: Options, ledger: Writer, lock: WriterLock) -> None:
-        self._build, self.options, self.ledger, self.lock = build, options, ledger, lock
-        self.engine = Engine(build.program(ledger, lock), ledger, options.clock)
-        self.courier = Courier(build.project, ledger.outbox, options.clock)
-        self.reload_error: str | None = None
-        self.workflow_files = build.planner.watched
-
-    @property
-    def project(self) -> Project:
-        return self._build.project
-
-    @property
-    def plan(self) -> Plan:
-        return self.engine.program.plan
-
-    @property
-    def sources(self) -> list[Source]:
-        return self._build.sources
-
-    @property
-    def diagnostics(self) -> list[Diagnostic]:
-        """That plain language goes to the model is for `compile` to say, and not at every run."""
-        return [found for found in self._build.planner.diagnostics if found.code != "plain_execution"]
-
-    def node(self, name: str) -> Node:
-        return self.engine.world.nodes.get(name) or self.plan.node(name)
-
-    def resume(self, call: Call) -> Call:
-        return self.engine.ask(call, Reconciler.resume)
-
-    async def poll(self, sources: list[Source], *, resume: bool = False) -> Call:
-        """Reads every source, and only then delivers, so that nothing renders on a part of the news."""
-        now, build = self.options.clock.now(), self._build
-        polls = await asyncio.gather(*(source.poll(self.ledger.read, now) for source in sources))
-        call = self.resume(Call()) if resume else Call()
-        return self.engine.ask(call, build.store_polls, dict(zip(sources, polls, strict=True)))
-
-    def checked(self, name: str, found: Items, snapshot: bool = False, order: Path = (), once: str = "") -> Sent:
-        """Evidence whose items a gateway accepts. It changes nothing, so any thread may ask."""
-        gate = self.engine.world.gates[self.node(name).name]
-        return Sent(gate.node, delivery_for(gate, found, snapshot, order), once)
-
-    def send(self, call: Call, sent: list[Sent], source: str) -> Call:
-        return self.engine.ask(call, Reconciler.deliver, sent, source)
-
-    def ingest(self, call: Call, name: str, evidence: object, source: str, snapshot: bool) -> Call:
-        """One item or a list, as a program passes them."""
-        return self.send(call, [self.checked(name, given(evidence, Guide(self.node(name))), snapshot)], source)
-
-    def decide(self, call: Call, verdict: Verdict) -> Call:
-        answer = removals.answer if removals.is_question(self.ledger.read, verdict.approval) else Reconciler.decide
-        return self.engine.ask(call, answer, verdict)
-
-    def trigger(self, call: Call, name: str, key: str | None, force: bool) -> Call:
-        named = Unit.parse(name)
-        unit = Unit(self.node(named.node).name, key or named.key)
-        if unit.key and not self.engine.world.inputs.wanted(unit):
-            known = [other.key for other in self.engine.world.inputs.units(unit.node)[:1000] if other.key]
-            raise NotFoundError(f"`{unit.node}` has no instance `{unit.key}`. {suggest(unit.key, known)}")
-        return self.engine.ask(call, Reconciler.trigger, unit, force)
-
-    async def reload(self) -> bool:
-        """Takes up the project's files as they are now, and says if they had changed. If this raises, nothing has."""
-        old, project = self._build, self.project.reloaded()
-        if project.state != old.project.state:
-            raise ReactorError("The state directory cannot change while it is served. Restart to move it.")
-        same_settings = (project.config, project.environment) == (old.project.config, old.project.environment)
-        models = project.models()
-        # A running embedded model is worth keeping.
-        models = (
-            old.models
-            if (models.endpoint, project.config.cassettes) == (old.models.endpoint, old.project.config.cassettes)
-            else models
-        )
-        try:
-            build = _Build(project, self.options, models)
-            await build.draft()
-            await build.finish()
-            self.workflow_files = build.planner.watched
-            same_code = [s.connector.code for s in build.sources] == [s.connector.code for s in old.sources]
-            if build.plan == old.plan and same_settings and same_code:
-                return False
-            change = Call()
-            self.engine.adopt(change, build.program(self.ledger, self.lock))
-            if old.workers:
-                await old.workers.give_way(build.plan, change.stored(), self.engine.abandon)
-            await change.stored()
-            self._build, models = build, old.models
-            await self.catch_up()
-            return True
-        finally:
-            if models is not self._build.models:
-                await models.close()
-
-    async def catch_up(self) -> None:
-        """Sends what is left in the outbox, and puts each mirror right: its rule may be new, or its file lost."""
-        self.courier.hasten(self.project)
-        rules = rules_of(self.project, self.plan)
-        if messages := [rule.target.message(rule, None) for rule in rules if isinstance(rule.target, Mirror)]:
-            await self.engine.write(lambda ledger: list(map(ledger.outbox.enqueue, messages)))
-
-    async def close(self, grace: float) -> None:
-        try:
-            await self.engine.stop(grace)
-            if grace:
-                await self.courier.finish()
-        finally:
-            await self.courier.close()
-            await self._build.models.close()
-
-
-@asynccontextmanager
-async def running(project: Project, options: Options) -> AsyncIterator[Runtime]:
-    """The engine is up inside, and idle until it is told to `resume`."""
-    async with AsyncExitStack() as stack:
-        build = _Build(project, options, project.models())
-        stack.push_async_callback(build.models.close)
-        await build.draft()
-        taken = writing(project, options.command, options.clock, options.wait, options.progress)
-        ledger, lock = await stack.enter_async_context(taken)
-        await build.finish()
-        runtime = Runtime(build, options, ledger, lock)
-        grace = 0.0
-        try:
-            await runtime.catch_up()
-            yield runtime
-            grace = _GRACE
-        finally:
-            await runtime.close(grace)

@@ -48,15 +48,15 @@ def approve(
     choice: Annotated[str, typer.Option(help="One of its options, where it has several.")] = "",
 ) -> bool:
     """Let a waiting render go on, and settle."""
-    from reactor.cli.calls import Session
+    from reactor.cli.calls import Caller
     from reactor.queries.approvals import verdict_of
 
-    return Session(shared, shared.project()).decide(verdict_of(approval, True, by, note, choice))
+    return Caller(shared, shared.project()).decide(verdict_of(approval, True, by, note, choice))
 
 
 def reject(shared: Shared, approval: _Id, by: _By = None, note: _Note = "") -> bool:
     """Say no to a waiting render, and settle."""
-    from reactor.cli.calls import Session
+    from reactor.cli.calls import Caller
     from reactor.queries.approvals import verdict_of
 
-    return Session(shared, shared.project()).decide(verdict_of(approval, False, by, note))
+    return Caller(shared, shared.project()).decide(verdict_of(approval, False, by, note))

@@ -1,4 +1,4 @@
-"""Running the engine for one command, or handing the command to the `serve` that runs it."""
+"""A command's call: run by an engine of its own, or handed to the `serve` that has the state directory."""
 
 import asyncio
 import sys
@@ -6,7 +6,6 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote
 
 from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options
@@ -15,20 +14,20 @@ from reactor.cli.diagnostics import Progress, show_diagnostics
 from reactor.cli.output import badge, emit, say, say_sources, spent, table
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, read_bytes
-from reactor.core.jsonvalue import Object, encode
+from reactor.core.jsonvalue import Object
 from reactor.core.plan import Plan
 from reactor.core.records import Verdict
 from reactor.dataflow.gate import Gate
 from reactor.engine.calls import Call
 from reactor.ledger.lock import holder_of
-from reactor.project.handover import here_or_served
+from reactor.project.handover import here_or_served, trigger_path, verdict_post
 from reactor.project.project import Project
 from reactor.queries.approvals import decided, held_removals, outcome
-from reactor.queries.partial import lacking
 from reactor.queries.status import source_states
-from reactor.queries.truths import locate
-from reactor.sources.evidence import SIZE_LIMIT, Items, read_evidence
+from reactor.queries.truths import lacking, locate
+from reactor.sources.evidence import SIZE_LIMIT, read_evidence
 from reactor.sources.guide import Guide
+from reactor.sources.items import Items
 from reactor.sources.offers import delivery_for
 
 _SHOWN = 30
@@ -76,7 +75,7 @@ def load(file: str) -> tuple[bytes, str]:
         raise EvidenceError(f"{file}: {error}") from None
 
 
-class Session:
+class Caller:
     def __init__(self, shared: Shared, project: Project) -> None:
         self._shared, self._project, self._progress = shared, project, Progress(shared.json)
 
@@ -101,9 +100,7 @@ class Session:
         return self._report({"status": status} | done)
 
     def decide(self, verdict: Verdict) -> bool:
-        path = f"/approvals/{quote(verdict.approval, safe='')}/{'approve' if verdict.approved else 'reject'}"
-        body = encode({"by": verdict.by, "note": verdict.note, "choice": verdict.choice})
-        done = asyncio.run(here_or_served(self._project, partial(self._decide_here, verdict), path, body))
+        done = asyncio.run(here_or_served(self._project, partial(self._decide_here, verdict), *verdict_post(verdict)))
         return self._report({"status": "approved" if verdict.approved else "rejected"} | done)
 
     async def _decide_here(self, verdict: Verdict) -> Object:
@@ -117,7 +114,7 @@ class Session:
     async def _send(self, request: Request) -> Object:
         if request.data is not None and not request.data.strip() and holder_of(self._project.state):
             read_evidence(request.data, request.name, Guide())  # over HTTP, no body would mean no evidence
-        here, path = partial(self._send_here, request), f"/trigger/{quote(request.node, safe='')}"
+        here, path = partial(self._send_here, request), trigger_path(request.node)
         done = await here_or_served(self._project, here, path, request.data or b"", request.query)
         return {
             name: done[name] for name in ("ok", "dispositions", "partial", "cost", "receipts", "data") if name in done

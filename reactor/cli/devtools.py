@@ -10,15 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import reactor
-from reactor import inspector
 from reactor.cli.command import Shared, command
 from reactor.cli.output import badge, count, emit, say, spent, table
 from reactor.cli.proof import Target
 
 if TYPE_CHECKING:
-    from reactor.inspector.inspector import Subject
+    from reactor.inspector.inspector import Inspector
 
-EXAMPLE = Path(inspector.__file__).with_name("support-desk.jsonl")
+EXAMPLE = Path(reactor.__file__).with_name("inspector") / "support-desk.jsonl"
 _A_PAGE = "(?s)<!doctype html>.*Content-Security-Policy.* · Reactor</title>".encode()
 
 
@@ -38,10 +37,10 @@ def devtools(
 
     if copy_to and not example:
         raise UsageError("--copy-to copies the example, so it needs --example.")
-    with _opened(shared, _example(target, copy_to, force) if example else target) as subject:
+    with _opened(shared, _example(target, copy_to, force) if example else target) as inspector:
         if html or describe:
-            return _report(shared, subject, html, describe)
-        _serve(shared, subject, host, port)
+            return _report(shared, inspector, html, describe)
+        _serve(shared, inspector, host, port)
     return True
 
 
@@ -62,9 +61,9 @@ def main() -> None:
 
 
 @contextmanager
-def _opened(shared: Shared, target: Path | None) -> Iterator["Subject"]:
+def _opened(shared: Shared, target: Path | None) -> Iterator["Inspector"]:
     from reactor.core.errors import ReactorError
-    from reactor.inspector.inspector import Subject
+    from reactor.inspector.inspector import Inspector
     from reactor.ledger.locating import require_ledger
     from reactor.project.archives import opened
 
@@ -76,7 +75,9 @@ def _opened(shared: Shared, target: Path | None) -> Iterator["Subject"]:
     with opened(path) as reading:
         with reading() as ledger:
             ledger.compiled()  # what cannot be read fails here, and not in the browser
-        yield Subject(path, _name(project.folder if project else path), reading, (lambda: project) if project else None)
+        yield Inspector(
+            path, _name(project.folder if project else path), reading, (lambda: project) if project else None
+        )
 
 
 def _example(name: Path | None, folder: Path | None, force: bool) -> Path:
@@ -97,7 +98,7 @@ def _example(name: Path | None, folder: Path | None, force: bool) -> Path:
     return folder / EXAMPLE.name
 
 
-def _serve(shared: Shared, subject: "Subject", host: str, port: int) -> None:
+def _serve(shared: Shared, inspector: "Inspector", host: str, port: int) -> None:
     import asyncio
 
     from reactor.project.handover import TOKEN_VARIABLE
@@ -105,20 +106,20 @@ def _serve(shared: Shared, subject: "Subject", host: str, port: int) -> None:
 
     def ready(url: str) -> None:
         if shared.json:
-            emit({"status": "serving", "url": url, "stateDir": str(subject.path)}, indent=0)
+            emit({"status": "serving", "url": url, "stateDir": str(inspector.path)}, indent=0)
         else:
-            say(f"Showing {subject.name} at ", (f"{url}/", "bold"), ". Ctrl-C stops.")
+            say(f"Showing {inspector.name} at ", (f"{url}/", "bold"), ". Ctrl-C stops.")
 
-    environment = subject.project().environment if subject.project else os.environ
-    asyncio.run(serve_ledger(subject, host, port, environment.get(TOKEN_VARIABLE, ""), ready))
+    environment = inspector.project().environment if inspector.project else os.environ
+    asyncio.run(serve_ledger(inspector, host, port, environment.get(TOKEN_VARIABLE, ""), ready))
 
 
-def _report(shared: Shared, subject: "Subject", html: Path | None, describe: bool) -> bool:
+def _report(shared: Shared, inspector: "Inspector", html: Path | None, describe: bool) -> bool:
     """A page is written of a broken chain too, since that may be what an auditor has to see."""
     from reactor.inspector.summary import summary
 
-    found = summary(subject, with_frames=shared.json) if describe else {}
-    written = _write_page(subject, html) if html else {}
+    found = summary(inspector, with_frames=shared.json) if describe else {}
+    written = _write_page(inspector, html) if html else {}
     if shared.json:
         emit(written | found)
     else:
@@ -129,7 +130,7 @@ def _report(shared: Shared, subject: "Subject", html: Path | None, describe: boo
     return not found or bool(found["chainVerify"]["ok"])
 
 
-def _write_page(subject: "Subject", file: Path) -> dict[str, Any]:
+def _write_page(inspector: "Inspector", file: Path) -> dict[str, Any]:
     from reactor.core.errors import UsageError
     from reactor.core.files import starting, write_out
     from reactor.inspector.assets import single_page
@@ -138,10 +139,10 @@ def _write_page(subject: "Subject", file: Path) -> dict[str, Any]:
 
     if file.is_dir() or file.name.startswith(FILE_NAME) or file.suffix.lower() in (".json", ".jsonl"):
         raise UsageError(f"{file} is a folder or names a ledger. Name a page to write, such as ledger.html.")
-    if file.resolve() == subject.path.resolve():
+    if file.resolve() == inspector.path.resolve():
         raise UsageError(f"{file} is the ledger itself. Name a page to write, such as ledger.html.")
-    recorded = recording(subject)
-    write_out(file, [single_page(subject.name, recorded).encode()], starting(_A_PAGE))
+    recorded = recording(inspector)
+    write_out(file, [single_page(inspector.name, recorded).encode()], starting(_A_PAGE))
     pulse = recorded["answers"]["pulse"]
     return {"status": "written", "file": str(file), "from": pulse["horizon"], "to": pulse["head"]}
 

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from reactor.cli.command import NodeOption, Shared
+from reactor.cli import proof
+from reactor.cli.command import NodeOption, Shared, group
 from reactor.cli.output import badge, count, emit, say, spent, table
 from reactor.cli.proof import Target, chain_line, chain_verdict, reading, require_ours, say_unsigned, unsigned
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 Last = Annotated[int | None, typer.Option("--last", "-n", min=1, help="Only the last so many.")]
 
 
-def receipts(shared: Shared, node: NodeOption = None) -> None:
+def _receipts(shared: Shared, node: NodeOption = None) -> None:
     """List, verify, price and export the receipts."""
     if shared.subcommand is None:
         logs(shared, node=node)
@@ -83,9 +84,9 @@ def cost(
     if shared.json:
         emit(found)
         return
-    for heading, group in (("node", found["byNode"]), ("cause", found["bySurpriseCause"])):
-        if group:
-            rows = ([name, *(f"{c[column]:,}" for column in ("calls", "fresh", "reused"))] for name, c in group.items())
+    for heading, costs in (("node", found["byNode"]), ("cause", found["bySurpriseCause"])):
+        if costs:
+            rows = ([name, *(f"{c[column]:,}" for column in ("calls", "fresh", "reused"))] for name, c in costs.items())
             table(rows, [heading, "calls", "fresh", "reused"], right=(1, 2, 3))
             say()
     price = f", ${found['dollars']['total']:,.4f} at {found['rate']['label']}" if rate is not None else ""
@@ -174,3 +175,14 @@ def _only(ledger: "Reader", name: str | None) -> tuple[str | None, str | None]:
     unit, compiled = Unit.parse(name), ledger.compiled()
     by_id = {node.id: node.name for node in compiled[1].nodes if node.id} if compiled else {}
     return by_id.get(unit.node, unit.node), unit.key or None
+
+
+receipts = group(
+    "List, verify, price and export the receipts.",
+    _receipts,
+    list=logs,
+    verify=proof.verify,
+    cost=cost,
+    export=proof.export,
+    checkpoint=proof.checkpoint,
+)

@@ -25,7 +25,7 @@ _HEADINGS = {
     | {"workflow": "workflow", "reflex": "reflex", "outbox": "outbox"},
     "Explain": {"why": "why", "what-if": "why", "waste": "ledger", "tensions": "reasoning", "blocked": "reasoning"}
     | {"alternatives": "reasoning", "memory": "memory", "mcp": "mcp"},
-    "Prove and keep": {"replay": "proof", "receipts": "receipts", "prune": "run", "telemetry": "setup"},
+    "Prove and keep": {"replay": "proof", "receipts": "ledger", "prune": "run", "telemetry": "setup"},
 }
 _MODULES = {name: module for commands in _HEADINGS.values() for name, module in commands.items()}
 

@@ -71,15 +71,15 @@ def topology(
     shared: Shared, mermaid: Annotated[bool, typer.Option("--mermaid", help="Print a Mermaid flowchart.")] = False
 ) -> None:
     """Show the nodes, and what each subscribes to."""
-    from reactor.queries import status as overview
+    from reactor.queries import status
     from reactor.queries.truths import recorded_plan
 
     with shared.project().reading() as ledger:
         plan = recorded_plan(ledger)
     if shared.json:
-        emit(overview.topology(plan) | ({"mermaid": overview.mermaid(plan)} if mermaid else {}))
+        emit(status.topology(plan) | ({"mermaid": status.mermaid(plan)} if mermaid else {}))
     elif mermaid:
-        say(overview.mermaid(plan))
+        say(status.mermaid(plan))
     else:
         reads = {n.name: ", ".join(map(str, n.needs)) or ("evidence" if n.gateway else "nothing") for n in plan.nodes}
         rows: list[list[Piece]] = [
@@ -97,13 +97,13 @@ def inspect(
     """Show what compile decided about a node, and its last receipt."""
     from reactor.cli.ledger import receipt_row
     from reactor.cli.proof import chain_line, chain_verdict
-    from reactor.queries import status as overview
+    from reactor.queries import status
     from reactor.queries.truths import locate, recorded_plan
 
     project = shared.project()
     with project.reading() as ledger:
         entry, key = locate(recorded_plan(ledger), node, key)
-        found = overview.inspection(ledger, entry, key)
+        found = status.inspection(ledger, entry, key)
     found["chain"] = chain_verdict(project.state)
     if shared.json:
         emit(found)

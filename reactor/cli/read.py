@@ -21,8 +21,7 @@ def show(
     at: Annotated[str | None, typer.Option(metavar="RECEIPT", help=f"As it was then. {_RECEIPT}")] = None,
 ) -> None:
     """Print a node's truth."""
-    from reactor.queries.partial import gaps_in, lacking
-    from reactor.queries.truths import locate, recorded_plan, truth
+    from reactor.queries.truths import gaps_in, lacking, locate, recorded_plan, truth
 
     with shared.project().reading() as ledger:
         _require_truths(ledger.state)
@@ -65,15 +64,44 @@ def diff(
                 say((f"  {sign} {brief(change[side], 600)}", colour))
 
 
+def files(
+    shared: Shared,
+    node: NodeArgument,
+    name: Annotated[str | None, typer.Argument(help="Write this file to standard output.")] = None,
+    key: KeyOption = None,
+    at: Annotated[str | None, typer.Option(metavar="RECEIPT", help="As they were then.")] = None,
+) -> None:
+    """List the files published with a truth, or print one."""
+    from reactor.core.published import pack
+    from reactor.core.records import Unit
+    from reactor.queries.truths import locate, named_file, published, recorded_plan
+
+    with shared.project().reading() as ledger:
+        found, key = locate(recorded_plan(ledger), node, key)
+        seq = None if at is None else ledger.find(at).seq
+        hashes = published(ledger, found, key, seq)
+        content = None if name is None else named_file(ledger, found, key, name, seq)
+    if shared.json:
+        emit({"files": hashes} if content is None else {"name": name} | pack(content))
+    elif content is None:
+        table([file, (content_hash[:12], "dim")] for file, content_hash in hashes.items())
+        if not hashes:
+            say(f"`{Unit(found.name, key or '')}` has published no files.")
+    elif sys.stdout.isatty():
+        say(content.decode(errors="replace"))
+    else:
+        sys.stdout.buffer.write(content)
+
+
 def status(shared: Shared, target: Target = None) -> None:
     """Show where each node stands, and what has been spent."""
     from reactor.ledger.lock import holder_of
-    from reactor.queries import status as overview
-    from reactor.queries.partial import lacking
+    from reactor.queries import status
+    from reactor.queries.truths import lacking
 
     project = shared.project()
     with reading(shared, target) as ledger:
-        found, state = overview.status(ledger, project) | unsigned(ledger.state), ledger.state
+        found, state = status.status(ledger, project) | unsigned(ledger.state), ledger.state
     if target:  # its sources are not this project's
         found["sources"] = []
     holder = holder_of(state)
@@ -120,35 +148,3 @@ def status(shared: Shared, target: Target = None) -> None:
 def _require_truths(state: Path) -> None:
     if not (state / "world-models").is_dir():
         require_ours(state, "truths without its `world-models` folder")
-
-
-# The command that reads published files.
-
-
-def files(
-    shared: Shared,
-    node: NodeArgument,
-    name: Annotated[str | None, typer.Argument(help="Write this file to standard output.")] = None,
-    key: KeyOption = None,
-    at: Annotated[str | None, typer.Option(metavar="RECEIPT", help="As they were then.")] = None,
-) -> None:
-    """List the files published with a truth, or print one."""
-    from reactor.core.published import pack
-    from reactor.core.records import Unit
-    from reactor.queries.truths import locate, named_file, published, recorded_plan
-
-    with shared.project().reading() as ledger:
-        found, key = locate(recorded_plan(ledger), node, key)
-        seq = None if at is None else ledger.find(at).seq
-        hashes = published(ledger, found, key, seq)
-        content = None if name is None else named_file(ledger, found, key, name, seq)
-    if shared.json:
-        emit({"files": hashes} if content is None else {"name": name} | pack(content))
-    elif content is None:
-        table([file, (content_hash[:12], "dim")] for file, content_hash in hashes.items())
-        if not hashes:
-            say(f"`{Unit(found.name, key or '')}` has published no files.")
-    elif sys.stdout.isatty():
-        say(content.decode(errors="replace"))
-    else:
-        sys.stdout.buffer.write(content)

@@ -31,9 +31,9 @@ def serve(
 
 def run(shared: Shared, folder: FolderArgument = None, concurrency: Concurrency = None) -> bool:
     """Poll each source once, settle, and stop."""
-    from reactor.cli.calls import Session
+    from reactor.cli.calls import Caller
 
-    return Session(shared, shared.project(folder)).run(concurrency)
+    return Caller(shared, shared.project(folder)).run(concurrency)
 
 
 def ingest(
@@ -50,10 +50,10 @@ def ingest(
     encoding: Encoding = None,
 ) -> bool:
     """Give a gateway evidence, and settle."""
-    from reactor.cli.calls import Request, Session, load
+    from reactor.cli.calls import Caller, Request, load
 
     request = Request(node, *load(file), select=select, format=format, encoding=encoding, snapshot=snapshot)
-    return Session(shared, shared.project()).send(request, "ingested")
+    return Caller(shared, shared.project()).send(request, "ingested")
 
 
 def trigger(
@@ -64,13 +64,13 @@ def trigger(
     key: KeyOption = None,
 ) -> bool:
     """Look at a node again, which retries one that failed."""
-    from reactor.cli.calls import Request, Session, load
+    from reactor.cli.calls import Caller, Request, load
 
     body: bytes | None = None
     name = "--data"
     if data is not None:
         body, name = load(data[1:]) if data.startswith("@") else (os.fsencode(data), name)
-    return Session(shared, shared.project()).send(Request(node, body, name, key=key, force=force), "triggered")
+    return Caller(shared, shared.project()).send(Request(node, body, name, key=key, force=force), "triggered")
 
 
 def prune(

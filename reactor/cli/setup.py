@@ -47,6 +47,41 @@ def doctor(
     return bool(found["sdk"]["resolved"] and found.get("live", {"ok": True})["ok"])
 
 
+def test(
+    shared: Shared,
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Only these tests, subjects or files.", metavar="[NAME]...")
+    ] = None,
+) -> bool:
+    """Run the `kind: test` contracts."""
+    import asyncio
+
+    from reactor.cli.diagnostics import Progress
+    from reactor.commands.testing import run_tests
+    from reactor.core.jsonvalue import brief
+
+    names = names or []
+    # As for `run`, a folder of contracts is the project.
+    folder = Path(names.pop(0)) if names and not shared.folder and any(Path(names[0]).glob("*.prose.md")) else None
+    project = shared.project(folder)
+    found = asyncio.run(run_tests(project, names, Progress(shared.json)))
+    if shared.json:
+        emit(found)
+        return bool(found["ok"])
+    for result in found["tests"]:
+        say(badge("ok" if result["ok"] else "failed"), f" {result['name']}", (f" ({result['subject']})", "dim"))
+        unmet = [(e["line"], f"{e['words']}: {e['reason']}") for e in result["expectations"] if not e["ok"]]
+        for line, reason in [] if result["ok"] else unmet or [(result["line"], result["reason"])]:
+            say((f"  {project.folder / result['file']}:{line}: ", "bold"), reason)
+        if unmet:
+            say(("  output: ", "dim"), brief(result["output"], 1000))
+    if found["tests"]:
+        say(f"{count(found['passed'], 'test')} passed and {found['failed']:,} failed, for {spent(found['cost'])}.")
+    else:
+        say("There are no tests. A test is a contract with `kind: test` and a `subject`.")
+    return bool(found["ok"])
+
+
 def telemetry(
     shared: Shared,
     action: Annotated[str, typer.Argument(help="Accepted, and changes nothing.")] = "status",
@@ -94,42 +129,3 @@ def _findings(found: dict[str, Any]) -> list[tuple[str, str, str]]:
             detail = "the model called a tool" if tools.get("called") else "the model took tools, and called none"
             rows.append(("ok" if tools["ok"] else "skipped", "live tools", tools.get("error", detail)))
     return rows
-
-
-# The command that runs `kind: test` contracts.
-
-
-def test(
-    shared: Shared,
-    names: Annotated[
-        list[str] | None, typer.Argument(help="Only these tests, subjects or files.", metavar="[NAME]...")
-    ] = None,
-) -> bool:
-    """Run the `kind: test` contracts."""
-    import asyncio
-    from pathlib import Path
-
-    from reactor.cli.diagnostics import Progress
-    from reactor.commands.testing import run_tests
-    from reactor.core.jsonvalue import brief
-
-    names = names or []
-    # As for `run`, a folder of contracts is the project.
-    folder = Path(names.pop(0)) if names and not shared.folder and any(Path(names[0]).glob("*.prose.md")) else None
-    project = shared.project(folder)
-    found = asyncio.run(run_tests(project, names, Progress(shared.json)))
-    if shared.json:
-        emit(found)
-        return bool(found["ok"])
-    for result in found["tests"]:
-        say(badge("ok" if result["ok"] else "failed"), f" {result['name']}", (f" ({result['subject']})", "dim"))
-        unmet = [(e["line"], f"{e['words']}: {e['reason']}") for e in result["expectations"] if not e["ok"]]
-        for line, reason in [] if result["ok"] else unmet or [(result["line"], result["reason"])]:
-            say((f"  {project.folder / result['file']}:{line}: ", "bold"), reason)
-        if unmet:
-            say(("  output: ", "dim"), brief(result["output"], 1000))
-    if found["tests"]:
-        say(f"{count(found['passed'], 'test')} passed and {found['failed']:,} failed, for {spent(found['cost'])}.")
-    else:
-        say("There are no tests. A test is a contract with `kind: test` and a `subject`.")
-    return bool(found["ok"])

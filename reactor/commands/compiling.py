@@ -16,7 +16,7 @@ from reactor.planner.planner import Planner
 from reactor.project.budgets import budget_of
 from reactor.project.project import Project
 from reactor.project.writing import writing
-from reactor.queries import status as overview
+from reactor.queries import status
 from reactor.queries.receipts import tokens
 from reactor.reflex.discovery import declared_reflexes
 from reactor.targets.rules import rules_of
@@ -52,7 +52,7 @@ async def compile_project(
                 serving = busy.holder.url
             await planner.finish(models, progress)
             rules_of(project, planner.plan)
-            left_open = [made for node in planner.plan.nodes for made in overview.decisions(node) if made["open"]]
+            left_open = [made for node in planner.plan.nodes for made in status.decisions(node) if made["open"]]
             edits = await planner.pin() if pin else []
             planner.write_lock()
             if ledger:
@@ -65,7 +65,7 @@ async def compile_project(
     planner.diagnostics += _cannot_run(project, planner)
     cost = sum(planner.costs.values(), FREE)
     fresh = planner.fresh and not (cost.calls or edits) and (check or not force)
-    decisions = [decision for node in plan.nodes for decision in overview.decisions(node)]
+    decisions = [decision for node in plan.nodes for decision in status.decisions(node)]
     return {
         "status": "cache-hit" if fresh else "stale" if check else "compiled",
         "plan": plan.hash,

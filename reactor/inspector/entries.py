@@ -9,6 +9,7 @@ from reactor.core.records import Entry, Receipt
 from reactor.ledger.history import AsOf
 
 PAGE = 50
+_READ = PAGE + 1
 _ROOM = 8000
 _MEMBERS, _LEAST_TEXT = 50, 200
 
@@ -29,7 +30,16 @@ def row(then: AsOf, entry: Entry) -> Object:
 
 
 def listed(then: AsOf, node: str | None, key: str | None) -> Object:
-    found = then.last(node, key, PAGE + 1)
+    """A model's answer is left out, since its render's receipt stands beside it."""
+    found: list[Entry] = []
+    key, until = None if node is None else key, then.at
+    while len(found) <= PAGE:
+        newest = then.history.entries(node, key, until=until, newest_first=True, limit=_READ)
+        read = [entry for entry, *_ in islice(newest, _READ)]
+        found += (entry for entry in read if (entry.kind, entry.gist) != ("step", "answer"))
+        if len(read) < _READ:
+            break
+        until = read[-1].seq - 1
     return {"rows": [row(then, entry) for entry in found[:PAGE]], "more": len(found) > PAGE}
 
 

@@ -11,8 +11,8 @@ from reactor.core.plan import ATOMIC, Node
 from reactor.dataflow.partial import Gaps
 from reactor.inspector.entries import row
 from reactor.ledger.history import AsOf
-from reactor.queries.partial import gaps_in
 from reactor.queries.status import decisions, outline, state_of
+from reactor.queries.truths import gaps_in
 
 WAVE_SAMPLE = 100  # the last receipts of a node from which its moved facets are gathered
 Place: TypeAlias = tuple[int, float]  # a layer, and how far across the flow, in boxes. The page turns it to fit.

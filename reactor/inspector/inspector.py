@@ -22,7 +22,7 @@ _ALONG, _OVER_TIME = 160, 72
 _SECONDS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, *(86400 * 2**n for n in range(20)))
 
 
-class Subject:
+class Inspector:
     """`project` gives the project whose ledger it is, where that is known."""
 
     def __init__(self, path: Path, name: str, reading: Reading, project: Callable[[], Project] | None = None) -> None:

@@ -15,7 +15,7 @@ from reactor.core.published import pack
 from reactor.core.records import Patch, Receipt, Unit
 from reactor.dataflow.canonical import Canonicalizer
 from reactor.inspector import entries, graph, truths
-from reactor.inspector.inspector import Subject
+from reactor.inspector.inspector import Inspector
 from reactor.inspector.views import attention, causes, pulse, signals, spend
 from reactor.ledger.format import decode_patch
 from reactor.ledger.history import AsOf, History
@@ -28,10 +28,10 @@ _MOST_EXPLAINED = 100
 _NO_WASTE = {"note": "This file holds a part of the ledger. `reactor waste` reads the whole."}
 
 
-def recording(subject: Subject) -> Object:
+def recording(inspector: Inspector) -> Object:
     """The last entries in full. Of those before, it has only where each unit stood."""
-    with subject.reading() as ledger:
-        now, project = History(ledger).as_of(), subject.project and subject.project()
+    with inspector.reading() as ledger:
+        now, project = History(ledger).as_of(), inspector.project and inspector.project()
         start = now.history.as_of(max(now.horizon, now.head - MOST_ENTRIES))
         shortened = start.at > now.horizon
         later = [now.history.as_of(entry.seq) for entry, _ in ledger.compiles() if entry.seq > start.at]
@@ -40,13 +40,13 @@ def recording(subject: Subject) -> Object:
         recorder.follow(start, {then.at: then for then in later})
         return {
             "answers": {
-                "pulse": pulse(subject, now) | {"horizon": start.at, "shortened": shortened},
-                "series": subject.series.of(now),
+                "pulse": pulse(inspector, now) | {"horizon": start.at, "shortened": shortened},
+                "series": inspector.series.of(now),
                 "spend": spend(now, project),
                 "attention": attention(now, project),
                 "signals": signals(now),
-                "proof": subject.proof.now(now.head),
-                "waste": _NO_WASTE if shortened else subject.waste.now(now.head),
+                "proof": inspector.proof.now(now.head),
+                "waste": _NO_WASTE if shortened else inspector.waste.now(now.head),
             },
             "limits": {"entries": entries.PAGE, "page": truths.PAGE, "versions": truths.VERSIONS},
             "plans": [_plan(then) for then in (start, *later)],

@@ -7,15 +7,15 @@ from reactor.core.jsonvalue import Object
 from reactor.core.plan import ATOMIC
 from reactor.core.records import Unit
 from reactor.inspector.graph import states
-from reactor.inspector.inspector import Subject
+from reactor.inspector.inspector import Inspector
 from reactor.ledger.history import AsOf, History
 from reactor.queries.receipts import rollup, tokens
 from reactor.queries.status import topology
 from reactor.queries.truths import truth
 
 
-def summary(subject: Subject, with_frames: bool) -> Object:
-    with subject.reading() as ledger:
+def summary(inspector: Inspector, with_frames: bool) -> Object:
+    with inspector.reading() as ledger:
         now = History(ledger).as_of()
         spent, shape, totals = rollup(ledger), topology(now.plan), ledger.totals()
         nodes = {state["node"]: state for state in states(now)["nodes"]}
@@ -25,7 +25,7 @@ def summary(subject: Subject, with_frames: bool) -> Object:
             node |= {"receipts": sum(t.receipts for t in own), "cost": spent["byNode"].get(name)}
         found = {
             "tool": "reactor-devtools",
-            "stateDir": str(subject.path),
+            "stateDir": str(inspector.path),
             "empty": not spent["receipts"],
             "synthetic": False,
             "topology": shape,
@@ -33,17 +33,17 @@ def summary(subject: Subject, with_frames: bool) -> Object:
             "costRollup": spent,
             "frames": _frames(now) if with_frames else [],
         } | {name: spent[name] for name in ("receipts", "dispositions", "bySurpriseCause")}
-    proof = subject.proof.now(now.head) if now.head else {"result": {"ok": True, "signers": []}}
+    proof = inspector.proof.now(now.head) if now.head else {"result": {"ok": True, "signers": []}}
     verdict = proof.get("result") or {"ok": False, "error": {"seq": None, "node": "", "message": proof["fault"]}}
     return found | {"chainVerify": verdict}
 
 
-def snapshot(subject: Subject) -> Object:
-    with subject.reading() as ledger:
+def snapshot(inspector: Inspector) -> Object:
+    with inspector.reading() as ledger:
         now = History(ledger).as_of()
         shape = topology(now.plan)
         return {
-            "stateDir": str(subject.path),
+            "stateDir": str(inspector.path),
             "nodes": [node | {"id": node["node"]} for node in shape["nodes"]],
             "edges": shape["edges"],
             "entryPoints": shape["entry_points"],
@@ -56,9 +56,9 @@ def snapshot(subject: Subject) -> Object:
         }
 
 
-def version_of(subject: Subject, name: str, version: str) -> Object:
+def version_of(inspector: Inspector, name: str, version: str) -> Object:
     """The truth whose whole has this fingerprint, which is a frame's `atomicVersion`."""
-    with subject.reading() as ledger:
+    with inspector.reading() as ledger:
         now, unit = History(ledger).as_of(), Unit.parse(name)
         node = now.node(unit.node)
         for receipt in now.versions(node.name, unit.key, -1):

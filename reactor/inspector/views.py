@@ -12,7 +12,7 @@ from reactor.core.published import pack
 from reactor.core.records import Unit
 from reactor.inspector import entries, graph, truths
 from reactor.inspector.entries import clip, row
-from reactor.inspector.inspector import Subject
+from reactor.inspector.inspector import Inspector
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.memory import Store
 from reactor.ledger.spending import recorded
@@ -47,43 +47,43 @@ class Query(Struct, frozen=True):
     ref: str = ""
 
 
-def answer(subject: Subject, view: str, query: Query) -> Object:
+def answer(inspector: Inspector, view: str, query: Query) -> Object:
     if view not in _VIEWS:
         raise NotFoundError(f"The inspector has no view `{view}`.")
-    with subject.reading() as ledger:
-        return _VIEWS[view](subject, History(ledger).as_of(query.at), query)
+    with inspector.reading() as ledger:
+        return _VIEWS[view](inspector, History(ledger).as_of(query.at), query)
 
 
-def pulse(subject: Subject, then: AsOf) -> Object:
+def pulse(inspector: Inspector, then: AsOf) -> Object:
     signed = then.ledger.head("signer", Unit("")) is not None
-    return {"name": subject.name, "head": then.head, "horizon": then.horizon, "signed": signed}
+    return {"name": inspector.name, "head": then.head, "horizon": then.horizon, "signed": signed}
 
 
-def _changes(subject: Subject, then: AsOf, q: Query) -> Object:
+def _changes(inspector: Inspector, then: AsOf, q: Query) -> Object:
     node = then.node(q.node or "")
     return truths.changes(then, node, q.key if node.keyed else "", q.since, q.offset)
 
 
-_VIEWS: dict[str, Callable[[Subject, AsOf, Query], Object]] = {
-    "pulse": lambda s, m, q: pulse(s, m),
-    "shape": lambda s, m, q: graph.shape(m),
-    "states": lambda s, m, q: graph.states(m),
-    "contract": lambda s, m, q: graph.contract(m, m.node(q.node or "")),
-    "entries": lambda s, m, q: entries.listed(m, q.node, q.key),
-    "entry": lambda s, m, q: entries.in_full(m, m.ledger.find(q.ref)),
-    "frame": lambda s, m, q: entries.frame(m, q.offset),
-    "truth": lambda s, m, q: truths.standing_truth(m, m.node(q.node or ""), q.key or ""),
-    "items": lambda s, m, q: truths.items(m, m.node(q.node or ""), q.key or "", q.facet, q.search, q.offset),
-    "instances": lambda s, m, q: truths.instances(m, m.node(q.node or ""), q.search, q.status, q.offset),
+_VIEWS: dict[str, Callable[[Inspector, AsOf, Query], Object]] = {
+    "pulse": lambda i, then, q: pulse(i, then),
+    "shape": lambda i, then, q: graph.shape(then),
+    "states": lambda i, then, q: graph.states(then),
+    "contract": lambda i, then, q: graph.contract(then, then.node(q.node or "")),
+    "entries": lambda i, then, q: entries.listed(then, q.node, q.key),
+    "entry": lambda i, then, q: entries.in_full(then, then.ledger.find(q.ref)),
+    "frame": lambda i, then, q: entries.frame(then, q.offset),
+    "truth": lambda i, then, q: truths.standing_truth(then, then.node(q.node or ""), q.key or ""),
+    "items": lambda i, then, q: truths.items(then, then.node(q.node or ""), q.key or "", q.facet, q.search, q.offset),
+    "instances": lambda i, then, q: truths.instances(then, then.node(q.node or ""), q.search, q.status, q.offset),
     "changes": _changes,
-    "why": lambda s, m, q: causes(m, m.node(q.node or "").name, q.key),
-    "file": lambda s, m, q: pack(read_file(m.ledger, q.ref)),
-    "series": lambda s, m, q: s.series.of(m),
-    "spend": lambda s, m, q: spend(m, s.project and s.project()),
-    "attention": lambda s, m, q: attention(m, s.project and s.project()),
-    "signals": lambda s, m, q: signals(m),
-    "proof": lambda s, m, q: s.proof.latest(m.head),
-    "waste": lambda s, m, q: s.waste.latest(m.head),
+    "why": lambda i, then, q: causes(then, then.node(q.node or "").name, q.key),
+    "file": lambda i, then, q: pack(read_file(then.ledger, q.ref)),
+    "series": lambda i, then, q: i.series.of(then),
+    "spend": lambda i, then, q: spend(then, i.project and i.project()),
+    "attention": lambda i, then, q: attention(then, i.project and i.project()),
+    "signals": lambda i, then, q: signals(then),
+    "proof": lambda i, then, q: i.proof.latest(then.head),
+    "waste": lambda i, then, q: i.waste.latest(then.head),
 }
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from typing import Annotated, Any
-from urllib.parse import quote
 
 from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options
@@ -11,7 +10,7 @@ from reactor.core.records import Verdict
 from reactor.engine.calls import Call, Report
 from reactor.mcp.reading import Key, Name, Snapshot
 from reactor.memory.memory import Memory
-from reactor.project.handover import here_or_served
+from reactor.project.handover import here_or_served, trigger_path, verdict_post
 from reactor.project.project import Project
 from reactor.queries.approvals import decided, outcome, verdict_of
 
@@ -36,7 +35,7 @@ class Acting:
         estimates how many."""
         return await self._do(
             lambda runtime, call: runtime.ingest(call, node, evidence, _AGENT, snapshot),
-            f"/trigger/{quote(node, safe='')}",
+            trigger_path(node),
             encode(evidence),
             {"snapshot": str(snapshot), "format": "json"},
         )
@@ -47,7 +46,7 @@ class Acting:
         """Looks at a node again, which retries one that failed. This may spend tokens."""
         return await self._do(
             lambda runtime, call: runtime.trigger(call, node, key, force),
-            f"/trigger/{quote(node, safe='')}",
+            trigger_path(node),
             b"",
             {"force": str(force)} | ({"key": key} if key else {}),
         )
@@ -71,8 +70,7 @@ class Acting:
     async def _decide(self, verdict: Verdict) -> Object:
         return await self._do(
             lambda runtime, call: runtime.decide(call, verdict),
-            f"/approvals/{quote(verdict.approval, safe='')}/{'approve' if verdict.approved else 'reject'}",
-            encode({"by": verdict.by, "note": verdict.note, "choice": verdict.choice}),
+            *verdict_post(verdict),
             {},
             lambda report: decided(verdict, report),
         )

@@ -16,8 +16,8 @@ from reactor.core.plan import Body, Plan
 from reactor.planner.planner import Planner, with_body
 from reactor.project.project import Project
 from reactor.sources import offers
-from reactor.sources.evidence import Items
 from reactor.sources.guide import Guide
+from reactor.sources.items import Items
 from reactor.workflows.program import drafter_of
 
 _CONTRACT_LIMIT = 1 << 20

@@ -1,11 +1,13 @@
 """Handing a command to the `serve` that holds the state directory."""
 
 from collections.abc import Awaitable, Callable
+from urllib.parse import quote
 
 import msgspec
 
 from reactor.core.errors import ReactorError
-from reactor.core.jsonvalue import Object, decode
+from reactor.core.jsonvalue import Object, decode, encode
+from reactor.core.records import Verdict
 from reactor.ledger.lock import Busy, holder_of
 from reactor.project.project import Project
 
@@ -23,10 +25,20 @@ async def here_or_served(
         except Busy as busy:
             if not (holder := busy.holder).url:
                 raise
-    return await hand_over(holder.url, project.environment.get(TOKEN_VARIABLE, ""), path, body, query or {})
+    return await _hand_over(holder.url, project.environment.get(TOKEN_VARIABLE, ""), path, body, query or {})
 
 
-async def hand_over(url: str, token: str, path: str, body: bytes, query: dict[str, str]) -> Object:
+def trigger_path(node: str) -> str:
+    return f"/trigger/{quote(node, safe='')}"
+
+
+def verdict_post(verdict: Verdict) -> tuple[str, bytes]:
+    """The path and the body that hand a verdict over."""
+    path = f"/approvals/{quote(verdict.approval, safe='')}/{'approve' if verdict.approved else 'reject'}"
+    return path, encode({"by": verdict.by, "note": verdict.note, "choice": verdict.choice})
+
+
+async def _hand_over(url: str, token: str, path: str, body: bytes, query: dict[str, str]) -> Object:
     import httpx2  # slow, and most commands find no `serve`
 
     headers = {"authorization": f"Bearer {token}"} if token else {}

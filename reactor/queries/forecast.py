@@ -29,10 +29,9 @@ from reactor.engine.reuse import Edits
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 
-# What can be told of a render without running it, and whose inputs the rest leaves in doubt.
-
 _SAMPLE = 20  # instances, and receipts of each, that an estimate is taken from
 ANY = "\0"  # as a key: an item or an instance that cannot be named yet
+Outcome: TypeAlias = Literal["renders", "reuses", "retires", "fails"]
 
 
 class Outputs:
@@ -108,7 +107,7 @@ class Doubt:
         return self.stays and not driver.clauses and driver.facet in required
 
 
-def reach(node: Node, need: Need, producer: Node, doubts: dict[str, Doubt]) -> dict[str | None, Doubt]:
+def _reach(node: Node, need: Need, producer: Node, doubts: dict[str, Doubt]) -> dict[str | None, Doubt]:
     """The instances of `node` for which the producer's `doubts` leave `need` in doubt. None stands for all."""
     doubts = {key: doubt for key, doubt in doubts.items() if need.facet not in doubt.known}
     drives = need is node.driver
@@ -123,14 +122,6 @@ def reach(node: Node, need: Need, producer: Node, doubts: dict[str, Doubt]) -> d
     if need.each or (need.key and key == ANY):
         doubt = Doubt(doubt.depth, stays=False)
     return {None: doubt, ANY: doubt} if drives else {None: doubt}
-
-
-# What would render: a copy of the engine's world, stepped by the engine's rules and never stored.
-#
-# Whatever the rules alone give is derived, so it is exact. What a model or a function would return is not known, so its
-# truth is in doubt, and whoever reads a part that is in doubt may possibly render.
-
-Outcome: TypeAlias = Literal["renders", "reuses", "retires", "fails"]
 
 
 class Cause(NamedTuple):
@@ -192,7 +183,7 @@ class Forecast:
     def run(self) -> list[Effect]:
         for node in self._world.plan.nodes:
             nodes, inputs = self._world.nodes, self._world.inputs
-            reached = {need: reach(node, need, nodes[need.node], self._doubts[need.node]) for need in node.needs}
+            reached = {need: _reach(node, need, nodes[need.node], self._doubts[need.node]) for need in node.needs}
             for need, doubts in reached.items():
                 for key, doubt in doubts.items():
                     cause = Cause(

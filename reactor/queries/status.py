@@ -16,9 +16,8 @@ from reactor.ledger.reader import Reader
 from reactor.project.project import Project
 from reactor.queries.approvals import held_removals
 from reactor.queries.outbox import undelivered
-from reactor.queries.partial import gaps_in
 from reactor.queries.receipts import describe, rollup, tokens
-from reactor.queries.truths import recorded_plan
+from reactor.queries.truths import gaps_in, recorded_plan
 from reactor.sources.poll import FAULT, PASSED_OVER, REFUSED, cursor_name
 
 _SHOWN_FAILURES, _LISTED = 20, 1000

@@ -1,4 +1,4 @@
-"""Reading truths from a ledger: now, at a receipt, and the difference between two."""
+"""Reading truths from a ledger: now, at a receipt and between two, with their files and what they lack."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,8 @@ from reactor.core.jsonvalue import Json, Object, decode, digest, same
 from reactor.core.plan import Node, Plan
 from reactor.core.published import unpack
 from reactor.core.records import Unit
+from reactor.dataflow.partial import UNFINISHED, UNWIRED, Gaps
+from reactor.ledger.cursors import unfinished
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader, damaged
 
@@ -78,6 +80,47 @@ def difference(ledger: Reader, node: Node, key: str | None, before: int | None, 
     return {"node": str(Unit(node.name, key or "")), "from": before, "to": after, "changes": changes}
 
 
+def published(ledger: Reader, node: Node, key: str | None, at: int | None = None) -> dict[str, str]:
+    """Name → hash, for the standing truth or the one at entry `at`."""
+    if node.keyed and key is None:
+        raise NotFoundError(f"`{node.name}` is keyed, and each instance has its own files. Give a key.")
+    unit = Unit(node.name, key if node.keyed and key else "")
+    if at is None:
+        standing = ledger.head("truth", unit)
+        return dict(standing[0].files) if standing else {}
+    return next((version.files for version in History(ledger).as_of(at).versions(*unit, 1)), {})
+
+
+def named_file(ledger: Reader, node: Node, key: str | None, name: str, at: int | None = None) -> bytes:
+    files = published(ledger, node, key, at)
+    if name not in files:
+        hint = suggest(name, files) if files else "Its truth came with none."
+        raise NotFoundError(f"`{Unit(node.name, key or '')}` has published no file `{name}`. {hint}")
+    return read_file(ledger, files[name])
+
+
+def read_file(ledger: Reader, content: str) -> bytes:
+    stored = ledger.filed("file", content)
+    if not (stored and stored.data):
+        raise NotFoundError("That file was pruned. Look in an export from before then.")
+    if digest(data := unpack(decode(stored.data))) != content:
+        raise damaged(ledger.state, f"the file in entry {stored.entry.seq} does not match its hash")
+    return data
+
+
+def gaps_in(ledger: Reader, plan: Plan) -> Gaps:
+    """Beside the units that a receipt says are behind, it counts those that have none to say so."""
+    unwired = ((Unit(node.name), UNWIRED) for node in plan.nodes if node.unwired)
+    return Gaps(plan, [*unwired, *((unit, UNFINISHED) for unit in unfinished(ledger)), *ledger.behind()])
+
+
+def lacking(missing: Object) -> str:
+    """What `Gaps.missing` gives, in words."""
+    named = [f"`{unit['node']}` ({unit['status']})" for unit in missing["missing"][:5]]
+    more: int = missing["missingCount"] - len(named)
+    return "lacks " + ", ".join(named) + f" and {more:,} more" * (more > 0)
+
+
 def _drop_same_items(was: Json, now: Json) -> None:
     """So that a large collection is not canonicalized for the sake of one item."""
     if isinstance(was, dict) and isinstance(now, dict):
@@ -110,34 +153,3 @@ def _at(value: Json, path: tuple[str, ...]) -> Json:
     for name in path:
         value = value.get(name, _ABSENT) if isinstance(value, dict) else _ABSENT
     return value
-
-
-# Reading the files that were published with a truth.
-
-
-def published(ledger: Reader, node: Node, key: str | None, at: int | None = None) -> dict[str, str]:
-    """Name → hash, for the standing truth or the one at entry `at`."""
-    if node.keyed and key is None:
-        raise NotFoundError(f"`{node.name}` is keyed, and each instance has its own files. Give a key.")
-    unit = Unit(node.name, key if node.keyed and key else "")
-    if at is None:
-        standing = ledger.head("truth", unit)
-        return dict(standing[0].files) if standing else {}
-    return next((version.files for version in History(ledger).as_of(at).versions(*unit, 1)), {})
-
-
-def named_file(ledger: Reader, node: Node, key: str | None, name: str, at: int | None = None) -> bytes:
-    files = published(ledger, node, key, at)
-    if name not in files:
-        hint = suggest(name, files) if files else "Its truth came with none."
-        raise NotFoundError(f"`{Unit(node.name, key or '')}` has published no file `{name}`. {hint}")
-    return read_file(ledger, files[name])
-
-
-def read_file(ledger: Reader, content: str) -> bytes:
-    stored = ledger.filed("file", content)
-    if not (stored and stored.data):
-        raise NotFoundError("That file was pruned. Look in an export from before then.")
-    if digest(data := unpack(decode(stored.data))) != content:
-        raise damaged(ledger.state, f"the file in entry {stored.entry.seq} does not match its hash")
-    return data

@@ -20,54 +20,6 @@ from reactor.dataflow.intake import Where
 from reactor.sources.guide import Guide
 from reactor.sources.items import Items, Unread
 
-# Values that came as JSON, YAML or Python, as the items that a gateway's contract declares.
-
-
-def as_declared(values: Sequence[object], places: Sequence[Where], gate: Gate | None) -> Items:
-    """With no `gate`, nothing is converted."""
-    converter, found = gate and Converter(gate, values), Items([])
-    for value, place in zip(values, places, strict=True):
-        item, fault = value, None
-        try:
-            if gate and converter and isinstance(value, dict):
-                if is_envelope(gate, value):
-                    item = _good_members(converter, value, place, found.refused)
-                else:
-                    item, fault = converter.item(None, value)
-            if not fault:
-                found.items.append(normal(item))
-                found.places.append(place)
-        except Rejected as error:
-            fault = str(error)
-        if fault:
-            found.refused.append(Unread(str(place), fault, _storable(item)))
-    return found
-
-
-def _good_members(converter: Converter, envelope: Object, place: Where, refused: list[Unread]) -> Object:
-    """The envelope with only those. The others are added to `refused`."""
-    kept: Object = {facet: [] for facet in envelope}
-    for facet, members in envelope.items():
-        for number, member in enumerate(members, 1):
-            item, fault = converter.item(facet, member) if isinstance(member, dict) else (member, None)
-            if fault:
-                refused.append(Unread(f"{place}, `{facet}` item {number}", fault, {facet: [_storable(item)]}))
-            else:
-                kept[facet].append(item)
-    return kept
-
-
-def _storable(item: object) -> Object | None:
-    """The members of an item that are JSON."""
-    members: Object = {}
-    for name, member in item.items() if isinstance(item, dict) else ():
-        with suppress(Rejected):
-            members |= normal({name: member})
-    return members or None
-
-
-# From JSON, JSON Lines and YAML to items, each with its line.
-
 _value_at = json.JSONDecoder(parse_float=WrittenFloat).raw_decode
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep."
 _SPACE = re.compile(r"\s*")
@@ -113,6 +65,49 @@ def yaml_items(source: str, name: str, guide: Guide, select: str | None) -> Item
 
 def select_in(document: Json, path: str, name: str) -> list[Json]:
     return [match.obj for match in _matches(document, path)]
+
+
+def as_declared(values: Sequence[object], places: Sequence[Where], gate: Gate | None) -> Items:
+    """With no `gate`, nothing is converted."""
+    converter, found = gate and Converter(gate, values), Items([])
+    for value, place in zip(values, places, strict=True):
+        item, fault = value, None
+        try:
+            if gate and converter and isinstance(value, dict):
+                if is_envelope(gate, value):
+                    item = _good_members(converter, value, place, found.refused)
+                else:
+                    item, fault = converter.item(None, value)
+            if not fault:
+                found.items.append(normal(item))
+                found.places.append(place)
+        except Rejected as error:
+            fault = str(error)
+        if fault:
+            found.refused.append(Unread(str(place), fault, _storable(item)))
+    return found
+
+
+def _good_members(converter: Converter, envelope: Object, place: Where, refused: list[Unread]) -> Object:
+    """The envelope with only those. The others are added to `refused`."""
+    kept: Object = {facet: [] for facet in envelope}
+    for facet, members in envelope.items():
+        for number, member in enumerate(members, 1):
+            item, fault = converter.item(facet, member) if isinstance(member, dict) else (member, None)
+            if fault:
+                refused.append(Unread(f"{place}, `{facet}` item {number}", fault, {facet: [_storable(item)]}))
+            else:
+                kept[facet].append(item)
+    return kept
+
+
+def _storable(item: object) -> Object | None:
+    """The members of an item that are JSON."""
+    members: Object = {}
+    for name, member in item.items() if isinstance(item, dict) else ():
+        with suppress(Rejected):
+            members |= normal({name: member})
+    return members or None
 
 
 def _items(documents: list[_Document], unread: list[Unread], name: str, guide: Guide, select: str | None) -> Items:

@@ -9,10 +9,8 @@ from typing import NamedTuple
 from reactor.core.errors import EvidenceError, suggest
 from reactor.core.files import NAME_THE_ENCODING, TextError, decode_text, unfenced
 from reactor.sources.documents import as_declared, json_items, yaml_items
-from reactor.sources.documents import select_in as select_in
 from reactor.sources.guide import Guide
-from reactor.sources.items import Items as Items
-from reactor.sources.items import Unread as Unread
+from reactor.sources.items import Items
 from reactor.sources.tables import looks_like_table, read_table, split_rows
 
 SIZE_LIMIT = 64 << 20

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, read_bytes
 from reactor.dataflow.intake import Offered
-from reactor.sources.evidence import FORMATS, SIZE_LIMIT, Items, read_evidence
+from reactor.sources.evidence import FORMATS, SIZE_LIMIT, read_evidence
+from reactor.sources.items import Items
 from reactor.sources.offers import names_items, offers
 from reactor.sources.poll import Connector, Poll, Setup
 

@@ -14,8 +14,6 @@ from reactor.dataflow.cells import kind_of
 from reactor.dataflow.gate import Gate
 from reactor.dataflow.operators import expressions
 
-# How the plan's CEL uses a gateway's fields: which it names, and which it needs as something other than text.
-
 _ARITHMETIC = {"_-_", "_*_", "_/_", "_%_", "-_"}
 _ON_NUMBERS = _ARITHMETIC | {"sum", "sort", "@sortByAssociatedKeys"}
 _ALSO_ON_TEXT = {"_+_", "_<_", "_<=_", "_>_", "_>=_"}
@@ -24,7 +22,101 @@ _EQUALITY = {"_==_", "_!=_", "@in"}
 _NAME, _TEXT, _NULL, _RANGE, _STEP = 2, 6, 1, 2, 6
 
 
-def expressions_over(gateway: Node, nodes: tuple[Node, ...]) -> Iterator[tuple[str, dict[str, set[str]]]]:
+class Guide:
+    """`fields` has each field that the contract names, by dotted path, with its schema."""
+
+    def __init__(self, node: Node | None = None, plan: Plan | None = None) -> None:
+        self.node = node
+        self._nodes = plan.nodes if plan else (node,) if node else ()
+        self.fields: dict[str, Object] = {}
+        self.required: set[str] = set()
+        self.key = "id"
+        self.collects = bool(node and node.collections)
+        if node is None:
+            return
+        declared = node.schema.get("properties", {})
+        for facet, key in node.collections.items():
+            self._add(declared[facet]["additionalProperties"], ())
+            self.key = ".".join(key)
+            self.fields.setdefault(self.key, {})
+        if node.body.kind == "latest":
+            self._add(node.schema, ())
+        for rule in node.canonicalizer:
+            self.fields.setdefault(".".join(rule.path), {"type": "number"} if rule.kind == "nearest" else {})
+        self._by_likeness = {likeness(name): name for name in self.fields}
+
+    @cached_property
+    def gate(self) -> Gate | None:
+        """Of a gateway whose schema is that of its evidence, as it is not where a model or a function folds."""
+        return Gate(self.node) if self.node and self.node.folds else None
+
+    def field_for(self, header: str) -> str | None:
+        """`Unit Price` is the column of `unit_price`."""
+        return header if header in self.fields else self._by_likeness.get(likeness(header)) if self.fields else None
+
+    def knows(self, header: str) -> bool:
+        """Whether a contract uses this name, even if it declares no such field."""
+        return self.field_for(header) is not None or likeness(header) in self._mentioned - {""}
+
+    @cached_property
+    def calculated(self) -> dict[str, str]:
+        """By `likeness`, each field that the plan's CEL needs as other than text, with an expression that does."""
+        typed = {
+            path[-1]
+            for node in self._nodes
+            for schema in _item_schemas(node)
+            for path, member, _ in _leaves(schema, ())
+            if kind_of(member) in ("number", "integer", "boolean")
+        }
+        return {
+            likeness(name): source
+            for source, copies in self._expressions
+            for name in _traced(_calculated_in(source, typed), copies)
+        }
+
+    @cached_property
+    def _mentioned(self) -> set[str]:
+        quoted = re.findall(r"`([^`]+)`", " ".join(self.node.words.values())) if self.node else []
+        return {
+            likeness(name) for name in [*quoted, *(n for source, _ in self._expressions for n in _named_in(source))]
+        }
+
+    @cached_property
+    def _expressions(self) -> list[tuple[str, dict[str, set[str]]]]:
+        return list(_expressions_over(self.node, self._nodes)) if self.node else []
+
+    @property
+    def text_field(self) -> str:
+        """Where a document's text goes: in the contract's one text field, if it has just one."""
+        texts = [
+            n for n, schema in self.fields.items() if schema == {"type": "string"} and n not in (self.key, "title")
+        ]
+        return texts[0] if len(texts) == 1 else next((n for n in ("body", "content") if n in texts), "text")
+
+    def _add(self, schema: Json, at: Path) -> None:
+        for path, member, required in _leaves(schema, at):
+            self.fields[".".join(path)] = member
+            self.required |= {".".join(path)} if required else set()
+
+
+def likeness(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _item_schemas(node: Node) -> list[Object]:
+    declared = node.schema.get("properties", {})
+    return [node.schema, *(declared[facet]["additionalProperties"] for facet in node.collections)]
+
+
+def _leaves(schema: Object, at: Path) -> Iterator[tuple[Path, Object, bool]]:
+    for name, member in schema.get("properties", {}).items():
+        if isinstance(member, dict) and member.get("properties"):
+            yield from _leaves(member, (*at, name))
+        elif isinstance(member, dict):
+            yield (*at, name), member, name in schema.get("required", ())
+
+
+def _expressions_over(gateway: Node, nodes: tuple[Node, ...]) -> Iterator[tuple[str, dict[str, set[str]]]]:
     """Each expression that can meet the gateway's values, with the fields that each computed name only copies."""
     carriers: dict[str, dict[str, set[str]]] = {}
     for node in nodes:
@@ -36,21 +128,21 @@ def expressions_over(gateway: Node, nodes: tuple[Node, ...]) -> Iterator[tuple[s
         for field in node.computed:
             yield field.cel, copies
             if node.derived:
-                copies = copies | {field.path[-1]: traced(_passed_on(_parsed(field.cel)), copies)}
+                copies = copies | {field.path[-1]: _traced(_passed_on(_parsed(field.cel)), copies)}
         yield from ((check.cel, copies) for check in node.checks if check.cel)
         if node.derived:
             carriers[node.name] = copies
 
 
-def traced(names: set[str], copies: dict[str, set[str]]) -> set[str]:
+def _traced(names: set[str], copies: dict[str, set[str]]) -> set[str]:
     return {field for name in names for field in copies.get(name, {name})}
 
 
-def named_in(source: str) -> set[str]:
+def _named_in(source: str) -> set[str]:
     return {name for expression in _parsed(source).walk("expr") for name in _passed_on(expression)}
 
 
-def calculated_in(source: str, typed: set[str]) -> set[str]:
+def _calculated_in(source: str, typed: set[str]) -> set[str]:
     """The fields that are added, ordered, or compared with what is not text. Those in `typed` are not text."""
     found: set[str] = set()
     for call in _parsed(source).walk("call"):
@@ -115,98 +207,3 @@ def _literal(expression: Tree) -> str | None:
 
 def _text(form: Tree, wanted: int) -> str | None:
     return next((bytes(value).decode() for number, _, value in form.fields if number == wanted), None)
-
-
-# What a gateway's contract says of its items, for reading files that carry no types of their own.
-
-
-class Guide:
-    """`fields` has each field that the contract names, by dotted path, with its schema."""
-
-    def __init__(self, node: Node | None = None, plan: Plan | None = None) -> None:
-        self.node = node
-        self._nodes = plan.nodes if plan else (node,) if node else ()
-        self.fields: dict[str, Object] = {}
-        self.required: set[str] = set()
-        self.key = "id"
-        self.collects = bool(node and node.collections)
-        if node is None:
-            return
-        declared = node.schema.get("properties", {})
-        for facet, key in node.collections.items():
-            self._add(declared[facet]["additionalProperties"], ())
-            self.key = ".".join(key)
-            self.fields.setdefault(self.key, {})
-        if node.body.kind == "latest":
-            self._add(node.schema, ())
-        for rule in node.canonicalizer:
-            self.fields.setdefault(".".join(rule.path), {"type": "number"} if rule.kind == "nearest" else {})
-        self._by_likeness = {likeness(name): name for name in self.fields}
-
-    @cached_property
-    def gate(self) -> Gate | None:
-        """Of a gateway whose schema is that of its evidence, as it is not where a model or a function folds."""
-        return Gate(self.node) if self.node and self.node.folds else None
-
-    def field_for(self, header: str) -> str | None:
-        """`Unit Price` is the column of `unit_price`."""
-        return header if header in self.fields else self._by_likeness.get(likeness(header)) if self.fields else None
-
-    def knows(self, header: str) -> bool:
-        """Whether a contract uses this name, even if it declares no such field."""
-        return self.field_for(header) is not None or likeness(header) in self._mentioned - {""}
-
-    @cached_property
-    def calculated(self) -> dict[str, str]:
-        """By `likeness`, each field that the plan's CEL needs as other than text, with an expression that does."""
-        typed = {
-            path[-1]
-            for node in self._nodes
-            for schema in _item_schemas(node)
-            for path, member, _ in _leaves(schema, ())
-            if kind_of(member) in ("number", "integer", "boolean")
-        }
-        return {
-            likeness(name): source
-            for source, copies in self._expressions
-            for name in traced(calculated_in(source, typed), copies)
-        }
-
-    @cached_property
-    def _mentioned(self) -> set[str]:
-        quoted = re.findall(r"`([^`]+)`", " ".join(self.node.words.values())) if self.node else []
-        return {likeness(name) for name in [*quoted, *(n for source, _ in self._expressions for n in named_in(source))]}
-
-    @cached_property
-    def _expressions(self) -> list[tuple[str, dict[str, set[str]]]]:
-        return list(expressions_over(self.node, self._nodes)) if self.node else []
-
-    @property
-    def text_field(self) -> str:
-        """Where a document's text goes: in the contract's one text field, if it has just one."""
-        texts = [
-            n for n, schema in self.fields.items() if schema == {"type": "string"} and n not in (self.key, "title")
-        ]
-        return texts[0] if len(texts) == 1 else next((n for n in ("body", "content") if n in texts), "text")
-
-    def _add(self, schema: Json, at: Path) -> None:
-        for path, member, required in _leaves(schema, at):
-            self.fields[".".join(path)] = member
-            self.required |= {".".join(path)} if required else set()
-
-
-def likeness(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
-
-
-def _item_schemas(node: Node) -> list[Object]:
-    declared = node.schema.get("properties", {})
-    return [node.schema, *(declared[facet]["additionalProperties"] for facet in node.collections)]
-
-
-def _leaves(schema: Object, at: Path) -> Iterator[tuple[Path, Object, bool]]:
-    for name, member in schema.get("properties", {}).items():
-        if isinstance(member, dict) and member.get("properties"):
-            yield from _leaves(member, (*at, name))
-        elif isinstance(member, dict):
-            yield (*at, name), member, name in schema.get("required", ())

@@ -207,12 +207,6 @@ class Holdings:
         return delivery if delivery.items or delivery.withdrawn or even_empty else None
 
 
-# What a source's polls have refused, kept until it is mended.
-#
-# A folder or a snapshot shows all that it has at each poll, so what is refused is what the last poll refused. A feed,
-# or a source with a cursor, moves on from an item, and its refusal must outlast that.
-
-
 class Refusal(msgspec.Struct, frozen=True, omit_defaults=True):
     """`item` is kept where the source may not show it again, unless it was `unread` and is only a part of itself.
 
@@ -244,7 +238,11 @@ def read_refusals(stored: str | None) -> list[Refusal]:
 
 @dataclass(frozen=True, slots=True)
 class Window:
-    """What one poll shows of a source that moves on. `again` is what it showed when asked again from `since`."""
+    """What one poll shows of a source that moves on. `again` is what it showed when asked again from `since`.
+
+    A folder or a snapshot shows all that it has at each poll, so what is refused is what the last poll refused. A feed,
+    or a source with a cursor, moves on from an item, and its refusal must outlast that.
+    """
 
     shown: list[Offered]
     again: list[Offered]

@@ -5,8 +5,9 @@ from reactor.core.jsonvalue import brief, member_at
 from reactor.core.records import Delivery
 from reactor.dataflow.gate import Gate
 from reactor.dataflow.intake import Offered, accept
-from reactor.sources.evidence import Items, read_values
+from reactor.sources.evidence import read_values
 from reactor.sources.guide import Guide
+from reactor.sources.items import Items
 
 
 def offers(found: Items, name: str = "", origin: str = "") -> list[Offered]:

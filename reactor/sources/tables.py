@@ -1,4 +1,4 @@
-"""From the rows of a table to items, by the fields that the contract declares."""
+"""From CSV and TSV as people save them to rows, and from rows to items, by the fields that the contract declares."""
 
 import csv
 import io
@@ -28,8 +28,6 @@ from reactor.dataflow.cells import (
 from reactor.sources.guide import Guide, likeness
 from reactor.sources.items import Items, Unread
 
-# The rows of a table that are written for its reader, and are not items: units, totals and notes.
-
 _TOTAL = (
     r"(?:grand |sub-?|sous-)?tota(?:l|ls|al|le|lt|les|ux)|sum|summ[ae]|suma|som[am]?|(?:gesamt|zwischen)summe|"
     r"(?:ins)?gesamt|razem|celkem|yhteensä|összesen|toplam|итого|всего|合計|合计|总计|總計|小計|小计|합계|average|mean"
@@ -46,77 +44,9 @@ _MAY_BE_TOTAL = "it looks like a total, and not an item; delete it or, if it is 
 _MAY_BE_NOTE = "it looks like a note under the table, and not an item; delete it, or the blank row above it"
 
 
-def margins(rows: list[list[str]], after_blank: list[bool]) -> dict[int, str | None]:
-    """By the row's index: None if it is certainly no item, or why it is in doubt."""
-    found: dict[int, str | None] = {0: None} if _are_units(rows) else {}
-    start, end = len(found), len(rows)
-    # Notes are the last rows, each of one cell, where a blank row sets them apart from rows that are all wider.
-    while end > start and _width(rows[end - 1]) == 1 and not any(map(is_figure, rows[end - 1])):
-        end -= 1
-    set_apart = start < end < len(rows) and after_blank[end] and not after_blank[end - 1]
-    if not (set_apart and all(_width(row) > 1 for row in rows[start:end])):
-        end = len(rows)
-    found |= dict.fromkeys(range(end, len(rows)), _MAY_BE_NOTE)
-    return found | {start + index: doubt for index, doubt in _totals(rows[start:end]).items()}
-
-
-def _are_units(rows: list[list[str]]) -> bool:
-    """Whether the first row holds only units, each over a column of figures."""
-    units = {n: cell for n, cell in enumerate(rows[0]) if not is_blank(cell)} if rows else {}
-    if not units or not all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in units.values()):
-        return False
-    below = ([row[n] for row in rows[1:] if row[n:] and not is_blank(row[n])] for n in units)
-    return all(cells and all(map(is_figure, cells)) for cells in below)
-
-
-def _totals(rows: list[list[str]]) -> dict[int, str | None]:
-    """A total is certain only if it both says so and adds up. A firm may be called Total, and 3 may follow 1 and 2."""
-    labelled = {n for n, row in enumerate(rows) if any(len(c) < _LABEL_LENGTH and _SAYS_TOTAL.search(c) for c in row)}
-    if len(rows) < 2 or not (labelled or "" in rows[-1]):
-        return {}
-    columns = list(zip_longest(*rows, fillvalue=""))
-    items = [n for n in range(len(rows)) if n not in labelled]
-    always_filled = [column for column in columns if all(column[n] for n in items if n < len(rows) - 1)]
-    serial = tuple(map(str, range(1, len(rows) + 1)))
-    figures = zip(*(amounts(column) if column != serial else [None] * len(rows) for column in columns), strict=True)
-    found: dict[int, str | None] = {}
-    whole, section, above = [0.0] * len(columns), [0.0] * len(columns), 0
-    for n, (row, numbers) in enumerate(zip(rows, figures, strict=True)):
-        if above and (n in labelled or n == len(rows) - 1):
-            sums = [
-                bool(number) and any(math.isclose(number, total[column]) for total in (whole, section))
-                for column, number in enumerate(numbers)
-                if number is not None
-            ]
-            gaps, last = any(not column[n] for column in always_filled), not items or n >= items[-1]
-            words = [cell for cell in row if cell and not is_figure(cell)]
-            only_total = len(words) == 1 and _IS_TOTAL.fullmatch(words[0])
-            if only_total and any(sums) and (gaps or (last and above > 1)):
-                found[n] = None
-            elif (
-                (last and _IS_TOTAL.fullmatch(next(filter(None, row))) and (gaps or (only_total and sums)))
-                or (n in labelled and any(sums) and (only_total or gaps or (last and above > 1)))
-                or (gaps and sums and all(sums) and above > (2 if row[0] else 1))
-            ):
-                found[n] = _MAY_BE_TOTAL
-        if n in found:
-            section = [0.0] * len(columns)
-        else:
-            above += 1
-            for column, number in enumerate(numbers):
-                whole[column] += number or 0
-                section[column] += number or 0
-    return found
-
-
-def _width(row: list[str]) -> int:
-    return sum(map(bool, row))
-
-
-# From the rows of a table to items, by the fields that the contract declares.
-
-HEADER_WITHIN = 30
+_HEADER_WITHIN = 30
 _ABOVE = "it fills every column, as an item does, and stands above the header; move it down, or delete it"
+_SEPARATORS = ",;\t|"
 
 
 class Row(NamedTuple):
@@ -146,11 +76,11 @@ def read_table(rows: list[Row], name: str, guide: Guide, point: bool = True) -> 
     """`point`: a number such as 1.234 is a decimal, unless the table's other numbers say otherwise."""
     if not rows:
         raise TextError("it has no header row. Put the fields' names above the items.")
-    header = find_header(rows[:HEADER_WITHIN], guide)[1]
+    header = _find_header(rows[:_HEADER_WITHIN], guide)[1]
     body = [row for row in rows if row.line > header.line and row.cells != header.cells]
     names = [guide.field_for(cell) or cell for cell in header.cells]
     grid = [row.cells + [""] * (len(names) - len(row.cells)) for row in body]
-    doubts = margins(grid, [row.after_blank for row in body])
+    doubts = _margins(grid, [row.after_blank for row in body])
     plain = [cells for number, cells in enumerate(grid) if number not in doubts]
     columns = [
         _Column(field, {"type": "boolean"} if field == DELETED else guide.fields.get(field, {}), [c[n] for c in plain])
@@ -172,7 +102,7 @@ def read_table(rows: list[Row], name: str, guide: Guide, point: bool = True) -> 
     return found
 
 
-def find_header(top: list[Row], guide: Guide) -> tuple[tuple[int, int], Row]:
+def _find_header(top: list[Row], guide: Guide) -> tuple[tuple[int, int], Row]:
     """How good a header it is, and the first row with the most known fields, or else as wide as the table."""
     known = [sum(guide.field_for(cell) is not None for cell in row.cells if cell) for row in top]
     usual = Counter(row.width for row in top if row.width > 1).most_common(1)
@@ -278,9 +208,74 @@ def _put(item: Object, name: str, value: object, nested: bool) -> None:
     item[last] = value
 
 
-# CSV and TSV as spreadsheets save them: from text to the rows of a table.
+def _margins(rows: list[list[str]], after_blank: list[bool]) -> dict[int, str | None]:
+    """The rows that are written for a table's reader: units, totals and notes.
 
-_SEPARATORS = ",;\t|"
+    By the row's index: None if it is certainly no item, or why it is in doubt.
+    """
+    found: dict[int, str | None] = {0: None} if _are_units(rows) else {}
+    start, end = len(found), len(rows)
+    # Notes are the last rows, each of one cell, where a blank row sets them apart from rows that are all wider.
+    while end > start and _width(rows[end - 1]) == 1 and not any(map(is_figure, rows[end - 1])):
+        end -= 1
+    set_apart = start < end < len(rows) and after_blank[end] and not after_blank[end - 1]
+    if not (set_apart and all(_width(row) > 1 for row in rows[start:end])):
+        end = len(rows)
+    found |= dict.fromkeys(range(end, len(rows)), _MAY_BE_NOTE)
+    return found | {start + index: doubt for index, doubt in _totals(rows[start:end]).items()}
+
+
+def _are_units(rows: list[list[str]]) -> bool:
+    """Whether the first row holds only units, each over a column of figures."""
+    units = {n: cell for n, cell in enumerate(rows[0]) if not is_blank(cell)} if rows else {}
+    if not units or not all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in units.values()):
+        return False
+    below = ([row[n] for row in rows[1:] if row[n:] and not is_blank(row[n])] for n in units)
+    return all(cells and all(map(is_figure, cells)) for cells in below)
+
+
+def _totals(rows: list[list[str]]) -> dict[int, str | None]:
+    """A total is certain only if it both says so and adds up. A firm may be called Total, and 3 may follow 1 and 2."""
+    labelled = {n for n, row in enumerate(rows) if any(len(c) < _LABEL_LENGTH and _SAYS_TOTAL.search(c) for c in row)}
+    if len(rows) < 2 or not (labelled or "" in rows[-1]):
+        return {}
+    columns = list(zip_longest(*rows, fillvalue=""))
+    items = [n for n in range(len(rows)) if n not in labelled]
+    always_filled = [column for column in columns if all(column[n] for n in items if n < len(rows) - 1)]
+    serial = tuple(map(str, range(1, len(rows) + 1)))
+    figures = zip(*(amounts(column) if column != serial else [None] * len(rows) for column in columns), strict=True)
+    found: dict[int, str | None] = {}
+    whole, section, above = [0.0] * len(columns), [0.0] * len(columns), 0
+    for n, (row, numbers) in enumerate(zip(rows, figures, strict=True)):
+        if above and (n in labelled or n == len(rows) - 1):
+            sums = [
+                bool(number) and any(math.isclose(number, total[column]) for total in (whole, section))
+                for column, number in enumerate(numbers)
+                if number is not None
+            ]
+            gaps, last = any(not column[n] for column in always_filled), not items or n >= items[-1]
+            words = [cell for cell in row if cell and not is_figure(cell)]
+            only_total = len(words) == 1 and _IS_TOTAL.fullmatch(words[0])
+            if only_total and any(sums) and (gaps or (last and above > 1)):
+                found[n] = None
+            elif (
+                (last and _IS_TOTAL.fullmatch(next(filter(None, row))) and (gaps or (only_total and sums)))
+                or (n in labelled and any(sums) and (only_total or gaps or (last and above > 1)))
+                or (gaps and sums and all(sums) and above > (2 if row[0] else 1))
+            ):
+                found[n] = _MAY_BE_TOTAL
+        if n in found:
+            section = [0.0] * len(columns)
+        else:
+            above += 1
+            for column, number in enumerate(numbers):
+                whole[column] += number or 0
+                section[column] += number or 0
+    return found
+
+
+def _width(row: list[str]) -> int:
+    return sum(map(bool, row))
 
 
 def looks_like_table(source: str, guide: Guide) -> bool:
@@ -300,8 +295,8 @@ def split_rows(source: str, guide: Guide) -> tuple[list[Row], str]:
 def _fit(source: str, separator: str, guide: Guide) -> tuple[int, int]:
     top: list[Row] = []
     with suppress(TextError):  # the wrong separator, or a fault that the full reading will name
-        top.extend(islice(_rows(source[: 1 << 20], separator), HEADER_WITHIN))
-    return find_header(top, guide)[0] if top else (0, 0)
+        top.extend(islice(_rows(source[: 1 << 20], separator), _HEADER_WITHIN))
+    return _find_header(top, guide)[0] if top else (0, 0)
 
 
 def _rows(source: str, separator: str) -> Iterator[Row]:

@@ -30,10 +30,8 @@ class Update:
 
     def __init__(self, source: Source, poll: Poll, sources: Sequence[Source], world: World, ledger: Reader) -> None:
         self._source, self._poll, self._world, self._ledger = source, poll, world, ledger
-        self._gate, self._ahead = (
-            world.gates[source.node.name],
-            cache(partial(Gateways.of(world).ahead, source.node.name)),
-        )
+        self._gate = world.gates[source.node.name]
+        self._ahead = cache(partial(Gateways.of(world).ahead, source.node.name))
         self._stored = ledger.cursor(source.cursor)
         self._missing = removals.missing_in(self._stored.get(MISSING))
         self._seeded: dict[str, str] = {}

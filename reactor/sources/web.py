@@ -16,7 +16,9 @@ from reactor.core.jsonvalue import decode, fingerprint
 from reactor.core.plan import EDITION
 from reactor.dataflow.fold import is_older, rank
 from reactor.dataflow.intake import Offered
-from reactor.sources.evidence import SIZE_LIMIT, Items, format_of_media, read_evidence, select_in
+from reactor.sources.documents import select_in
+from reactor.sources.evidence import SIZE_LIMIT, format_of_media, read_evidence
+from reactor.sources.items import Items
 from reactor.sources.markup import feed_items, page_items
 from reactor.sources.offers import offers, require_list
 from reactor.sources.poll import CURSOR, Poll, Setup

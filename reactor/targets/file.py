@@ -16,14 +16,17 @@ from reactor.core.plan import ATOMIC, Node, Plan
 from reactor.core.records import Unit
 from reactor.ledger.outbox import Message, Queued
 from reactor.ledger.reader import Reader
+from reactor.project.config import FILE_NAMES
 from reactor.project.project import Project
 from reactor.queries.truths import published, read_file
+from reactor.reflex.discovery import REFLEX_SUFFIXES
 from reactor.targets.target import Fault, Mirror, Rule, Wrong
 
 _KEY = "{key}"
 _LONGEST_KEY = 150  # bytes, where a file's name has 255
+_SUFFIXES, _NAMES = (".prose.md", ".py", *REFLEX_SUFFIXES), (*FILE_NAMES, "reactor.lock", ".env")
 _PROJECT_FILE = re.compile(
-    r"(?i)(?:\.prose\.md|\.(?:reflex|motif)\.ya?ml|\.py|(?:^|/)(?:reactor\.(?:ya?ml|lock)|\.env))(?:/|$)"
+    rf"(?i)(?:{'|'.join(map(re.escape, _SUFFIXES))}|(?:^|/)(?:{'|'.join(map(re.escape, _NAMES))}))(?:/|$)"
 )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from reactor.core.jsonvalue import Json, Object, text
 from reactor.core.records import Unit
 from reactor.ledger.outbox import Message
-from reactor.queries.partial import lacking
+from reactor.queries.truths import lacking
 from reactor.targets.target import Rule
 from reactor.targets.webhook import Webhook
 

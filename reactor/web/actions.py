@@ -10,9 +10,9 @@ from reactor.engine.calls import Call
 from reactor.queries.approvals import decided, pending, verdict_of
 from reactor.queries.outbox import outbox
 from reactor.targets.courier import Action, resolve
-from reactor.web.messages import flag, named, read_body
+from reactor.web.messages import flag, named, read_json
 
-# The routes that answer a render which waits for a person.
+_WAIT = 30.0
 
 
 class _Answer(msgspec.Struct, forbid_unknown_fields=True):
@@ -22,7 +22,7 @@ class _Answer(msgspec.Struct, forbid_unknown_fields=True):
     choice: str | None = None
 
 
-class Approvals:
+class Actions:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
@@ -41,10 +41,7 @@ class Approvals:
 
     async def _decide(self, request: Request, approved: bool) -> Response:
         wait, call = flag(request, "wait", True), Call()
-        try:
-            answer = msgspec.json.decode((await read_body(request)).strip() or b"{}", type=_Answer)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise HTTPException(400, f"The body must be JSON with `by`, `note` or `choice`: {error}.") from None
+        answer = await read_json(request, _Answer, "`by`, `note` or `choice`")
         note = answer.note or answer.reason
         verdict = verdict_of(request.path_params["id"], approved, answer.by or "http", note, answer.choice or "")
         self._runtime.decide(call, verdict)
@@ -53,17 +50,7 @@ class Approvals:
         await call.stored()
         return named(self._runtime, {"stored": True}, 202)
 
-
-# The routes that show, retry and drop undelivered messages.
-
-_WAIT = 30.0
-
-
-class OutboxRoutes:
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-
-    async def waiting(self, request: Request) -> Response:
+    async def undelivered(self, request: Request) -> Response:
         """The messages that are not delivered."""
         with self._runtime.project.reading() as ledger:
             return named(self._runtime, outbox(ledger))

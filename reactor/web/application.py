@@ -1,8 +1,7 @@
 """The table of routes, from which both the application and its OpenAPI description are made."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from collections.abc import Callable
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -16,17 +15,16 @@ import reactor
 from reactor.app.runtime import Runtime
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
-from reactor.web.actions import Approvals, OutboxRoutes
-from reactor.web.evidence import Writes, receivers, webhook_of
+from reactor.web.actions import Actions
+from reactor.web.evidence import Deliveries, receivers, webhook_of
 from reactor.web.inspector import public_paths, served_pages
 from reactor.web.listening import Guard
 from reactor.web.memory import memory_routes
-from reactor.web.messages import error_response, json
+from reactor.web.messages import FLAG, NUMBER, TEXT, Endpoint, error_response, json
 from reactor.web.metrics import CONTENT_TYPE, metrics
 from reactor.web.questions import question_routes
 from reactor.web.reads import Reads, health_of
 
-_TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "integer", "minimum": 0}
 _REFUSALS = {
     "400": "The request is malformed, or its evidence does not fit.",
     "401": "The token or signature is missing or wrong.",
@@ -38,29 +36,6 @@ _WRITE_ANSWERS = {
     "413": "The body is too large.",
     "429": "The queue is full.",
 }
-
-
-class _Endpoint(NamedTuple):
-    method: str
-    path: str
-    handler: Callable[[Request], Awaitable[Response]]
-    query: Object
-    media: str = "application/json"
-
-
-class _Received(Route):
-    """A path under Receives comes before Reactor's own, since a signed one gets past the guard without a token."""
-
-    def __init__(self, prefix: str, runtime: Runtime, is_signed: Callable[[str], bool]) -> None:
-        super().__init__(prefix + "/{route:path}", Writes(runtime).receive, methods=["POST"])
-        self._runtime, self._is_signed = runtime, is_signed
-
-    def matches(self, scope: Scope) -> tuple[Match, Scope]:
-        match, found = super().matches(scope)
-        route = "/" + found["path_params"]["route"] if match is Match.FULL else ""
-        nodes = receivers(self._runtime, route)
-        own = any(route in (f"/trigger/{node.name}", f"/trigger/{node.id}") for node in nodes)
-        return (match, found) if nodes and (not own or self._is_signed(scope["path"])) else (Match.NONE, {})
 
 
 def application(runtimes: dict[str, Runtime], token: str, closing: asyncio.Event) -> Starlette:
@@ -78,18 +53,33 @@ def application(runtimes: dict[str, Runtime], token: str, closing: asyncio.Event
     routes += [_Received(prefix, runtime, is_signed) for prefix, runtime in runtimes.items()]
     routes += served_pages(runtimes)
     for prefix, runtime in runtimes.items():
-        writes = Writes(runtime)
-        for endpoint in _endpoints(prefix, runtime, Reads(runtime, len(runtimes), closing), writes):
+        deliveries = Deliveries(runtime)
+        for endpoint in _endpoints(prefix, runtime, Reads(runtime, len(runtimes), closing), deliveries):
             path = endpoint.path.replace("/trigger/{node}", "/trigger/{node:path}")
             routes.append(Route(prefix + path, endpoint.handler, methods=[endpoint.method]))
-        routes.append(Route(prefix + "/{route:path}", writes.receive, methods=["GET", "POST"]))
+        routes.append(Route(prefix + "/{route:path}", deliveries.receive, methods=["GET", "POST"]))
     public = {"/health", *(f"{prefix}/health" for prefix in runtimes), *public_paths(list(runtimes))}
     guard = Middleware(Guard, token, public, is_signed)
     handlers = dict.fromkeys((HTTPException, ReactorError, ClientDisconnect, Exception), error_response)
     return Starlette(routes=routes, middleware=[guard], exception_handlers=handlers)
 
 
-def _endpoints(prefix: str, runtime: Runtime, reads: Reads, writes: Writes) -> list[_Endpoint]:
+class _Received(Route):
+    """A path under Receives comes before Reactor's own, since a signed one gets past the guard without a token."""
+
+    def __init__(self, prefix: str, runtime: Runtime, is_signed: Callable[[str], bool]) -> None:
+        super().__init__(prefix + "/{route:path}", Deliveries(runtime).receive, methods=["POST"])
+        self._runtime, self._is_signed = runtime, is_signed
+
+    def matches(self, scope: Scope) -> tuple[Match, Scope]:
+        match, found = super().matches(scope)
+        route = "/" + found["path_params"]["route"] if match is Match.FULL else ""
+        nodes = receivers(self._runtime, route)
+        own = any(route in (f"/trigger/{node.name}", f"/trigger/{node.id}") for node in nodes)
+        return (match, found) if nodes and (not own or self._is_signed(scope["path"])) else (Match.NONE, {})
+
+
+def _endpoints(prefix: str, runtime: Runtime, reads: Reads, deliveries: Deliveries) -> list[Endpoint]:
     async def measures(request: Request) -> Response:
         """Prometheus metrics."""
         return Response(metrics(runtime), media_type=CONTENT_TYPE)
@@ -97,55 +87,46 @@ def _endpoints(prefix: str, runtime: Runtime, reads: Reads, writes: Writes) -> l
     async def description(request: Request) -> Response:
         """This description."""
         received = [
-            _Endpoint("POST", route, writes.receive, {}) for node in runtime.plan.nodes for route in node.routes
+            Endpoint("POST", route, deliveries.receive, {}) for node in runtime.plan.nodes for route in node.routes
         ]
         return json(_openapi(prefix, runtime, [*endpoints, *received]))
 
-    sent = {
-        "wait": _FLAG,
-        "snapshot": _FLAG,
-        "force": _FLAG,
-        "key": _TEXT,
-        "select": _TEXT,
-        "format": _TEXT,
-        "encoding": _TEXT,
-        "name": _TEXT,
-    }
-    approvals, outbox = Approvals(runtime), OutboxRoutes(runtime)
+    sent: Object = dict.fromkeys(("wait", "snapshot", "force"), FLAG)
+    sent |= dict.fromkeys(("key", "select", "format", "encoding", "name"), TEXT)
+    actions = Actions(runtime)
     endpoints = [
-        _Endpoint("GET", "/health", reads.health, {}),
-        _Endpoint("GET", "/status", reads.status, {}),
-        _Endpoint("GET", "/cost", reads.cost, {}),
-        _Endpoint("GET", "/topology", reads.topology, {}),
-        _Endpoint("GET", "/receipts", reads.receipts, {"node": _TEXT, "after": _NUMBER, "limit": _NUMBER}),
-        _Endpoint("GET", "/firings", reads.firings, {"reflex": _TEXT, "after": _NUMBER, "limit": _NUMBER}),
-        _Endpoint("GET", "/nodes/{node}", reads.node, {"key": _TEXT}),
-        _Endpoint(
-            "GET", "/nodes/{node}/truth", reads.truth, {"key": _TEXT, "at": _TEXT, "after": _TEXT, "limit": _NUMBER}
-        ),
-        _Endpoint("GET", "/nodes/{node}/files", reads.files, {"key": _TEXT, "at": _TEXT, "name": _TEXT}),
-        _Endpoint("GET", "/approvals", approvals.waiting, {}),
-        _Endpoint("POST", "/approvals/{id}/approve", approvals.approve, {"wait": _FLAG}),
-        _Endpoint("POST", "/approvals/{id}/reject", approvals.reject, {"wait": _FLAG}),
-        *(_Endpoint(*route) for route in (*question_routes(runtime), *memory_routes(runtime))),
-        _Endpoint("GET", "/outbox", outbox.waiting, {}),
-        _Endpoint("POST", "/outbox/retry", outbox.retry, {"id": _TEXT, "wait": _FLAG}),
-        _Endpoint("POST", "/outbox/drop", outbox.drop, {"id": _TEXT, "all": _FLAG}),
-        _Endpoint("GET", "/events", reads.events, {"after": _NUMBER}, "text/event-stream"),
-        _Endpoint("GET", "/metrics", measures, {}, "text/plain"),
-        _Endpoint("GET", "/openapi.json", description, {}),
-        _Endpoint("POST", "/trigger/{node}", writes.trigger, sent),
+        Endpoint("GET", "/health", reads.health, {}),
+        Endpoint("GET", "/status", reads.status, {}),
+        Endpoint("GET", "/cost", reads.cost, {}),
+        Endpoint("GET", "/topology", reads.topology, {}),
+        Endpoint("GET", "/receipts", reads.receipts, {"node": TEXT, "after": NUMBER, "limit": NUMBER}),
+        Endpoint("GET", "/firings", reads.firings, {"reflex": TEXT, "after": NUMBER, "limit": NUMBER}),
+        Endpoint("GET", "/nodes/{node}", reads.node, {"key": TEXT}),
+        Endpoint("GET", "/nodes/{node}/truth", reads.truth, {"key": TEXT, "at": TEXT, "after": TEXT, "limit": NUMBER}),
+        Endpoint("GET", "/nodes/{node}/files", reads.files, {"key": TEXT, "at": TEXT, "name": TEXT}),
+        Endpoint("GET", "/approvals", actions.waiting, {}),
+        Endpoint("POST", "/approvals/{id}/approve", actions.approve, {"wait": FLAG}),
+        Endpoint("POST", "/approvals/{id}/reject", actions.reject, {"wait": FLAG}),
+        *question_routes(runtime),
+        *memory_routes(runtime),
+        Endpoint("GET", "/outbox", actions.undelivered, {}),
+        Endpoint("POST", "/outbox/retry", actions.retry, {"id": TEXT, "wait": FLAG}),
+        Endpoint("POST", "/outbox/drop", actions.drop, {"id": TEXT, "all": FLAG}),
+        Endpoint("GET", "/events", reads.events, {"after": NUMBER}, "text/event-stream"),
+        Endpoint("GET", "/metrics", measures, {}, "text/plain"),
+        Endpoint("GET", "/openapi.json", description, {}),
+        Endpoint("POST", "/trigger/{node}", deliveries.trigger, sent),
     ]
     return endpoints
 
 
-def _openapi(prefix: str, runtime: Runtime, endpoints: list[_Endpoint]) -> Object:
+def _openapi(prefix: str, runtime: Runtime, endpoints: list[Endpoint]) -> Object:
     names = {"type": "string", "enum": [node.name for node in runtime.plan.nodes]}
     paths: Object = {}
     for method, path, handler, query, media in endpoints:
         parameters = [{"name": name, "in": "query", "schema": schema} for name, schema in query.items()]
         parameters += [{"name": "node", "in": "path", "required": True, "schema": names}] * ("{node}" in path)
-        parameters += [{"name": "id", "in": "path", "required": True, "schema": _TEXT}] * ("{id}" in path)
+        parameters += [{"name": "id", "in": "path", "required": True, "schema": TEXT}] * ("{id}" in path)
         answers = _REFUSALS | (_WRITE_ANSWERS if method == "POST" else {})
         responses: Object = {status: {"description": words} for status, words in answers.items()}
         responses["200"] = {"description": "Done.", "content": {media: {}}}
@@ -153,7 +134,7 @@ def _openapi(prefix: str, runtime: Runtime, endpoints: list[_Endpoint]) -> Objec
         if method == "POST" and handler.__name__ not in ("trigger", "receive"):
             operation["requestBody"] = {"content": {"application/json": {"schema": {"type": "object"}}}}
         elif method == "POST":
-            parameters.append({"name": "Idempotency-Key", "in": "header", "schema": _TEXT})
+            parameters.append({"name": "Idempotency-Key", "in": "header", "schema": TEXT})
             items = {"schema": {"type": ["object", "array"], "items": {"type": "object"}}}
             operation["requestBody"] = {"content": {"application/json": items, "text/csv": {}, "application/yaml": {}}}
         paths[path] = {method.lower(): operation}

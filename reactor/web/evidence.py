@@ -1,4 +1,4 @@
-"""The routes that take evidence."""
+"""The routes that take evidence, and who may send a webhook: Standard Webhooks, and GitHub's scheme."""
 
 import asyncio
 import hashlib
@@ -25,70 +25,21 @@ from reactor.project.config import Webhook
 from reactor.project.project import Project
 from reactor.queries.approvals import outcome
 from reactor.queries.truths import locate
-from reactor.sources.evidence import Items, format_of_media, read_evidence
+from reactor.sources.evidence import format_of_media, read_evidence
 from reactor.sources.guide import Guide
+from reactor.sources.items import Items
 from reactor.web.messages import flag, named, read_body
 
-# Checking who sent a webhook: Standard Webhooks, and GitHub's scheme.
-
-WEBHOOK_ORDER = ("updated_at",)  # webhooks promise no order, so this orders an item's versions by default
+_WEBHOOK_ORDER = ("updated_at",)  # webhooks promise no order, so this orders an item's versions by default
 _DELIVERY_IDS = ("idempotency-key", "webhook-id", "svix-id", "x-github-delivery", "x-shopify-webhook-id")
 
-
-def webhook_of(project: Project, node: Node) -> Webhook:
-    return next((g.webhook for g in project.config.gateways if g.webhook and g.node in (node.name, node.id)), Webhook())
-
-
-def require_secrets(project: Project) -> None:
-    for gateway in project.config.gateways:
-        if gateway.webhook and gateway.webhook.signature and gateway.webhook.secret_env:
-            _secret(project, gateway.webhook)
-
-
-def open_webhook(project: Project, webhook: Webhook, headers: Headers, body: bytes) -> tuple[bytes | None, str]:
-    """The payload, or None for a ping, and the id that a redelivery would repeat. Raises for a bad signature."""
-    if webhook.signature == "standard":
-        try:
-            StandardWebhook(_secret(project, webhook)).verify(body, dict(headers), json_parse=False)
-        except (WebhookVerificationError, ValueError) as error:
-            raise HTTPException(401, f"The signature does not verify: {str(error).lower()}.") from None
-        return body, headers["webhook-id"]
-    if webhook.signature:
-        expected = "sha256=" + hmac.new(_secret(project, webhook).encode(), body, hashlib.sha256).hexdigest()
-        if not hmac.compare_digest(expected.encode(), headers.get("x-hub-signature-256", "").encode()):
-            raise HTTPException(401, "X-Hub-Signature-256 is missing, or is not this body's under the secret.")
-    if body.startswith(b"payload="):  # as GitHub sends a form
-        body = unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
-    return None if headers.get("x-github-event") == "ping" else body, delivery_id(headers)
-
-
-def delivery_id(headers: Headers) -> str:
-    """What a redelivery would repeat, if the sender gives that."""
-    return next((headers[name] for name in _DELIVERY_IDS if headers.get(name)), "")
-
-
-def _secret(project: Project, webhook: Webhook) -> str:
-    secret = project.environment.get(webhook.secret_env or "", "")
-    if not secret:
-        raise StateError(
-            f"{webhook.secret_env} is not set, and a signed webhook needs it. Export it, or put it in `.env`."
-        )
-    if webhook.signature == "standard":
-        try:
-            StandardWebhook(secret)
-        except Exception:  # it has no one error for a malformed secret
-            raise StateError(f"{webhook.secret_env} must be `whsec_` and base64, as the sender shows it.") from None
-    return secret
-
-
-# The routes that take evidence.
 
 _T = TypeVar("_T")
 _KEY_LIMIT, _SMALL_BODY = 255, 2048
 _WEBHOOK_WAIT = 5.0  # GitHub gives up after 10 s, and does not try again
 
 
-class Writes:
+class Deliveries:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
 
@@ -103,8 +54,8 @@ class Writes:
         if body.strip() or snapshot:
             found = await _aside(body, _read, request, body, Guide(node, runtime.plan), query.get("select"))
             # A sender may be given this address as its webhook, and then the contract lists it.
-            order = WEBHOOK_ORDER if f"/trigger/{name}" in node.routes else ()
-            once = _once(delivery_id(request.headers))
+            order = _WEBHOOK_ORDER if f"/trigger/{name}" in node.routes else ()
+            once = _once(_delivery_id(request.headers))
             sent = await _aside(body, runtime.checked, node.name, found, snapshot, order, once)
             runtime.send(call, [sent], "http")
             delivered = {"data": found.as_sent, "dataDelivered": True}
@@ -126,11 +77,11 @@ class Writes:
         body, call, accepted = await read_body(request), Call(), []
         for node in receivers(runtime, route):
             webhook = webhook_of(runtime.project, node)
-            payload, once = open_webhook(runtime.project, webhook, request.headers, body)
+            payload, once = _open_webhook(runtime.project, webhook, request.headers, body)
             if payload is None:
                 return named(runtime, {"ok": True})
             found = await _aside(body, _read, request, payload, Guide(node, runtime.plan), webhook.select)
-            accepted.append(await _aside(body, runtime.checked, node.name, found, False, WEBHOOK_ORDER, _once(once)))
+            accepted.append(await _aside(body, runtime.checked, node.name, found, False, _WEBHOOK_ORDER, _once(once)))
         await runtime.send(call, accepted, "webhook").stored()
         with suppress(TimeoutError):
             return await asyncio.wait_for(self._settled(call, {"stored": True}), _WEBHOOK_WAIT)
@@ -148,6 +99,16 @@ class Writes:
 
 def receivers(runtime: Runtime, route: str) -> list[Node]:
     return [node for node in runtime.plan.nodes if route in node.routes]
+
+
+def webhook_of(project: Project, node: Node) -> Webhook:
+    return next((g.webhook for g in project.config.gateways if g.webhook and g.node in (node.name, node.id)), Webhook())
+
+
+def require_secrets(project: Project) -> None:
+    for gateway in project.config.gateways:
+        if gateway.webhook and gateway.webhook.signature and gateway.webhook.secret_env:
+            _secret(project, gateway.webhook)
 
 
 async def _aside(body: bytes, work: Callable[..., _T], *arguments: object) -> _T:
@@ -168,3 +129,39 @@ def _once(key: str) -> str:
     if len(key) > _KEY_LIMIT:
         raise HTTPException(400, f"An idempotency key has at most {_KEY_LIMIT} characters.")
     return key
+
+
+def _open_webhook(project: Project, webhook: Webhook, headers: Headers, body: bytes) -> tuple[bytes | None, str]:
+    """The payload, or None for a ping, and the id that a redelivery would repeat. Raises for a bad signature."""
+    if webhook.signature == "standard":
+        try:
+            StandardWebhook(_secret(project, webhook)).verify(body, dict(headers), json_parse=False)
+        except (WebhookVerificationError, ValueError) as error:
+            raise HTTPException(401, f"The signature does not verify: {str(error).lower()}.") from None
+        return body, headers["webhook-id"]
+    if webhook.signature:
+        expected = "sha256=" + hmac.new(_secret(project, webhook).encode(), body, hashlib.sha256).hexdigest()
+        if not hmac.compare_digest(expected.encode(), headers.get("x-hub-signature-256", "").encode()):
+            raise HTTPException(401, "X-Hub-Signature-256 is missing, or is not this body's under the secret.")
+    if body.startswith(b"payload="):  # as GitHub sends a form
+        body = unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
+    return None if headers.get("x-github-event") == "ping" else body, _delivery_id(headers)
+
+
+def _delivery_id(headers: Headers) -> str:
+    """What a redelivery would repeat, if the sender gives that."""
+    return next((headers[name] for name in _DELIVERY_IDS if headers.get(name)), "")
+
+
+def _secret(project: Project, webhook: Webhook) -> str:
+    secret = project.environment.get(webhook.secret_env or "", "")
+    if not secret:
+        raise StateError(
+            f"{webhook.secret_env} is not set, and a signed webhook needs it. Export it, or put it in `.env`."
+        )
+    if webhook.signature == "standard":
+        try:
+            StandardWebhook(secret)
+        except Exception:  # it has no one error for a malformed secret
+            raise StateError(f"{webhook.secret_env} must be `whsec_` and base64, as the sender shows it.") from None
+    return secret

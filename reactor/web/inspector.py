@@ -11,7 +11,7 @@ from starlette.routing import Route
 
 from reactor.core.jsonvalue import Object
 from reactor.inspector.assets import POLICY, files
-from reactor.inspector.inspector import Subject
+from reactor.inspector.inspector import Inspector
 from reactor.inspector.views import Query, answer
 from reactor.web.messages import json, number
 
@@ -27,11 +27,11 @@ _HEADERS = {
 _NUMBERS = ("at", "offset", "since")
 
 
-class Inspector:
+class Page:
     """`live` tells what is going on that the ledger does not yet show."""
 
-    def __init__(self, subject: Subject, live: Callable[[], Object] = dict) -> None:
-        self._subject, self._live = subject, live
+    def __init__(self, inspector: Inspector, live: Callable[[], Object] = dict) -> None:
+        self._inspector, self._live = inspector, live
 
     def routes(self, prefix: str = "") -> list[Route]:
         return [
@@ -44,7 +44,7 @@ class Inspector:
         view, given = request.path_params["view"], dict(request.query_params)
         query: Object = {name: given[name] for name in Query.__struct_fields__ if name in given}
         query |= {name: number(given[name], name) for name in _NUMBERS if name in given}
-        found = await run_in_threadpool(answer, self._subject, view, Query(**query))  # so that it holds up no render
+        found = await run_in_threadpool(answer, self._inspector, view, Query(**query))  # so that it holds up no render
         return json(found | (self._live() if view == "pulse" else {}), headers={"cache-control": "no-store"})
 
 
@@ -64,7 +64,7 @@ def public_paths(prefixes: list[str]) -> set[str]:
     return {"/", *(prefix + tail for prefix in prefixes for tail in tails)}
 
 
-def _watching(runtime: "Runtime", reactors: list[str]) -> Inspector:
+def _watching(runtime: "Runtime", reactors: list[str]) -> Page:
     def live() -> Object:
         rendering = sorted({unit.node for unit in runtime.engine.rendering})
         troubles = {"reloadError": runtime.reload_error, "waitingFor": runtime.lock.holder.waiting or None}
@@ -72,7 +72,7 @@ def _watching(runtime: "Runtime", reactors: list[str]) -> Inspector:
 
     project = runtime.project
     name = project.name if reactors[1:] else project.folder.resolve().name
-    return Inspector(Subject(project.state, name, project.reading, lambda: runtime.project), live)
+    return Page(Inspector(project.state, name, project.reading, lambda: runtime.project), live)
 
 
 async def _asset(request: Request) -> Response:

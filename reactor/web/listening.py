@@ -1,4 +1,4 @@
-"""Taking a port and serving on it, and who may talk to the service."""
+"""Taking a port and serving on it, and who may talk to it: the token's holder or, with none, this machine."""
 
 import hmac
 import socket
@@ -15,9 +15,8 @@ from reactor.core.addresses import is_loopback
 from reactor.core.errors import ReactorError, UsageError
 from reactor.project.handover import TOKEN_VARIABLE
 
-# Taking a port, and serving on it.
-
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+TRUSTED = "reactor.trusted"  # in a request's scope: whether its sender may read more than the public paths
 
 
 class _Server(uvicorn.Server):
@@ -47,11 +46,6 @@ def address_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     host = _ANY_ADDRESS.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-# Who may talk to the service: the holder of its token, or with none set, this machine's own programs.
-
-TRUSTED = "reactor.trusted"  # in a request's scope: whether its sender may read more than the public paths
 
 
 def require_token(host: str, token: str, danger: str) -> None:

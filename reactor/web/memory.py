@@ -1,24 +1,19 @@
 """The routes of the reasoning memory."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from reactor.app.runtime import Runtime
-from reactor.core.jsonvalue import Object
 from reactor.memory.memory import Memory, apply
 from reactor.memory.recall import BUDGET
 from reactor.memory.requests import ACTIONS, change_for
-from reactor.web.messages import flag, json, number, read_body
-
-_TEXT, _FLAG, _NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "integer", "minimum": 0}
+from reactor.web.messages import FLAG, NUMBER, TEXT, Endpoint, flag, json, number, read_body
 
 
-def memory_routes(runtime: Runtime) -> list[tuple[str, str, Callable[[Request], Awaitable[Response]], Object]]:
-    """Each with its method, path, handler and query parameters."""
+def memory_routes(runtime: Runtime) -> list[Endpoint]:
     memory = Memory(runtime.project, runtime.engine.write, runtime.options.clock)
 
     async def tensions(request: Request) -> Response:
@@ -65,15 +60,15 @@ def memory_routes(runtime: Runtime) -> list[tuple[str, str, Callable[[Request], 
         return json(await apply(change, runtime.engine.write, clock, query.get("by") or "http"))
 
     return [
-        ("GET", "/tensions", tensions, {"axis": _TEXT, "group_by": _TEXT}),
-        ("GET", "/blocked", blocked, {"since": _TEXT}),
-        ("GET", "/alternatives", alternatives, {"question": _TEXT}),
-        ("GET", "/memory", status, {}),
-        ("GET", "/memory/search", search, {"query": _TEXT, "type": _TEXT, "limit": _NUMBER}),
-        ("GET", "/memory/recall", recall, {"max_tokens": _NUMBER, "strategy": _TEXT, "query": _TEXT}),
-        ("GET", "/memory/export", export, {"format": _TEXT, "archive": _FLAG}),
+        Endpoint("GET", "/tensions", tensions, {"axis": TEXT, "group_by": TEXT}),
+        Endpoint("GET", "/blocked", blocked, {"since": TEXT}),
+        Endpoint("GET", "/alternatives", alternatives, {"question": TEXT}),
+        Endpoint("GET", "/memory", status, {}),
+        Endpoint("GET", "/memory/search", search, {"query": TEXT, "type": TEXT, "limit": NUMBER}),
+        Endpoint("GET", "/memory/recall", recall, {"max_tokens": NUMBER, "strategy": TEXT, "query": TEXT}),
+        Endpoint("GET", "/memory/export", export, {"format": TEXT, "archive": FLAG}),
         *(
-            ("POST", f"/memory/{action}", write, {"by": _TEXT} | ({"name": _TEXT} if action == "import" else {}))
+            Endpoint("POST", f"/memory/{action}", write, {"by": TEXT} | ({"name": TEXT} if action == "import" else {}))
             for action in ACTIONS
         ),
     ]

@@ -1,8 +1,10 @@
-"""Reading a request within its limits, and writing an answer."""
+"""What all routes share: reading a request within its limits, and writing an answer."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from urllib.parse import quote
 
+import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
@@ -15,7 +17,19 @@ if TYPE_CHECKING:
     from reactor.app.runtime import Runtime
 
 BODY_LIMIT = 16 << 20
+TEXT, FLAG, NUMBER = {"type": "string"}, {"type": "boolean"}, {"type": "integer", "minimum": 0}
+_Shape = TypeVar("_Shape")
 _STATUS = {NotFoundError: 404, ConflictError: 409, StateError: 503}
+
+
+class Endpoint(NamedTuple):
+    """`query` has the schema of each parameter. The handler's docstring describes it."""
+
+    method: str
+    path: str
+    handler: Callable[[Request], Awaitable[Response]]
+    query: Object
+    media: str = "application/json"
 
 
 async def read_body(request: Request) -> bytes:
@@ -28,6 +42,13 @@ async def read_body(request: Request) -> bytes:
         if len(body) > BODY_LIMIT:
             raise refusal
     return bytes(body)
+
+
+async def read_json(request: Request, shape: type[_Shape], members: str) -> _Shape:
+    try:
+        return msgspec.json.decode((await read_body(request)).strip() or b"{}", type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise HTTPException(400, f"The body must be JSON with {members}: {error}.") from None
 
 
 def flag(request: Request, name: str, default: bool = False) -> bool:

@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 from reactor.app.runtime import Runtime
 from reactor.core.clock import read_instant
 from reactor.queries.outbox import oldest, outbox
-from reactor.queries.partial import gaps_in
+from reactor.queries.truths import gaps_in
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 

@@ -1,19 +1,15 @@
 """The routes that explain. They change nothing."""
 
-from collections.abc import Awaitable, Callable
-
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
 from reactor.app.runtime import Runtime
-from reactor.core.jsonvalue import Json, Object
+from reactor.core.jsonvalue import Json
 from reactor.planner.trials import Trial, as_evidence
 from reactor.queries.questions import Questions
-from reactor.web.messages import json, number, read_body
-
-_TEXT, _NUMBER = {"type": "string"}, {"type": "integer", "minimum": 0}
+from reactor.web.messages import NUMBER, TEXT, Endpoint, json, number, read_json
 
 
 class _Trial(msgspec.Struct, forbid_unknown_fields=True):
@@ -23,8 +19,7 @@ class _Trial(msgspec.Struct, forbid_unknown_fields=True):
     contracts: dict[str, str] = {}
 
 
-def question_routes(runtime: Runtime) -> list[tuple[str, str, Callable[[Request], Awaitable[Response]], Object]]:
-    """Each with its method, path, handler and query parameters."""
+def question_routes(runtime: Runtime) -> list[Endpoint]:
 
     def questions() -> Questions:
         return Questions(runtime.project, runtime.engine.write, runtime.options.clock)
@@ -44,20 +39,15 @@ def question_routes(runtime: Runtime) -> list[tuple[str, str, Callable[[Request]
 
     async def try_out(request: Request) -> Response:
         """What would render. The body gives a `node` with `evidence` and `snapshot`, or `contracts` by file name."""
-        try:
-            body = msgspec.json.decode((await read_body(request)).strip() or b"{}", type=_Trial)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise HTTPException(
-                400, f"The body must be JSON with `node` and `evidence`, or `contracts`: {error}."
-            ) from None
+        body = await read_json(request, _Trial, "`node` and `evidence`, or `contracts`")
         trial = Trial(body.node, None, None, as_evidence(body.evidence), body.snapshot, body.contracts, _depth(request))
         return json(await questions().what_if(trial))
 
-    asked = {"node": _TEXT, "key": _TEXT, "field": _TEXT, "depth": _NUMBER}
+    asked = {"node": TEXT, "key": TEXT, "field": TEXT, "depth": NUMBER}
     return [
-        ("GET", "/why", why, asked | {"at": _TEXT}),
-        ("GET", "/what-if", what_if, asked),
-        ("POST", "/what-if", try_out, {"depth": _NUMBER}),
+        Endpoint("GET", "/why", why, asked | {"at": TEXT}),
+        Endpoint("GET", "/what-if", what_if, asked),
+        Endpoint("POST", "/what-if", try_out, {"depth": NUMBER}),
     ]
 
 

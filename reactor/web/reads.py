@@ -11,10 +11,9 @@ from reactor.app.runtime import Runtime
 from reactor.core.jsonvalue import Object, text
 from reactor.core.records import Receipt
 from reactor.ledger.history import History
-from reactor.queries import status as overview
-from reactor.queries.partial import gaps_in
+from reactor.queries import status
 from reactor.queries.receipts import described, rollup
-from reactor.queries.truths import locate, named_file, published, truth
+from reactor.queries.truths import gaps_in, locate, named_file, published, truth
 from reactor.reflex.history import firings
 from reactor.web.listening import TRUSTED
 from reactor.web.messages import download, json, named, number
@@ -50,7 +49,7 @@ class Reads:
         """Where each node and source stands."""
         runtime = self._runtime
         with self._reading() as ledger:
-            found = overview.status(ledger, runtime.project)
+            found = status.status(ledger, runtime.project)
         live: Object = {
             "queueDepth": runtime.engine.backlog,
             "rendering": [str(unit) for unit in runtime.engine.rendering],
@@ -68,7 +67,7 @@ class Reads:
     async def topology(self, request: Request) -> Response:
         """The nodes and edges."""
         plan = self._runtime.plan
-        return named(self._runtime, overview.topology(plan) | {"nodes": [node.name for node in plan.nodes]})
+        return named(self._runtime, status.topology(plan) | {"nodes": [node.name for node in plan.nodes]})
 
     async def receipts(self, request: Request) -> Response:
         """A page of receipts, oldest first. Pass `next` back as `after`."""
@@ -94,7 +93,7 @@ class Reads:
         """A node's plan entry and last receipt."""
         node, key = locate(self._runtime.plan, request.path_params["node"], request.query_params.get("key"))
         with self._reading() as ledger:
-            return named(self._runtime, overview.inspection(ledger, node, key))
+            return named(self._runtime, status.inspection(ledger, node, key))
 
     async def truth(self, request: Request) -> Response:
         """The bare truth. With `limit`, a page of a keyed node's instances, after the key in `after`."""

@@ -23,7 +23,7 @@ from support.project import Project
 
 from reactor.core.jsonvalue import encode
 from reactor.inspector.assets import single_page
-from reactor.inspector.inspector import Subject
+from reactor.inspector.inspector import Inspector
 from reactor.inspector.recording import recording
 from reactor.inspector.views import Query, answer
 from reactor.project.archives import opened
@@ -76,10 +76,10 @@ def main(folder):
     print(f"The ledger has {(project.state / 'ledger.sqlite').stat().st_size / 1e6:,.0f} MB.\n")
     print("| Question | CPU, ms | Answer, kB |\n|---|--:|--:|")
     with opened(project.state) as reading:
-        subject = Subject(project.state, "large", reading)
+        inspector = Inspector(project.state, "large", reading)
         for label, question in QUESTIONS.items():
-            measure(label, lambda question=question: encode(answer(subject, *question)))
-        measure("`--html`, which verifies the ledger too", lambda: single_page("large", recording(subject)).encode())
+            measure(label, lambda question=question: encode(answer(inspector, *question)))
+        measure("`--html`, which verifies the ledger too", lambda: single_page("large", recording(inspector)).encode())
     browse(project, tour_keys, KEYS)
 
 

@@ -45,7 +45,8 @@ export class Recording {
   }
 
   entriesOf({ at, node, key }) {
-    const found = this.entries.filter((e) => e.seq <= at && (node ?? e.node) === e.node && (key ?? e.key) === e.key);
+    const listed = this.entries.filter((e) => !(e.kind === "step" && e.note === "answer"));
+    const found = listed.filter((e) => e.seq <= at && (node ?? e.node) === e.node && (key ?? e.key) === e.key);
     return { rows: found.slice(-this.limits.entries).reverse(), more: found.length > this.limits.entries };
   }
 

@@ -91,7 +91,7 @@ def _described(past: Past, hop: Hop) -> Object:
     summary = _summary(past, hop)
     added = isinstance(entry, Compiled) and () in hop.changes
     changes = [] if added else [_change(past, hop.event, change) for change in hop.changes.values()]
-    words = "; ".join(map(change_in_words, changes[:3])) + "; …" * bool(changes[3:])
+    words = "; ".join(map(_change_in_words, changes[:3])) + "; …" * bool(changes[3:])
     found = {
         "id": _id(hop),
         "seq": entry.seq,
@@ -173,7 +173,7 @@ def _item_label(past: Past, event: Event, slot: Path) -> str | None:
     return None
 
 
-def change_in_words(change: Object) -> str:
+def _change_in_words(change: Object) -> str:
     name = (change["field"] or "the truth") + (f" ({change['label']})" if "label" in change else "")
     if change.get("pruned"):
         return f"{name} moved"

@@ -18,6 +18,7 @@ from reactor.queries.why.inputs import Arrival, arrivals, bearing, matched
 SHOWN = 20  # causes of a hop, and changes in each of them
 _WEIGHED = 200  # changes among which those are chosen
 _MOST_HOPS = 200  # past this, one cause is followed from each hop, so that every path still reaches its root
+_STEP = re.compile(r"""\.?(?:\["([^"]*)"\]|\['([^']*)'\]|\[([^\]]+)\]|([^.\[\]]+))""")
 
 
 @dataclass(slots=True, eq=False)
@@ -152,11 +153,11 @@ def _edit(past: Past, event: Event, node: Node, since: int) -> list[tuple[Event,
     if seq <= since:
         return []
     unit = event.unit._replace(node=past.history.name_now(node.name, event.entry.seq), key="")
-    changes = differences(Change((), contract_of(was), contract_of(node))) if was else [Change((), Gap.ABSENT, {})]
+    changes = differences(Change((), _contract_of(was), _contract_of(node))) if was else [Change((), Gap.ABSENT, {})]
     return [(past.entry(seq)._replace(unit=unit), list(changes))]
 
 
-def contract_of(node: Node) -> Object:
+def _contract_of(node: Node) -> Object:
     """What a contract's fingerprint covers, much as its author wrote it."""
     return {
         **{section: words for section, words in node.words.items() if section != "Requires"},
@@ -175,11 +176,6 @@ def contract_of(node: Node) -> Object:
         | node.body.program,
         "pure": node.pure,
     }
-
-
-# Which receipt a question is about: the last that changed the truth, or the part of it that is asked for.
-
-_STEP = re.compile(r"""\.?(?:\["([^"]*)"\]|\['([^']*)'\]|\[([^\]]+)\]|([^.\[\]]+))""")
 
 
 def split_field(nodes: Collection[str], name: str, field: str | None = None) -> tuple[str, str | None]:
