@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from reactor.core.version import VERSION
+
 if TYPE_CHECKING:
     from reactor.app.handle import Reactor, reactor
     from reactor.core.clock import Clock
@@ -28,7 +30,7 @@ __all__ = [
     "agent_tools",
     "reactor",
 ]
-__version__ = "0.1.0"
+__version__ = VERSION
 
 _HOMES = {"Change": "core.render", "Clock": "core.clock", "Context": "core.render", "Report": "engine.calls"}
 _HOMES |= {"Tool": "mcp.tool", "agent_tools": "mcp.toolbox"}

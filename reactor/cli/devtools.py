@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import reactor
 from reactor.cli.command import Shared, command
 from reactor.cli.output import badge, count, emit, say, spent, table
 from reactor.cli.proof import Target
+from reactor.core.version import VERSION
 
 if TYPE_CHECKING:
     from reactor.inspector.inspector import Inspector
 
-EXAMPLE = Path(reactor.__file__).with_name("inspector") / "support-desk.jsonl"
+EXAMPLE = Path(__file__).parents[1] / "inspector" / "support-desk.jsonl"
 _A_PAGE = "(?s)<!doctype html>.*Content-Security-Policy.* · Reactor</title>".encode()
 
 
@@ -48,7 +48,7 @@ def main() -> None:
     """As OpenProse's command of this name: every usage error exits 1, and `--json` goes with `--describe`."""
     arguments = [part for a in sys.argv[1:] for part in (a.split("=", 1) if a.startswith("--example=") else [a])]
     if {"-V", "--version"}.intersection(arguments):
-        typer.echo(reactor.__version__)
+        typer.echo(VERSION)
         return
     if "--json" in arguments and not {"--describe", "--html", "-h", "--help"}.intersection(arguments):
         sys.exit("error: --json needs --describe.")

@@ -12,8 +12,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-import reactor
 from reactor.cli.command import JsonFlag, OfflineFlag, ProjectOption, Shared, StateOption, command
+from reactor.core.version import VERSION
 
 # By heading, each command's module in this package. There it is a function or a group, under its own name.
 _HEADINGS = {
@@ -88,7 +88,7 @@ def root(
     """Keeps model-derived facts true over time, with signed receipts that replay offline."""
     context.obj = Shared(project, state_dir, json, offline)
     if version or context.invoked_subcommand is None:
-        typer.echo(reactor.__version__ if version else context.get_help())
+        typer.echo(VERSION if version else context.get_help())
         raise typer.Exit
 
 

@@ -5,12 +5,12 @@ from contextlib import AsyncExitStack
 
 from msgspec.structs import replace
 
-import reactor
 from reactor.compiler.graph import difference
 from reactor.core.clock import Clock
 from reactor.core.errors import ContractError, Diagnostic
 from reactor.core.jsonvalue import Json, Object
 from reactor.core.records import FREE
+from reactor.core.version import VERSION
 from reactor.ledger.lock import Busy
 from reactor.planner.planner import Planner
 from reactor.project.budgets import budget_of
@@ -70,7 +70,7 @@ async def compile_project(
         "status": "cache-hit" if fresh else "stale" if check else "compiled",
         "plan": plan.hash,
         "contract_set_fingerprint": plan.hash,
-        "sdk_version": reactor.__version__,
+        "sdk_version": VERSION,
         "model": models.endpoint.compile_model,
         "nodes": len(plan.nodes),
         "edges": sum(len(node.needs) for node in plan.nodes),

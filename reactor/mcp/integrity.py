@@ -8,12 +8,12 @@ from pathlib import Path
 
 import msgspec
 
-import reactor
 from reactor.core.clock import Clock, stamp
 from reactor.core.errors import ReactorError
 from reactor.core.files import TextError, read_text
 from reactor.core.jsonvalue import Object
 from reactor.core.notes import address
+from reactor.core.version import VERSION
 from reactor.mcp.tool import Tool
 
 BUILT = Path(__file__).with_name("tool-integrity.json")
@@ -50,7 +50,7 @@ class Integrity:
 
     def manifest(self) -> Object:
         return {
-            "version": reactor.__version__,
+            "version": VERSION,
             "algorithm": "SHA-256",
             "canonicalization": "JSON with sorted keys and no whitespace, in UTF-8",
             "generated_at": self._started,

@@ -7,10 +7,10 @@ from mcp import MCPError, types
 from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
-import reactor
 from reactor.core.errors import ReactorError, suggest
 from reactor.core.jsonvalue import decode, text
 from reactor.core.secrets import scrub
+from reactor.core.version import VERSION
 from reactor.mcp.integrity import Integrity
 from reactor.mcp.tool import Tool
 from reactor.mcp.toolbox import GUARDED
@@ -54,7 +54,7 @@ def server(tools: Sequence[Tool], integrity: Integrity) -> Server[Any]:
 
     return Server(
         "reactor",
-        version=reactor.__version__,
+        version=VERSION,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
         on_list_resources=list_resources,

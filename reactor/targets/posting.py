@@ -13,9 +13,9 @@ from http.client import responses
 import httpx2
 from standardwebhooks import Webhook
 
-import reactor
 from reactor.core.addresses import VARIABLE, is_loopback, url_fault
 from reactor.core.clock import retry_after
+from reactor.core.version import VERSION
 from reactor.ledger.outbox import Queued
 from reactor.targets.target import Fault
 
@@ -89,7 +89,7 @@ def _headers(message: Queued, environment: Mapping[str, str]) -> dict[str, str]:
     now, name = datetime.now(UTC), message.secret_env or SECRET_VARIABLE
     headers = {
         "content-type": "application/json",
-        "user-agent": f"reactor/{reactor.__version__}",
+        "user-agent": f"reactor/{VERSION}",
         "idempotency-key": message.id,
         "webhook-id": message.id,
         "webhook-timestamp": str(int(now.timestamp())),

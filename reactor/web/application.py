@@ -11,10 +11,10 @@ from starlette.responses import Response
 from starlette.routing import Match, Route
 from starlette.types import Scope
 
-import reactor
 from reactor.app.runtime import Runtime
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
+from reactor.core.version import VERSION
 from reactor.web.actions import Actions
 from reactor.web.evidence import Deliveries, receivers, webhook_of
 from reactor.web.inspector import public_paths, served_pages
@@ -140,7 +140,7 @@ def _openapi(prefix: str, runtime: Runtime, endpoints: list[Endpoint]) -> Object
         paths[path] = {method.lower(): operation}
     return {
         "openapi": "3.1.0",
-        "info": {"title": "Reactor", "version": reactor.__version__},
+        "info": {"title": "Reactor", "version": VERSION},
         "servers": [{"url": prefix or "/"}],
         "components": {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
         "security": [{}, {"token": []}],
