@@ -90,7 +90,7 @@ class Sandbox:
     def _in_bubblewrap(self, workspace: Path, command: list[str]) -> list[str]:
         runner = self._runner("bwrap", "Install bubblewrap, or set `sandbox.mode` to `docker`.")
         programs = map(self._host.program, self._programs)
-        view = _bubblewrap_view(programs, self._readable, self._private, self._settings.online)
+        view = bubblewrap_view(programs, self._readable, self._private, self._settings.online)
         inside = ["--bind", str(workspace), _INSIDE, "--chdir", _INSIDE, "--remount-ro", "/"]
         # In KiB and in blocks of 512 bytes. They fail only where the user's own limit is lower.
         limits = f"ulimit -c 0; ulimit -d {self._settings.memory_mb << 10}; ulimit -f {self._settings.file_mb << 11}"
@@ -126,7 +126,7 @@ async def _started(
         return Ended(None, b"", b"", f"it could not be started: {getattr(error, 'strerror', None) or error}")
 
 
-def _bubblewrap_view(
+def bubblewrap_view(
     programs: Iterable[str], readable: Iterable[Path], private: Iterable[Path], online: bool
 ) -> list[str]:
     """A `private` folder stays hidden even if it lies among the system's."""

@@ -12,7 +12,7 @@ from support.sessions import needs_bubblewrap
 
 from reactor import ReactorError
 from reactor.core.secrets import Secrets
-from reactor.tools import sandbox as bubblewrap
+from reactor.tools.sandbox import bubblewrap_view
 from reactor.tools.workspace import Workspace, temporary_folder
 
 
@@ -28,7 +28,7 @@ def test_a_project_that_lies_among_the_systems_files_stays_hidden():
         path for path in sorted(Path("/usr/share").iterdir()) if not path.is_symlink() and any(path.glob("*"))
     )
     for private in ([], [folder]):
-        command = ["bwrap", *bubblewrap.options([], [], private, False), "ls", "-A", folder]
+        command = ["bwrap", *bubblewrap_view([], [], private, False), "ls", "-A", folder]
         assert bool(subprocess.check_output(command)) != bool(private)
 
 
