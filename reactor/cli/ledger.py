@@ -6,7 +6,7 @@ import typer
 
 from reactor.cli import proof
 from reactor.cli.command import NodeOption, Shared, group
-from reactor.cli.output import badge, count, emit, say, spent, table
+from reactor.cli.output import badge, count, emit, say, spent, table, when
 from reactor.cli.proof import Target, chain_line, chain_verdict, reading, require_ours, say_unsigned, unsigned
 
 if TYPE_CHECKING:
@@ -36,8 +36,8 @@ def logs(shared: Shared, target: Target = None, node: NodeOption = None, last: L
     rows = {entry["seq"]: receipt_row(entry) for entry in entries}
     for c in compiles:
         if not last or not entries or c["seq"] > entries[0]["seq"]:
-            when, fresh = (_when(c), "dim"), f"{c['cost']['fresh']:,}"
-            rows[c["seq"]] = [f"#{c['seq']}", when, badge("compiled"), f"plan {c['plan'][:12]}", "", fresh, ""]
+            time, fresh = (when(c["as_of"]), "dim"), f"{c['cost']['fresh']:,}"
+            rows[c["seq"]] = [f"#{c['seq']}", time, badge("compiled"), f"plan {c['plan'][:12]}", "", fresh, ""]
     if not rows:
         say("There are no receipts" + (f" for `{node}`." if node else " yet."))
         return
@@ -153,17 +153,13 @@ def receipt_row(entry: dict[str, Any]) -> list[Any]:
     status = badge(entry["status"])
     return [
         f"#{entry['seq']}",
-        (_when(entry), "dim"),
+        (when(entry["as_of"]), "dim"),
         status,
         entry["node"],
         entry["wake_source"],
         tokens,
         (note, "dim"),
     ]
-
-
-def _when(entry: dict[str, Any]) -> str:
-    return str(entry["as_of"][:19].replace("T", " "))
 
 
 def _only(ledger: "Reader", name: str | None) -> tuple[str | None, str | None]:

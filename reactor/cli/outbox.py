@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import Shared, group
-from reactor.cli.output import badge, count, emit, say, table
+from reactor.cli.output import badge, count, emit, say, table, when
 
 if TYPE_CHECKING:
     from reactor.targets.courier import Action
@@ -72,7 +72,7 @@ def _report(shared: Shared, found: dict[str, Any]) -> None:
         return
 
     def row(message: dict[str, Any]) -> list[Any]:
-        queued, tries = (message["queued"][:19].replace("T", " "), "dim"), f"{message['attempts']:,}"
+        queued, tries = (when(message["queued"]), "dim"), f"{message['attempts']:,}"
         start = [message["id"][:12], queued, badge(message["state"])]
         return [*start, message["origin"], message["to"], tries, (message["error"] or "", "dim")]
 

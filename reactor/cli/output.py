@@ -63,6 +63,10 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def when(stamp: str) -> str:
+    return stamp[:19].replace("T", " ")
+
+
 def spent(cost: dict[str, int]) -> str:
     reused = f" and {cost['reused']:,} reused" if cost["reused"] else ""
     return count(cost["fresh"], "fresh token") + reused if cost["fresh"] or reused else "no tokens"

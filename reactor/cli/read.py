@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from reactor.cli.command import KeyOption, NodeArgument, Shared
-from reactor.cli.outbox import undelivered_line
 from reactor.cli.output import badge, count, emit, print_tree, say, say_sources, spent, table
 from reactor.cli.proof import Target, reading, require_ours, say_unsigned, unsigned
 
@@ -95,6 +94,7 @@ def files(
 
 def status(shared: Shared, target: Target = None) -> None:
     """Show where each node stands, and what has been spent."""
+    from reactor.cli.outbox import undelivered_line
     from reactor.ledger.lock import holder_of
     from reactor.queries import status
     from reactor.queries.truths import lacking

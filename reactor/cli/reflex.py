@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import Shared, group
-from reactor.cli.output import badge, count, emit, say, table
+from reactor.cli.output import badge, count, emit, say, table, when
 
 if TYPE_CHECKING:
     from reactor.commands.reflexes import Chosen
@@ -50,7 +50,7 @@ def dry_run(shared: Shared, names: Names = None) -> bool:
         return bool(found["ok"])
     show_diagnostics(found["diagnostics"], shared.project().folder)
     table(
-        [(_time(f["fired_at"]), "dim"), f["reflex"], _said(f), ("suppressed" * f["suppressed"], "dim")]
+        [(when(f["fired_at"]), "dim"), f["reflex"], _said(f), ("suppressed" * f["suppressed"], "dim")]
         for f in found["firings"]
     )
     for failure in found["failures"]:
@@ -86,7 +86,7 @@ def tail(
                     else:
                         event, pad = badge(row["event"]), " " * (12 - len(row["event"]))
                         say(
-                            (f"#{row['seq']:<5} {_time(row['at'])}  ", "dim"),
+                            (f"#{row['seq']:<5} {when(row['at'])}  ", "dim"),
                             event,
                             f"{pad}{row['reflex']}  {_said(row)}",
                         )
@@ -103,10 +103,6 @@ def _chosen(shared: Shared, names: list[str] | None) -> "Chosen":
     chosen = Chosen(shared.project(), names or [])
     asyncio.run(chosen.compile())
     return chosen
-
-
-def _time(at: str) -> str:
-    return at[:19].replace("T", " ")
 
 
 def _said(row: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeAlias
 import typer
 
 from reactor.cli.command import KeyOption, NodeArgument, Shared
-from reactor.cli.output import Piece, count, emit, say, spent, table
+from reactor.cli.output import Piece, count, emit, say, spent, table, when
 from reactor.cli.reasoning import named
 from reactor.cli.run import Encoding
 
@@ -208,7 +208,7 @@ def _print_hops(hops: dict[str, Object]) -> None:
 
 def _headline(hop: Object) -> list[Piece]:
     cost = hop["cost"]
-    facts = [f"#{hop['seq']}", hop["as_of"][:19].replace("T", " "), *[spent(cost)] * bool(cost["calls"])]
+    facts = [f"#{hop['seq']}", when(hop["as_of"]), *[spent(cost)] * bool(cost["calls"])]
     colour = "red" if hop.get("status") == "failed" else "" if hop["kind"] == "receipt" else "yellow"
     return [(hop["summary"], colour), ("  " + "  ".join(facts), "dim")]
 

@@ -1,9 +1,10 @@
 """One reading of a source, and the connector that does it."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from reactor.core.plan import Node
 from reactor.project.config import ConnectorSettings
@@ -18,8 +19,7 @@ if TYPE_CHECKING:
 FAULT, CURSOR, REFUSED, PASSED_OVER, MISSING = "@fault", "@cursor", "@refused", "@passed", "@missing"
 
 
-@dataclass(slots=True)
-class Poll:
+class Poll(Struct):
     """What a source holds now, with a cause on each part that could not be read.
 
     With None for `offered` there is nothing to go by: the source is as it was, or has a `fault`. `marks` are kept
@@ -29,15 +29,15 @@ class Poll:
 
     offered: "list[Offered] | None" = None
     fault: str = ""
-    passed_over: list[str] = field(default_factory=list)
-    marks: dict[str, str | None] = field(default_factory=dict)
+    passed_over: list[str] = []
+    marks: dict[str, str | None] = {}
     retry_after: float = 0
     unsettled: bool = False
     since: str | None = None
-    again: "list[Offered]" = field(default_factory=list)
+    again: "list[Offered]" = []
 
 
-class Setup(NamedTuple):
+class Setup(Struct, frozen=True):
     """What a connector is made from. With no `modules`, none of the user's code is loaded."""
 
     name: str
