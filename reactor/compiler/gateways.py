@@ -15,7 +15,7 @@ from reactor.core.jsonvalue import Json
 from reactor.core.plan import Origin, Path
 from reactor.dataflow.cel import expression
 
-DEFAULT_FACET = "items"
+_DEFAULT_FACET = "items"
 _SAMPLE_FIELDS = 40
 _FROM_SAMPLE = "the sample evidence"
 
@@ -30,8 +30,8 @@ async def shape_gateway(draft: Draft, id_field: str | None, questions: Questions
         inner = [copy_of(f, path=f.path[1:]) for f in part.fields if f.outlined and f.path[1:] and not part.name]
         part.fields = [f for f in part.fields if part.name or not (f.outlined and f.path[1:])] + inner
     if not draft.facets:
-        draft.parts[DEFAULT_FACET] = Part(DEFAULT_FACET, top.line)
-        draft.checks = [replace(check, facet=DEFAULT_FACET) for check in draft.checks]
+        draft.parts[_DEFAULT_FACET] = Part(_DEFAULT_FACET, top.line)
+        draft.checks = [replace(check, facet=_DEFAULT_FACET) for check in draft.checks]
     # The truth holds only collections, so fields and rules above the facets describe their items.
     of_items = [f for f in top.fields if not f.loose and (not f.cel or expression(f.cel).reads & {"item", "key"})]
     top.fields = [f for f in top.fields if f not in of_items]

@@ -11,7 +11,7 @@ from reactor.contract.needs import need_form
 from reactor.contract.parse import INTRO, SECTIONS, Contract
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Diagnostic, Rejected
-from reactor.core.plan import Node
+from reactor.core.plan import BODY_KINDS, Node
 
 # Any other section goes to the model as it is, whatever it is called.
 _READ_BY_CODE = (
@@ -41,7 +41,7 @@ def misspelt_headings(contract: Contract) -> list[Diagnostic]:
 def check_headings(draft: Draft, nodes: Mapping[str, Node]) -> None:
     """To be called once it is wired."""
     contract = draft.contract
-    if misspelt_headings(contract) or (draft.python and draft.python.kind == "reflex"):
+    if misspelt_headings(contract) or (draft.python and BODY_KINDS[draft.python.kind].watches):
         return
     unread = {name: body for name, body in contract.sections.items() if name not in SECTIONS or name == "Goal"}
     unlinked = set(nodes) - {link.need.node for link in draft.links} - {draft.name}

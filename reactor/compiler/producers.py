@@ -13,7 +13,7 @@ from reactor.contract.markdown import Block
 from reactor.contract.parse import INTRO
 from reactor.contract.spelling import near_miss
 
-SHORTLIST = 4
+_SHORTLIST = 4
 
 
 class Producers:
@@ -85,8 +85,8 @@ class Producers:
             for draft, weight in holders.items():
                 scores[draft] += weight * math.log(1 + len(self.by_name) / len(holders))
         ranked = sorted(scores, key=lambda draft: (-scores[draft], draft.name))
-        ranked += [d for d in self.by_name.values() if d not in scores] if len(self.by_name) <= SHORTLIST + 1 else []
-        return [draft for draft in ranked if draft not in excluded][:SHORTLIST]
+        ranked += [d for d in self.by_name.values() if d not in scores] if len(self.by_name) <= _SHORTLIST + 1 else []
+        return [draft for draft in ranked if draft not in excluded][:_SHORTLIST]
 
     @cached_property
     def _by_stem(self) -> dict[str, dict[Draft, float]]:
