@@ -14,7 +14,7 @@ from reactor.core.jsonvalue import Json
 from reactor.core.yamltext import line_of, load_yaml
 from reactor.executors.settings import ExecutorSettings
 from reactor.models.settings import CassetteSettings, ModelSettings
-from reactor.tools.host import McpServer, SandboxSettings
+from reactor.tools.settings import McpServer, SandboxSettings
 
 FILE_NAMES = ("reactor.yml", "reactor.yaml")
 

@@ -20,7 +20,8 @@ from reactor.project.config import FILE_NAMES, ConfigFile, ConnectorSettings, Me
 
 if TYPE_CHECKING:
     from reactor.models.client import Models
-    from reactor.tools.host import Host, McpServer
+    from reactor.tools.host import Host
+    from reactor.tools.settings import McpServer
 
 _NAMED = re.compile(r'(?:\$\{|_env":")(\w+)')  # a variable that the configuration names
 

@@ -19,7 +19,7 @@ from reactor.core.addresses import is_loopback
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object, text
 from reactor.core.secrets import Secrets, expand
-from reactor.tools.host import McpServer
+from reactor.tools.settings import McpServer
 
 _TO_START, _MOST_TOOLS = 60, 120
 
