@@ -33,7 +33,6 @@ from reactor.dataflow.gateways import Gateways
 from reactor.dataflow.skip import Action
 from reactor.dataflow.world import Lookback, Work, World, stored_as
 from reactor.ledger.format import Archive, Mismatch, decode_delivery, decode_entry, decode_patch, decode_plan
-from reactor.reflex.body import Reflexes
 
 
 class _Differs(Exception):
@@ -48,7 +47,6 @@ class Replay:
     ) -> None:
         self._archive, self._start, self._observe = archive, start, observe
         self.world = World(DERIVATIONS, Lookback(self._deliveries, self._receipts))
-        self._reflexes = Reflexes.of(self.world)
         self._plan = ""
         self._approvals = Approvals()
         self.pins = self._find_pins()
@@ -75,8 +73,9 @@ class Replay:
             for unit, _ in self.pins.get(entry.seq, ()):
                 if unit.node in self.world.nodes:
                     self._pinned[entry.seq, unit] = self.world.work(unit)
-        if gap := self._reflexes.unrecorded():
-            raise Mismatch(f"{gap} is missing at the end")
+        for derivation in self.world.watching:
+            if gap := derivation.unrecorded():
+                raise Mismatch(f"{gap} is missing at the end")
 
     def _pass_over(self, entry: Entry) -> None:
         """A pruned entry cannot be derived again, but it says what the base state must hold."""
@@ -109,8 +108,9 @@ class Replay:
             self._evidence.setdefault(Unit(node), []).extend((seq, delivery) for seq, _, delivery in waiting)
 
     def _follow(self, entry: Entry, entry_hash: str, data: bytes) -> None:
-        if fault := self._reflexes.fault(entry, data):
-            raise _Differs(fault)
+        for derivation in self.world.watching:
+            if fault := derivation.fault(entry, data):
+                raise _Differs(fault)
         if isinstance(entry, Compiled):
             self._evidence = renamed(self._evidence, entry.renamed)
             self.world.apply(entry, decode_plan(data), stored_as(entry_hash))

@@ -143,6 +143,14 @@ class Derivation:
         """What the receipt is to say, beside what moved."""
         return "" if patch else "nothing new"
 
+    def fault(self, entry: Entry, data: bytes) -> str | None:
+        """Why replay must refuse an entry that the world has yet to apply. Asked of bodies that watch."""
+        return None
+
+    def unrecorded(self) -> str | None:
+        """What has been derived, and the ledger still lacks. Asked of bodies that watch."""
+        return None
+
 
 Derivations: TypeAlias = Mapping[str, type[Derivation]]  # by the kind of body
 # Numbers an entry and gives its hash: by appending it to a ledger, or because one has it already.
@@ -161,7 +169,7 @@ class World:
         self.inbox: dict[str, deque[Arrival]] = defaultdict(deque)
         made = {kind: kind(self) for kind in derivations.values()}
         self.derivations = {name: made[kind] for name, kind in derivations.items()}
-        self._watching = [made[kind] for name, kind in derivations.items() if BODY_KINDS[name].watches]
+        self.watching = [made[kind] for name, kind in derivations.items() if BODY_KINDS[name].watches]
         self._adopt(Plan(()))
 
     def apply(self, entry: Entry, data: Any, store: Store) -> tuple[str, list[Unit]]:
@@ -185,7 +193,7 @@ class World:
                 self._adopt(data)
             case Pruned():
                 self._start_from(data)
-        for derivation in self._watching:
+        for derivation in self.watching:
             derivation.follow(entry, entry_hash)
         return entry_hash, woken
 
@@ -202,10 +210,10 @@ class World:
         return Base(self.plan, units, epochs, inbox, self.working_state.dump())
 
     def owed(self) -> list[Unit]:
-        return [Unit(name) for derivation in self._watching for name in derivation.owed()]
+        return [Unit(name) for derivation in self.watching for name in derivation.owed()]
 
     def unready(self) -> list[Unit]:
-        return [Unit(name) for derivation in self._watching for name in derivation.unready()]
+        return [Unit(name) for derivation in self.watching for name in derivation.unready()]
 
     def head(self, unit: Unit) -> Head:
         return self.heads.get(unit, _UNBORN)

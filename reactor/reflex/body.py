@@ -62,10 +62,7 @@ class Reflexes(Derivation):
         return evaluation.patch
 
     def fault(self, entry: Entry, data: bytes) -> str | None:
-        """A commit's reflex receipts and firings must follow it directly, and be just those that the rules give.
-
-        This is to be shown each entry before the world follows it.
-        """
+        """A commit's reflex receipts and firings must follow it directly, and be just those that the rules give."""
         if isinstance(entry, Fired):
             if not self.firings:
                 return "replay derives no such firing"
