@@ -22,7 +22,7 @@ from reactor.engine.calls import Call
 from reactor.ledger.lock import holder_of
 from reactor.project.handover import here_or_served, trigger_path, verdict_post
 from reactor.project.project import Project
-from reactor.queries.approvals import decided, held_removals, outcome
+from reactor.queries.approvals import decided, held_removals, outcome, outcome_in
 from reactor.queries.status import source_states
 from reactor.queries.truths import lacking, locate
 from reactor.sources.evidence import SIZE_LIMIT, read_evidence
@@ -115,10 +115,7 @@ class Caller:
         if request.data is not None and not request.data.strip() and holder_of(self._project.state):
             read_evidence(request.data, request.name, Guide())  # over HTTP, no body would mean no evidence
         here, path = partial(self._send_here, request), trigger_path(request.node)
-        done = await here_or_served(self._project, here, path, request.data or b"", request.query)
-        return {
-            name: done[name] for name in ("ok", "dispositions", "partial", "cost", "receipts", "data") if name in done
-        }
+        return outcome_in(await here_or_served(self._project, here, path, request.data or b"", request.query), "data")
 
     async def _send_here(self, request: Request) -> Object:
         read: list[Items | None] = []

@@ -52,7 +52,7 @@ def gaps_at(then: AsOf) -> Gaps:
     return gaps_in(then.ledger, then.plan) if then.is_now else Gaps(then.plan, then.behind())
 
 
-def contract(then: AsOf, node: Node) -> Object:
+def contract(node: Node) -> Object:
     body = node.body
     return outline(node) | {
         "words": list(node.words.items()),

@@ -67,7 +67,7 @@ def _explained(now: AsOf, most: int) -> list[Unit]:
 
 
 def _plan(then: AsOf) -> Object:
-    contracts = [graph.contract(then, node) for node in then.plan.nodes]
+    contracts = [graph.contract(node) for node in then.plan.nodes]
     return {"seq": then.compiled_at, "shape": graph.shape(then), "contracts": contracts}
 
 

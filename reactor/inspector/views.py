@@ -68,7 +68,7 @@ _VIEWS: dict[str, Callable[[Inspector, AsOf, Query], Object]] = {
     "pulse": lambda i, then, q: pulse(i, then),
     "shape": lambda i, then, q: graph.shape(then),
     "states": lambda i, then, q: graph.states(then),
-    "contract": lambda i, then, q: graph.contract(then, then.node(q.node or "")),
+    "contract": lambda i, then, q: graph.contract(then.node(q.node or "")),
     "entries": lambda i, then, q: entries.listed(then, q.node, q.key),
     "entry": lambda i, then, q: entries.in_full(then, then.ledger.find(q.ref)),
     "frame": lambda i, then, q: entries.frame(then, q.offset),

@@ -12,7 +12,7 @@ from reactor.mcp.reading import Key, Name, Snapshot
 from reactor.memory.memory import Memory
 from reactor.project.handover import here_or_served, trigger_path, verdict_post
 from reactor.project.project import Project
-from reactor.queries.approvals import decided, outcome, verdict_of
+from reactor.queries.approvals import decided, outcome, outcome_in, verdict_of
 
 _Approval = Annotated[str, "Its id, from `approvals`."]
 _Note = Annotated[str, "Why. It is kept in the ledger."]
@@ -94,8 +94,4 @@ class Acting:
                 return shaped(await runtime.resume(call).settled())
 
         done = await here_or_served(self._project, here, path, body, query)
-        return {
-            name: done[name]
-            for name in ("ok", "dispositions", "partial", "cost", "receipts", "verdict")
-            if name in done
-        }
+        return outcome_in(done, "verdict")

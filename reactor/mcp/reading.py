@@ -8,7 +8,7 @@ from reactor.project.project import Project
 from reactor.queries import status
 from reactor.queries.approvals import pending
 from reactor.queries.questions import Questions
-from reactor.queries.truths import gaps_in, locate, recorded_plan, truth
+from reactor.queries.truths import gaps_in, locate, plan_or_empty, recorded_plan, truth
 
 Name = Annotated[str, "A node's name, from `status`. An instance may be written `node[key]`."]
 Key = Annotated[str | None, "One instance of a keyed node, or one item of a collection."]
@@ -24,8 +24,8 @@ class Reading:
         """Start here. Lists the project's nodes, what each reads, whether it is ok, waiting or failed, and the tokens
         spent so far."""
         with self._project.reading() as ledger:
-            found, compiled = status.status(ledger, self._project), ledger.compiled()
-        for standing, node in zip(found["nodes"], compiled[1].nodes if compiled else (), strict=True):
+            found, plan = status.status(ledger, self._project), plan_or_empty(ledger)
+        for standing, node in zip(found["nodes"], plan.nodes, strict=True):
             standing |= {"gateway": node.gateway, "reads": list(map(str, node.needs)), "maintains": node.facets}
         return found
 

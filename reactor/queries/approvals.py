@@ -9,6 +9,7 @@ from reactor.core.records import Ask, Entry, Unit, Verdict
 from reactor.ledger.format import decode_ask
 from reactor.ledger.reader import Reader
 from reactor.queries.receipts import tokens
+from reactor.queries.truths import plan_or_empty
 
 if TYPE_CHECKING:
     from reactor.engine.calls import Report
@@ -19,8 +20,7 @@ _LONGEST = {"approval": 200, "by": 200, "choice": 2000, "note": 10_000}
 
 def pending(ledger: Reader) -> list[Object]:
     """Oldest first. One asked under another contract is void, and is left out."""
-    compiled = ledger.compiled()
-    contracts = {node.name: node.fingerprint for node in compiled[1].nodes} if compiled else {}
+    contracts = {node.name: node.fingerprint for node in plan_or_empty(ledger).nodes}
     found = held_removals(ledger)
     for receipt, _ in ledger.heads("receipt", "suspended"):
         asked = ledger.filed("receipt", receipt.approval) if receipt.approval else None
@@ -71,6 +71,12 @@ def outcome(report: "Report") -> Object:
         "cost": tokens(report.cost),
         "receipts": report.receipts,
     }
+
+
+def outcome_in(answer: Object, extra: str) -> Object:
+    """The `outcome` in what a `serve` answered, with one `extra` member."""
+    kept = ("ok", "dispositions", "partial", "cost", "receipts", extra)
+    return {name: answer[name] for name in kept if name in answer}
 
 
 def decided(verdict: Verdict, report: "Report") -> Object:

@@ -11,20 +11,10 @@ from reactor.ledger.reader import Reader
 _SHOWN = 1000
 
 
-def undelivered(ledger: Reader) -> dict[str, int]:
-    """How many are `pending`, and how many have `failed` and wait for a person."""
-    return ledger.outbox.counts("pending", "failed")
-
-
 def outbox(ledger: Reader, limit: int = _SHOWN) -> Object:
     """The counts, and the oldest messages that are not delivered."""
     messages = list(map(_described, ledger.outbox.oldest(limit)))
     return ledger.outbox.counts("pending", "failed", "delivered") | {"messages": messages}
-
-
-def oldest(ledger: Reader) -> str | None:
-    """When the oldest message that is not delivered was stored."""
-    return next((message.queued for message in ledger.outbox.oldest(1)), None)
 
 
 def chosen(ledger: Reader, ids: Sequence[str]) -> list[int]:

@@ -13,6 +13,7 @@ from reactor.ledger.memory import Store
 from reactor.ledger.reader import Reader
 from reactor.memory.memory import Memory, Write
 from reactor.project.project import Project
+from reactor.queries.truths import plan_or_empty
 from reactor.queries.why.answer import why
 from reactor.queries.why.walk import split_field
 
@@ -79,4 +80,4 @@ class Questions:
 
 
 def _node_names(ledger: Reader) -> set[str]:
-    return {node.name for node in compiled[1].nodes} if (compiled := ledger.compiled()) else set()
+    return {node.name for node in plan_or_empty(ledger).nodes}

@@ -15,7 +15,6 @@ from reactor.ledger.lock import holder_of
 from reactor.ledger.reader import Reader
 from reactor.project.project import Project
 from reactor.queries.approvals import held_removals
-from reactor.queries.outbox import undelivered
 from reactor.queries.receipts import describe, rollup, tokens
 from reactor.queries.truths import gaps_in, recorded_plan
 from reactor.sources.poll import FAULT, PASSED_OVER, REFUSED, cursor_name
@@ -79,7 +78,7 @@ def status(ledger: Reader, project: Project) -> Object:
     compiled = ledger.compiled()
     signer = ledger.head("signer", Unit(""))
     found: Object = {"stateDir": str(ledger.state), "compiled": bool(compiled), "run": rollup(ledger)}
-    found["outbox"] = undelivered(ledger)
+    found["outbox"] = ledger.outbox.counts("pending", "failed")
     running = [Unit(*unit) for unit in holder.running] if (holder := holder_of(ledger.state)) else []
     found["running"] = list(map(str, running))
     if compiled is None:

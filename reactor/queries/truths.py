@@ -19,6 +19,10 @@ class NoTruth(NotFoundError):
     """The node exists, and has no such truth."""
 
 
+def plan_or_empty(ledger: Reader) -> Plan:
+    return compiled[1] if (compiled := ledger.compiled()) else Plan(())
+
+
 def recorded_plan(ledger: Reader) -> Plan:
     compiled = ledger.compiled()
     if compiled is None:

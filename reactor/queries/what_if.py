@@ -22,7 +22,7 @@ from reactor.memory.queries import tensions_about
 from reactor.planner.trials import Trial, edited_plan
 from reactor.project.project import Project
 from reactor.queries.forecast import ANY, Effect, Forecast, Outputs
-from reactor.queries.truths import locate, recorded_plan
+from reactor.queries.truths import locate, plan_or_empty, recorded_plan
 from reactor.queries.why.walk import field_path, split_field
 from reactor.reflex.body import Reflexes
 from reactor.sources.guide import Guide
@@ -66,7 +66,7 @@ def _answer(
     polls: dict[Source, Poll],
     clock: Clock,
 ) -> Object:
-    recorded = compiled[1] if (compiled := ledger.compiled()) else Plan(())
+    recorded = plan_or_empty(ledger)
     plan = plan or recorded_plan(ledger)
     was = {new: old for old, new in plan.renames(recorded).items()}
     world, alarms = restore(ledger, plan, DERIVATIONS, plan.renames(recorded)), Alarms(clock, lambda: None)

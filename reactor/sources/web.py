@@ -8,7 +8,7 @@ from urllib.parse import quote
 import httpx2
 import msgspec
 
-from reactor.core.addresses import is_loopback
+from reactor.core.addresses import VARIABLE, is_loopback
 from reactor.core.clock import retry_after
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, decode_text
@@ -24,7 +24,6 @@ from reactor.sources.offers import offers, require_list
 from reactor.sources.poll import CURSOR, Poll, Setup
 
 _PAGE_LIMIT, _REDIRECT_LIMIT = 1000, 5
-_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _VALIDATORS = {"etag": "if-none-match", "last-modified": "if-modified-since"}
 _EPOCH = "1970-01-01T00:00:00.000Z"
 
@@ -163,11 +162,11 @@ class Fetch:
     def _unexpanded(self, url: httpx2.URL) -> str:
         """What links are resolved against. They are stored, so a secret in the path is put back as its name."""
         path = url.path
-        for name in _VARIABLE.findall(re.sub(r"^\$\{\w+\}|^\w+://[^/]*", "", self._settings.url or "")):
+        for name in VARIABLE.findall(re.sub(r"^\$\{\w+\}|^\w+://[^/]*", "", self._settings.url or "")):
             path = path.replace(self._environment[name].strip() or "\0", f"${{{name}}}")
         return str(url.copy_with(path=path))
 
     def _expand(self, template: str) -> str:
-        if unset := [name for name in _VARIABLE.findall(template) if name not in self._environment]:
+        if unset := [name for name in VARIABLE.findall(template) if name not in self._environment]:
             raise _Fault(f"{unset[0]} is not set, and {self._name} needs it. Export it, or put it in `.env`.")
-        return _VARIABLE.sub(lambda variable: self._environment[variable[1]].strip(), template)
+        return VARIABLE.sub(lambda variable: self._environment[variable[1]].strip(), template)

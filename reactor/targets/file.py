@@ -12,13 +12,13 @@ import msgspec
 from reactor.core.errors import NotFoundError, ReactorError
 from reactor.core.files import not_ours, write_whole
 from reactor.core.jsonvalue import Json, Object, digest, encode, fingerprint
-from reactor.core.plan import ATOMIC, Node, Plan
+from reactor.core.plan import ATOMIC, Node
 from reactor.core.records import Unit
 from reactor.ledger.outbox import Message, Queued
 from reactor.ledger.reader import Reader
 from reactor.project.config import FILE_NAMES
 from reactor.project.project import Project
-from reactor.queries.truths import published, read_file
+from reactor.queries.truths import plan_or_empty, published, read_file
 from reactor.reflex.discovery import REFLEX_SUFFIXES
 from reactor.targets.target import Fault, Mirror, Rule, Wrong
 
@@ -162,9 +162,8 @@ def _take_over(project: Project, written: str, wanted: _Wanted) -> None:
 
 def _files(project: Project, written: str, wanted: _Wanted) -> Iterator[tuple[str, Path, bytes | None]]:
     with project.reading() as ledger:
-        compiled = ledger.compiled()
         try:
-            node = (compiled[1] if compiled else Plan(())).node(wanted.node)
+            node = plan_or_empty(ledger).node(wanted.node)
         except NotFoundError:  # it has left the plan, or is yet to enter it
             return
         for key, content in _contents(ledger, node, wanted, each=_KEY in written):

@@ -32,8 +32,6 @@ from reactor.web.messages import flag, named, read_body
 
 _WEBHOOK_ORDER = ("updated_at",)  # webhooks promise no order, so this orders an item's versions by default
 _DELIVERY_IDS = ("idempotency-key", "webhook-id", "svix-id", "x-github-delivery", "x-shopify-webhook-id")
-
-
 _T = TypeVar("_T")
 _KEY_LIMIT, _SMALL_BODY = 255, 2048
 _WEBHOOK_WAIT = 5.0  # GitHub gives up after 10 s, and does not try again

@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from reactor.app.runtime import Runtime
 from reactor.core.clock import read_instant
-from reactor.queries.outbox import oldest, outbox
+from reactor.queries.outbox import outbox
 from reactor.queries.truths import gaps_in
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -34,7 +34,8 @@ class _Metrics(Collector):
             for node, status, count in ledger.standing():
                 units.add_metric([node, status], count)
             gaps = gaps_in(ledger, runtime.plan)
-            held, since = outbox(ledger, limit=0), read_instant(oldest(ledger))
+            held = outbox(ledger, limit=1)
+            since = read_instant(held["messages"][0]["queued"]) if held["messages"] else None
         messages = GaugeMetricFamily("reactor_outbox_messages", "Messages in the outbox.", labels=["state"])
         for state in ("pending", "failed", "delivered"):
             messages.add_metric([state], held[state])
