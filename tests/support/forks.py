@@ -1,11 +1,12 @@
-"""Runs `reactor` in a fork of a process that has imported the libraries, which saves a second or two a command.
+"""Runs `reactor` in a fork of a process that has imported it and its libraries, which is most of a command's cost.
 
-Reactor's own modules are imported afresh in each fork.
+A test of what a command imports must start a process of its own.
 """
 
 import gc
 import json
 import os
+import pkgutil
 import runpy
 import select
 import signal
@@ -23,6 +24,7 @@ _LIBRARIES = (
     "cel_expr_python.cel",
     "cryptography.hazmat.primitives.serialization",
     "filelock",
+    "httpcore2",
     "jsonschema",
     "markdown_it",
     "msgspec",
@@ -35,6 +37,7 @@ _LIBRARIES = (
     "watchfiles",
     "yaml",
 )
+_LEFT_OUT = ("reactor.__main__", "reactor.executors.", "reactor.models.local.")  # the last two need optional packages
 _servers = []
 
 
@@ -118,6 +121,9 @@ def start(command, stderr, afresh=False):
 def _serve():
     for library in _LIBRARIES:
         import_module(library)
+    for module in pkgutil.walk_packages(import_module("reactor").__path__, "reactor."):
+        if not module.name.startswith(_LEFT_OUT):
+            import_module(module.name)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     orders = socket.socket(fileno=os.dup(0))
