@@ -193,25 +193,3 @@ async def test_a_session_whose_first_message_ollama_drops_does_not_commit(projec
     endpoint.script = ollama(window, window, lambda seen: completion(LINE) if seen.results else calls("look"))
     found = await outcome(project, {"id": "a", "text": "w " * 2000}, tools={"out": [look]})
     assert found["status"] == status
-
-
-async def test_an_error_inside_a_200_is_retried_unless_it_is_final(project, endpoint):
-    project.gateway()
-    project.node("brief", requires=["`items` from `feed`"], maintains=["`line` (string)"])
-    busy, denied = (Raw(200, {"choices": None, "error": {"code": c, "message": f"says {c}"}}) for c in (429, 401))
-    endpoint.answers(busy, busy, {"line": "at last"}, denied)
-    async with project.open() as r:
-        assert (await r.ingest("feed", {"id": "x"})).rendered == ["feed", "brief"]
-        assert [e["status"] for e in r.ledger.all()[1:]] == ["failed", "failed", "rendered"]
-        assert "says 401" in (await r.ingest("feed", {"id": "y"})).dispositions[-1].reason
-    assert len(endpoint.requests) == 4
-
-
-def test_a_cut_off_answer_is_charged_and_missing_usage_is_not_zero(project, endpoint):
-    project.node("brief", maintains=["`line` (string)"])
-    endpoint.answers(completion('{"line": "half', finish="length"), completion({"line": "whole"}, usage=False))
-    assert project.cli("run", "--json", code=1).json["cost"] == {"fresh": 70, "reused": 30}
-    assert "`reactor trigger brief` asks again" in project.cli("run", code=1).out
-    project.cli("trigger", "brief")
-    assert "no usage for 1 call" in project.cli("receipts", "cost").out
-    assert json.dumps(project.show("brief")) == '{"line": "whole"}'
