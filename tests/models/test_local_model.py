@@ -139,7 +139,7 @@ def ask(url, key, text="Charged twice", **options):
         },
     }
     headers = {"Origin": "https://example.com"} | ({"Authorization": f"Bearer {key}"} if key else {})
-    return httpx2.post(f"{url}/chat/completions", json=body | options, headers=headers, trust_env=False)
+    return httpx2.post(f"{url}/chat/completions", json=body | options, headers=headers, trust_env=False, timeout=120)
 
 
 def model_processes(parent):
