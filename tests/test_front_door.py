@@ -16,7 +16,7 @@ PACKAGES = "|".join(path.name for path in (ROOT / "reactor").iterdir() if (path 
 EXCUSED = {
     "support/asking.py": "It is the command line, without the cost of a process.",
     "support/forks.py": "It loads every module ahead of the commands, and uses none.",
-    "support/internals.py": "No setting shortens a limit, counts a search's steps or replaces the embedded model.",
+    "support/internals.py": "No setting shortens a limit, counts a search's steps or replaces a model or compiler.",
     "mcp/test_mcp.py": "It plays a dependency that alters a tool's description from inside the server.",
     "memory/test_memory_work.py": "It counts the instructions of a query apart from those of opening the ledger.",
     "memory/test_notation.py": "Each of its 4,000 texts would need a ledger of its own.",

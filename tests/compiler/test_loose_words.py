@@ -2,6 +2,7 @@
 
 import pytest
 from support.compiling import compiled, errors, inputs, report_of
+from support.internals import find_producers_only_by_name
 
 
 @pytest.fixture
@@ -43,7 +44,7 @@ def test_the_models_earlier_pick_stands(project, shop, endpoint, monkeypatch):
     endpoint.script = lambda seen: {"answer": seen.schema["properties"]["answer"]["enum"][-1]}
     project.node("reader", requires=["every shop's order"], maintains=["`v` = `1`"])
     with monkeypatch.context() as earlier:
-        earlier.setattr("reactor.compiler.references._implied", lambda *_: [])
+        find_producers_only_by_name(earlier)
         _, before = compiled(project)
     report, after = compiled(project)
     assert (inputs(before["reader"]), after, report["cost"]["calls"]) == ([], before, 0)

@@ -31,3 +31,8 @@ def stand_in_for_the_embedded_model(monkeypatch, endpoint):
 
     monkeypatch.setattr("reactor.models.local.server.LocalServer.start", start)
     monkeypatch.setattr("reactor.models.local.server.require_packages", lambda gguf: None)
+
+
+def find_producers_only_by_name(monkeypatch):
+    """As an earlier compiler did, which asked the model about the rest."""
+    monkeypatch.setattr("reactor.compiler.references._implied", lambda *_: [])
