@@ -12,10 +12,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from reactor.bodies.code import is_own, own_imports
+from reactor.bodies.code import code_fingerprint, is_own, own_imports
 from reactor.bodies.python import describe_error
 from reactor.core.errors import ReactorError, suggest
 from reactor.core.jsonvalue import digest
+
+_LOADS = 3  # a module that writes one of its own files at each import is never still
 
 
 class Modules:
@@ -24,13 +26,27 @@ class Modules:
     def __init__(self, project: Path) -> None:
         self._project = project.resolve()
         self._loaded: dict[str, ModuleType] = {}
+        self._sources: dict[str, dict[str, bytes]] = {}  # by module, the project's files as they were when it loaded
+
+    def fingerprint(self, reference: str) -> str:
+        """Of the code that `function` gives from here on. It is read from disk, so an edited module loads again."""
+        name = reference.partition(":")[0]
+        for _ in range(_LOADS):
+            code = code_fingerprint(self.function(reference))
+            if not _edited(self._sources[name]):
+                break
+            del self._loaded[name]
+        return code
 
     def function(self, reference: str) -> Callable[[Any], Any]:
         name, _, attribute = reference.partition(":")
         if not name or not attribute:
             raise ReactorError(f"`{reference}` does not name a function. Write `module:function`.")
         try:
-            module = self._loaded.get(name) or self._loaded.setdefault(name, self._load(name.removesuffix(".py")))
+            if name not in self._loaded:
+                with _TABLE.turn_of(self._project):
+                    self._loaded[name], self._sources[name] = self._load(name.removesuffix(".py")), _TABLE.sources()
+            module = self._loaded[name]
         except (Exception, SystemExit) as error:
             raise ReactorError(
                 f"cannot load the module `{name}`: {describe_error(error)}. Put it beside the contracts."
@@ -42,21 +58,20 @@ class Modules:
         return function
 
     def _load(self, name: str) -> ModuleType:
-        with _TABLE.turn_of(self._project):
-            _TABLE.forget_edited()
-            path = self._project / (name.replace(".", "/") + ".py")
-            if not path.is_file():
-                module = importlib.import_module(name)
-                _TABLE.follow(Path(module.__file__ or ""))
-                return module
-            # From source and under a name of its own: an edit counts at once, and two projects may share a name.
-            module = ModuleType(f"{name}_{digest(bytes(path))[:12]}")
-            module.__file__, module.__package__ = str(path), name.rpartition(".")[0]
-            sys.modules[module.__name__] = module
-            _TABLE.follow(path)
-            exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-            _TABLE.follow(path)  # again, since it may have added to `sys.path`
+        _TABLE.forget_edited()
+        path = self._project / (name.replace(".", "/") + ".py")
+        if not path.is_file():
+            module = importlib.import_module(name)
+            _TABLE.follow(Path(module.__file__ or ""))
             return module
+        # From source and under a name of its own: an edit counts at once, and two projects may share a name.
+        module = ModuleType(f"{name}_{digest(bytes(path))[:12]}")
+        module.__file__, module.__package__ = str(path), name.rpartition(".")[0]
+        sys.modules[module.__name__] = module
+        _TABLE.follow(path)
+        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        _TABLE.follow(path)  # again, since it may have added to `sys.path`
+        return module
 
 
 class _Table:
@@ -96,11 +111,15 @@ class _Table:
                 if (cached := Path(cache_from_source(str(file)))).stat().st_mtime_ns <= file.stat().st_ctime_ns:
                     cached.unlink()
 
+    def sources(self) -> dict[str, bytes]:
+        assert self._project
+        return dict(self._sources[self._project])
+
     def forget_edited(self) -> None:
         """All of the project's modules go if one was edited, since the others may hold what they took from it."""
         assert self._project
         sources = self._sources[self._project]
-        if any(_source(Path(file)) != source for file, source in sources.items()):
+        if _edited(sources):
             for top in {top for top, file in _files() if file in sources}:
                 _taken_out(top)
             sources.clear()
@@ -131,6 +150,10 @@ def _files() -> list[tuple[str, object]]:
 def _taken_out(top: str) -> dict[str, ModuleType]:
     """A whole package goes, since it has its modules as attributes."""
     return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == top}
+
+
+def _edited(sources: dict[str, bytes]) -> bool:
+    return any(_source(Path(file)) != source for file, source in sources.items())
 
 
 def _source(file: Path) -> bytes:

@@ -206,7 +206,7 @@ class Planner:
         return await compile_plan(compile)
 
     def _python(self, reference: str) -> Body:
-        return Body("python", reference, code_fingerprint(self.modules.function(reference)))
+        return Body("python", reference, self.modules.fingerprint(reference))
 
     def _keep(self, question: str, answer: Json, cost: Cost) -> None:
         with suppress(OSError), self._paid_file.open("ab") as file:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from reactor.bodies.code import code_fingerprint
 from reactor.bodies.python import call, describe_error
 from reactor.core.errors import ReactorError, suggest
 from reactor.project.config import ConnectorSettings
@@ -48,8 +47,8 @@ class Plugin(Connector):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self._reference = setup.settings.function or ""
+        self.code = setup.modules.fingerprint(self._reference) if setup.modules else ""
         self._function = setup.modules.function(self._reference) if setup.modules else None
-        self.code = code_fingerprint(self._function) if self._function else ""
 
     async def poll(self, marks: dict[str, str], now: str) -> Poll:
         setup = self.setup

@@ -198,3 +198,13 @@ async def test_renders_from_one_factory_are_told_apart(project):
     async with project.open(renders={"left": make(3), "right": make(3)}) as r:
         assert r.truth("left", key="x") == {"v": 30}
         assert [e["node"] for e in r.ledger.all()[count:]] == ["left[x]"]
+
+
+def test_a_module_that_is_edited_while_it_loads_is_loaded_again(project):
+    (project.folder / "names.py").write_text(
+        "import pathlib\nNAME = 'old'\npathlib.Path(__file__).write_text(\"NAME = 'new'\\n\")\n"
+    )
+    (project.folder / "naming.py").write_text("import names\n\ndef render(ctx):\n    return {'name': names.NAME}\n")
+    project.node("out", maintains=["`name` (string)"], runtime=["`python`: naming:render"])
+    project.cli("run")
+    assert project.show("out") == {"name": "new"}
