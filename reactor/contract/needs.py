@@ -17,6 +17,7 @@ _WORDED = form(
     rf"(?:{SPAN}: )?(each )?(?:the )?(?:CODES(?: facets?)? from (?:the )?CODES|CODE)(?: node| gateway| responsibility)?"
 )
 _READERS = {name: form(",? " + re.sub("`.*`", "CODE", written)) for name, written in _FORMS.items()}
+_CLAUSE_AS_REMARK = form(rf"[^\w{OPEN}]+(?:" + re.sub("`.*?`", "CODE", "|".join(_FORMS.values())) + r")\W*$")
 _NOUN = form(r" (?:node|gateway|responsibility)\b")
 # English that goes on about a producer, or names another.
 _GOES_ON = form(
@@ -95,10 +96,11 @@ def _read(producer: re.Match[str], rest: str) -> NeedForm:
     while found := next(((name, match) for name, reader in _READERS.items() if (match := reader.match(rest))), None):
         name, match = found
         if name in clauses:
-            raise Rejected(f"a need takes one `{name}`. Join conditions with `&&`.")
+            raise Rejected(f"a need takes one `{name}`." + " Join conditions with `&&`." * (name == "where"))
         clauses[name], rest = match[1], rest[match.end() :]
     rest = rest[purpose.end() :] if (purpose := _PURPOSE.match(rest)) else rest
     goes_on = "where" in clauses and re.match(r"\W+(?:and|or|but)\b", rest)
+    goes_on = goes_on or _CLAUSE_AS_REMARK.match(rest)
     if not re.fullmatch(f"{REMARK}|,[^{OPEN}]*", rest) or goes_on or _NARROWS.match(rest) or _STRAY_CLAUSE.search(rest):
         advice = "Put a whole condition in one pair of backticks, and a description after a colon."
         raise Rejected(f"“{unmark(rest).strip(' ,:')[:80]}” is not understood. {SHOWN} {advice}")

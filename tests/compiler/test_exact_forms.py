@@ -49,6 +49,7 @@ def test_complete_and_timeout_leave_the_fingerprint_alone(project):
         "`items` from `inbox` if `item.open`",
         "`items` from `inbox`, only the open ones",
         "`items` from `inbox` where `item.open` sorted by `item.at`",
+        "each `items` from `inbox` — by `team`",
         "`inbox` where the status is open",
         "`inbox` grouped by `team`",
         "`items` from inbox where `open`",
