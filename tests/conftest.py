@@ -5,6 +5,7 @@ import os
 import pytest
 from support.endpoint import ScriptedEndpoint
 from support.forks import forking
+from support.postgres import Postgres
 from support.project import Project
 
 
@@ -33,6 +34,7 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # hundreds of processes would each compile Reactor
     # Nor may one start the embedded model, or fetch it.
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")  # nor ask a cloud's machine for its keys
     for name in ("HF_HUB_CACHE", "REACTOR_CACHE_DIR"):
         monkeypatch.setenv(name, str(tmp_path_factory.getbasetemp() / "cache"))
     monkeypatch.setenv("REACTOR_CONFIG_DIR", str(tmp_path_factory.mktemp("config")))
@@ -56,3 +58,15 @@ def endpoint(project):
 def key(tmp_path, monkeypatch):
     monkeypatch.setenv("REACTOR_SIGNING_KEY", str(tmp_path / "key.pem"))
     return tmp_path / "key.pem"
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """An empty database on a real server, which a test may `kill`, `start` and `restart`."""
+    return postgres_server.fresh()
