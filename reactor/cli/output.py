@@ -83,8 +83,12 @@ def say_sources(sources: Iterable[Any], err: bool = False) -> None:
             say(badge("warning"), name, f"passed over {names}: it does not read that kind of file.", err=err)
 
 
+def printable(text: str) -> str:
+    return _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
+
+
 def _styled(text: str, style: str) -> str:
-    safe = _CONTROL.sub(lambda control: ascii(control[0])[1:-1], text)
+    safe = printable(text)
     if style in ("bold", "dim"):
         return typer.style(safe, bold=style == "bold" or None, dim=style == "dim" or None)
     return typer.style(safe, fg=style) if style else safe

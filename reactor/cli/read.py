@@ -18,19 +18,34 @@ def show(
     node: NodeArgument,
     key: KeyOption = None,
     at: Annotated[str | None, typer.Option(metavar="RECEIPT", help=f"As it was then. {_RECEIPT}")] = None,
+    form: Annotated[
+        str | None,
+        typer.Option("--format", metavar="csv|jsonl|xlsx", help="As a table, of the node or of `node.facet`."),
+    ] = None,
 ) -> None:
     """Print a node's truth."""
+    from reactor.cli.grid import print_grid, write_table
+    from reactor.core.errors import UsageError
+    from reactor.queries.tables import table_of
     from reactor.queries.truths import gaps_in, lacking, locate, recorded_plan, truth
 
+    if form is not None and shared.json:
+        raise UsageError("Give --format or --json, and not both.")
     with shared.project().reading() as ledger:
         _require_truths(ledger.state)
-        seq = None if at is None else ledger.find(at).seq
-        found, key = locate(plan := recorded_plan(ledger), node, key)
-        value = truth(ledger, found, key, seq)
+        seq, plan = None if at is None else ledger.find(at).seq, recorded_plan(ledger)
+        if form is not None:
+            rows = table_of(ledger, plan, node, key, seq)
+            found, key = rows.node, rows.key
+            write_table(rows, form)
+        else:
+            found, key = locate(plan, node, key)
+            suits_a_grid = found.keyed and key is None and not shared.json and sys.stdout.isatty()
+            if not (suits_a_grid and print_grid(table_of(ledger, plan, found.name, at=seq))):
+                (emit if shared.json else print_tree)(truth(ledger, found, key, seq))
         behind = (r for ended in ("failed", "suspended") for r, _ in ledger.heads("receipt", ended))
         failures = [r for r in behind if r.node == found.name and key in (None, r.key)]
         missing = gaps_in(ledger, plan).missing(found.name, key if found.keyed else None) if at is None else {}
-    (emit if shared.json else print_tree)(value)
     if missing:
         say(badge("partial"), f": `{found.name}` {lacking(missing)}. See `reactor status`.", err=True)
     for receipt in failures[:5] if at is None else ():

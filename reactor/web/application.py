@@ -93,6 +93,7 @@ def _endpoints(prefix: str, runtime: Runtime, reads: Reads, deliveries: Deliveri
 
     sent: Object = dict.fromkeys(("wait", "snapshot", "force"), FLAG)
     sent |= dict.fromkeys(("key", "select", "format", "encoding", "name"), TEXT)
+    paged: Object = {"after": TEXT, "limit": NUMBER}
     actions = Actions(runtime)
     endpoints = [
         Endpoint("GET", "/health", reads.health, {}),
@@ -102,7 +103,7 @@ def _endpoints(prefix: str, runtime: Runtime, reads: Reads, deliveries: Deliveri
         Endpoint("GET", "/receipts", reads.receipts, {"node": TEXT, "after": NUMBER, "limit": NUMBER}),
         Endpoint("GET", "/firings", reads.firings, {"reflex": TEXT, "after": NUMBER, "limit": NUMBER}),
         Endpoint("GET", "/nodes/{node}", reads.node, {"key": TEXT}),
-        Endpoint("GET", "/nodes/{node}/truth", reads.truth, {"key": TEXT, "at": TEXT, "after": TEXT, "limit": NUMBER}),
+        Endpoint("GET", "/nodes/{node}/truth", reads.truth, {"key": TEXT, "at": TEXT, "format": TEXT} | paged),
         Endpoint("GET", "/nodes/{node}/files", reads.files, {"key": TEXT, "at": TEXT, "name": TEXT}),
         Endpoint("GET", "/approvals", actions.waiting, {}),
         Endpoint("POST", "/approvals/{id}/approve", actions.approve, {"wait": FLAG}),

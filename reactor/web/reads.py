@@ -8,15 +8,19 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from reactor.app.runtime import Runtime
+from reactor.core.errors import UsageError
 from reactor.core.jsonvalue import Object, text
 from reactor.core.records import Receipt
 from reactor.ledger.history import History
+from reactor.ledger.reader import Reader
 from reactor.queries import status
 from reactor.queries.receipts import described, rollup
+from reactor.queries.tables import Table, table_of
 from reactor.queries.truths import gaps_in, locate, named_file, published, truth
 from reactor.reflex.history import firings
 from reactor.web.listening import TRUSTED
 from reactor.web.messages import download, json, named, number
+from reactor.web.tables import table_download
 
 PAGE = 1000
 
@@ -96,8 +100,13 @@ class Reads:
             return named(self._runtime, status.inspection(ledger, node, key))
 
     async def truth(self, request: Request) -> Response:
-        """The bare truth. With `limit`, a page of a keyed node's instances, after the key in `after`."""
+        """The bare truth. With `limit`, a page of a keyed node's instances, after the key in `after`.
+
+        With `format`, which is `csv`, `jsonl` or `xlsx`, the whole of it or of `node.facet` as a table.
+        """
         query = request.query_params
+        if "format" in query:
+            return await self._table(request)
         node, key = locate(self._runtime.plan, request.path_params["node"], query.get("key"))
         with self._reading() as ledger:
             if node.keyed and key is None and "at" not in query and ("limit" in query or "after" in query):
@@ -108,6 +117,17 @@ class Reads:
             if "at" not in query and gaps_in(ledger, self._runtime.plan).lacks(node.name, key if node.keyed else None):
                 response.headers["reactor-state"] = "partial"
         return response
+
+    async def _table(self, request: Request) -> Response:
+        query, name = request.query_params, request.path_params["node"]
+        if "limit" in query or "after" in query:
+            raise UsageError("A table comes whole. Leave out `limit` and `after`, or `format`.")
+
+        def table(ledger: Reader) -> Table:
+            at = ledger.find(query["at"]).seq if "at" in query else None
+            return table_of(ledger, self._runtime.plan, name, query.get("key"), at)
+
+        return await table_download(self._reading, table, query["format"])
 
     async def files(self, request: Request) -> Response:
         """The files published with a truth, as name → hash. With `name`, that file as a download."""
