@@ -211,9 +211,12 @@ async def test_it_says_why_a_node_did_not_render(shop):
         ]:
             await r.ingest("feed", evidence)
             found = await r.why("total")
-            assert (idle(found), found["hops"][0]["summary"]) == ([expected], "first rendered")
+            assert (idle(found)[0], found["hops"][0]["summary"]) == (expected, "first rendered")
             assert words in found["not_rendered"][0]["reason"]
-        assert idle(await r.why("line[b]")) == [("feed", "unread")]
+        earlier = [("feed", "filtered"), ("feed", "immaterial")]
+        assert idle(found) == [("line[a]", "failed"), ("line[a]", "unread"), *earlier]
+        assert idle(await r.why("total", at=found["not_rendered"][2]["seq"])) == earlier
+        assert idle(await r.why("line[b]")) == [*[("feed", "unread")] * 3, ("feed", "immaterial")]
         await r.ingest("feed", item("e", "dear"))
         assert [(hop["node"], hop.get("status")) for hop in (await r.why("line[e]"))["hops"]] == [
             ("line[e]", "failed"),

@@ -39,7 +39,9 @@ def why(
     patterns = patterns_for(past, node, key, field)
     target = _asked(past, node, key, patterns, at) if at and not field else None
     target = target or last_change(past, node, key, patterns, at or END)
-    notes = [] if at else not_rendered(past, plan, node, key, target.event.entry.seq if target else 0)
+    then = past.history.as_of(at)
+    planned = target and node.name in (was.name for was in then.plan.nodes)
+    notes = not_rendered(past, then, node.name, key, target.event if target else None) if planned or not at else []
     if target is None and at:
         raise NotFoundError(f"That had not changed by entry {at}. Pick a later one from `reactor receipts list`.")
     if target is None and ledger.last_change(node.name, key if node.keyed else ""):

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reactor.core.errors import NotFoundError, suggest
-from reactor.core.plan import ATOMIC, Need, Node, Plan
+from reactor.core.plan import ATOMIC, Need, Node
 from reactor.core.records import Unit
 from reactor.dataflow.operators import in_lane, only_key, ungrouped
-from reactor.ledger.reader import END
+from reactor.ledger.history import AsOf
+from reactor.ledger.reader import BEHIND, END
 from reactor.queries.why.changes import Event, Gap, Past, differences
 from reactor.queries.why.inputs import arrivals
 
@@ -27,36 +28,53 @@ class Note(NamedTuple):
     reason: str
 
 
-def not_rendered(past: Past, plan: Plan, node: Node, key: str | None, changed: int) -> list[Note]:
-    """What has happened since receipt `changed` without changing the truth."""
-    nodes = {each.name: each for each in plan.nodes}
-    last = _last(past, node, key)
+def not_rendered(past: Past, then: AsOf, name: str, key: str | None, changed: Event | None) -> list[Note]:
+    """All that had happened by `then`, since the receipt that last `changed` the truth, without changing it."""
+    nodes = {each.name: each for each in then.plan.nodes}
+    node = nodes[name]
+    last = _last(past, node, key, then)
     if last is None:
         return list(_waiting(past, nodes, node, key))
     whole = node.keyed and key is None
-    notes = [] if whole and last.entry.status != "rendered" else list(_own(past, node, last, changed))
+    notes = [] if whole and last.entry.status != "rendered" else list(_own(past, then, node, last, changed))
     if whole:
-        notes += map(_unfinished, islice(past.unfinished(node.name), _NAMED))
+        notes += _behind(past, then, node.name)
     if last.entry.contract != node.fingerprint and not last.entry.retired:
         notes.append(Note(last.unit, None, "behind", "its contract was edited, and it renders at the next run"))
-    above = _above(past, nodes, node, key if node.keyed else "", last.entry.pinned, set())
-    return list(islice(dict.fromkeys([*notes, *above]), _MOST_NOTES))
+    since = min(last.entry.pinned, changed.entry.seq) if changed else last.entry.pinned
+    above = _above(past, then, node, key if node.keyed else "", since, last.entry.pinned, set())
+    found = dict.fromkeys([*notes, *above])
+    # Of the times when nothing was new, one tells enough. What holds a node up must not be crowded out by the rest.
+    latest = {note.unit: note for note in reversed(found)}
+    telling = (note for note in found if note.cause != "unchanged" or latest[note.unit] is note)
+    return sorted(telling, key=lambda note: note.cause not in (*BEHIND, "behind"))[:_MOST_NOTES]
 
 
-def _last(past: Past, node: Node, key: str | None) -> Event | None:
-    if node.keyed and key is None:
+def _last(past: Past, node: Node, key: str | None, then: AsOf | None = None) -> Event | None:
+    if node.keyed and key is None and (then is None or then.is_now):
         return next((past.entry(seq) for _, seq in past.ledger.instances(node.name)), None)
-    return next(past.receipts(node.name, key if node.keyed else ""), None)
+    return next(past.receipts(node.name, key if node.keyed else "", until=then.at if then else END), None)
 
 
-def _own(past: Past, node: Node, last: Event, changed: int) -> Iterator[Note]:
-    receipt = last.entry
-    if receipt.status in ("failed", "suspended"):
+def _leading_to(past: Past, last: Event, after: int) -> list[Event]:
+    """A unit's receipts after an entry, as far as its `last`, newest first."""
+    return list(islice(past.receipts(*last.unit, after, last.entry.seq), _MOST_NOTES))
+
+
+def _behind(past: Past, then: AsOf, name: str) -> Iterator[Note]:
+    earlier = (past.entry(seq) for _, seq, _ in then.units(name, *BEHIND)) if not then.is_now else None
+    return map(_unfinished, islice(earlier or past.unfinished(name), _NAMED))
+
+
+def _own(past: Past, then: AsOf, node: Node, last: Event, changed: Event | None) -> Iterator[Note]:
+    if last.entry.status in BEHIND:
         yield _unfinished(last)
-    elif receipt.seq > changed and not receipt.retired:
-        yield _unmoved(past, last) if not receipt.moved else Note(last.unit, receipt.seq, "unread", _moved_only(last))
-    if node.gateway and (mail := past.ledger.head("evidence", last.unit)) and mail[0].seq > receipt.cursor:
-        yield Note(last.unit, mail[0].seq, "behind", "has evidence that it has yet to take")
+    for event in _leading_to(past, last, changed.entry.seq if changed else 0):
+        if (receipt := event.entry).status not in BEHIND and not receipt.retired:
+            yield Note(last.unit, receipt.seq, "unread", _moved_only(event)) if receipt.moved else _unmoved(past, event)
+    for mail in then.last(node.name, "", 1, "evidence") if node.gateway else ():
+        if mail.seq > last.entry.cursor:
+            yield Note(last.unit, mail.seq, "behind", "has evidence that it has yet to take")
 
 
 def _waiting(past: Past, nodes: dict[str, Node], node: Node, key: str | None) -> Iterator[Note]:
@@ -111,33 +129,43 @@ def _no_key(past: Past, unit: Unit) -> NotFoundError:
 
 
 def _above(
-    past: Past, nodes: dict[str, Node], node: Node, key: str | None, since: int, seen: set[tuple[str, str | None]]
+    past: Past, then: AsOf, node: Node, key: str | None, since: int, read: int, seen: set[tuple[str, str | None]]
 ) -> Iterator[Note]:
-    """Each producer's last receipt after entry `since`, and why it went no further. A None `key` is any instance."""
+    """Each producer's receipts after entry `since`, and why they went no further. A None `key` is any instance.
+
+    What reached the node by entry `read` has had its answer in the node's own receipts.
+    """
     for need in node.needs:
-        producer = nodes[need.node]
+        producer = then.node(need.node)
         wanted = None if need.each and key is None else only_key(need, key or "")
         instance = wanted if producer.keyed else ""
-        last = _last(past, producer, instance)
+        last = _last(past, producer, instance, then)
         if instance is None:
-            yield from map(_unfinished, islice(past.unfinished(need.node), _NAMED))
-        if last and last.entry.status in ("failed", "suspended"):
+            yield from _behind(past, then, need.node)
+        if last and last.entry.status in BEHIND:
             yield _unfinished(last)
-        elif last and last.entry.seq > since and last.entry.moved and node.watches:
-            yield Note(last.unit, last.entry.seq, "filtered", f"{_moved_only(last)}, which changes no match")
-        elif last and last.entry.seq > since:
-            yield _stopped(past, Unit(node.name, key or ""), need, producer, last)
+        for event in _leading_to(past, last, since) if last else ():
+            if (receipt := event.entry).status in BEHIND:
+                continue
+            if receipt.moved and node.watches:
+                yield Note(event.unit, receipt.seq, "filtered", f"{_moved_only(event)}, which changes no match")
+            elif receipt.seq > read or not any(arrivals(past, _as_read(need, key), producer, key or "", [event])):
+                yield _stopped(past, Unit(node.name, key or ""), need, producer, event)
         if (need.node, instance) not in seen and len(seen) < 1000:
             seen.add((need.node, instance))
-            yield from _above(past, nodes, producer, instance, max(since, last.entry.pinned if last else 0), seen)
+            yield from _above(past, then, producer, instance, since, max(read, last.entry.pinned if last else 0), seen)
+
+
+def _as_read(need: Need, key: str | None) -> Need:
+    """Asked about all of its instances, a keyed node reads what any of them would."""
+    return need if key or not need.each else ungrouped(need)
 
 
 def _stopped(past: Past, reader: Unit, need: Need, producer: Node, last: Event) -> Note:
     receipt = last.entry
     if not receipt.moved:
         return _unmoved(past, last)
-    # Asked about all of its instances, a keyed node reads what any of them would.
-    asked = need if reader.key or not need.each else ungrouped(need)
+    asked = _as_read(need, reader.key)
     if arrival := next(arrivals(past, asked, producer, reader.key, [last]), None):
         # Of a keyed node as a whole, or of values that are pruned, it cannot be told that a render is due.
         standing = past.ledger.head("truth", reader)

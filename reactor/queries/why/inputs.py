@@ -81,6 +81,14 @@ def matched(past: Past, event: Event, results: Sequence[Change], arrived: list[A
     return [a for a in arrived if entities & {a.event.unit.key, *a.change.path[1:2]}] or arrived
 
 
+def read_by(past: Past, event: Event, most: int) -> Object | None:
+    """A receipt's inputs by name, as its render saw them. None past `most` items, or if they are pruned."""
+    receipt, nodes = event.entry, past.nodes(event.entry)
+    if (held := _inputs_held(past, event, most)) is None:
+        return None
+    return {n.name: read(n, nodes[n.node], receipt.key, held.get(n.node, {})) for n in nodes[receipt.node].needs}
+
+
 def read(need: Need, producer: Node, key: str, truths: Object) -> Json:
     """An input as instance `key` sees it, given the producer's canonical truths by instance."""
     facet = () if need.facet == ATOMIC else (need.facet,)
