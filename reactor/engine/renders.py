@@ -29,6 +29,7 @@ from reactor.engine.reuse import Changes, Edits
 from reactor.ledger.cursors import as_cursor, unfinished
 from reactor.ledger.files import store_files
 from reactor.ledger.history import History
+from reactor.ledger.rejections import rejection_of
 from reactor.ledger.writer import Writer
 
 _A_WHILE = 1.0  # seconds
@@ -157,8 +158,10 @@ class Renders:
             self.running.popitem()[1][1].cancel()
 
     def _standing_failure(self, work: Work) -> Receipt | None:
-        """The unit's last receipt, if the same model failed there on just what `work` sees."""
+        """The unit's last receipt, if the same model failed there on just what `work` sees, or a person said no."""
         last = self._world.head(work.unit).unfinished
+        if last and rejection_of(last, self._ledger.read) and last.scope == self._world.scope(work):
+            return last
         if last and last.stands == self._program.models.get(work.unit.node) and last.scope == self._world.scope(work):
             return None if work.unit in self.retries.bidden else last
         return None
