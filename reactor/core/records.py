@@ -189,7 +189,8 @@ class Receipt(Entry, tag="receipt", kw_only=True):
     `memo` is set where a later render may reuse this one, and `reuses` where this one did. Receipts with one `scope`
     are tries at one render. `verdicts` has the approvals that it rests on, and `files` the hash of each file that it
     published. A failure `stands` for as long as the model and its limits have that fingerprint. One that took
-    its answer from the standing truth says when that was last `checked`.
+    its answer from the standing truth says when that was last `checked`. `model` gave the answer behind its truth,
+    now or earlier.
 
     Only ledgers of format 2 or older have `drift`, on a render that saw just the changes to its inputs.
     """
@@ -219,6 +220,7 @@ class Receipt(Entry, tag="receipt", kw_only=True):
     verdicts: tuple[str, ...] = ()
     files: dict[str, str] = {}
     stands: str = ""
+    model: str = ""
 
     @property
     def address(self) -> str:
@@ -247,8 +249,78 @@ class Stepped(Entry, tag="step"):
         return self.name
 
 
+class Tried(Entry, tag="trial"):
+    """What a contract on trial made of one unit. Its data has the `answer`, if the gate took one.
+
+    A render that would send the same request finds it under `memo`.
+    """
+
+    prunable = True
+
+    contract: str
+    model: str
+    memo: str = ""
+    cost: Cost = FREE
+
+    @property
+    def address(self) -> str:
+        return self.memo
+
+    @property
+    def gist(self) -> str:
+        return f"tried with {self.model}"
+
+
+class Case(Struct, frozen=True, omit_defaults=True):
+    """The `values` that a person holds right for these `inputs`. The input named by `each` is the instance's item.
+
+    `answer` is the body's own, where that is known: what `model` gave under `contract`, in the freshness `epoch`.
+    """
+
+    values: Object
+    inputs: Object
+    each: str = ""
+    answer: Object | None = None
+    contract: str = ""
+    epoch: int = 0
+    model: str = ""
+
+
+class Corrected(Entry, tag="correction"):
+    """A person sets fields of a truth, for as long as its `inputs` have these fingerprints. Its data is a `Case`.
+
+    It ends the correction whose hash it `replaces`, and one that is `withdrawn` does only that. A prune drops the
+    data of those that have ended, and of no others.
+    """
+
+    by: str
+    note: str = ""
+    inputs: dict[str, str] = {}
+    replaces: str = ""
+    withdrawn: bool = False
+
+    @property
+    def gist(self) -> str:
+        return f"{'withdrawn' if self.withdrawn else 'corrected'} by {self.by}" + (self.note and f": {self.note}")
+
+
+class Kept(Entry, tag="kept"):
+    """While the node has `contract`, its truths from the `earlier` ones stay until something else moves them.
+
+    It follows the verdict on `approval`, which chose so.
+    """
+
+    contract: str
+    earlier: tuple[str, ...]
+    approval: str
+
+    @property
+    def gist(self) -> str:
+        return "its edit is only for what moves from now on"
+
+
 class Question(Entry, tag="question"):
-    """Asks a person about a gateway's source, which is its `key`, with an `Ask` as data.
+    """Asks a person about a gateway's source, which is its `key`, or with no node about an edit. Its data is an `Ask`.
 
     It voids the question before it. One with no `approval` does only that.
     """
@@ -261,7 +333,8 @@ class Question(Entry, tag="question"):
 
     @property
     def gist(self) -> str:
-        return f"asked about `{self.key}`" if self.approval else f"the question about `{self.key}` is void"
+        subject = f"`{self.key}`" if self.node else "an edit"
+        return f"asked about {subject}" if self.approval else f"the question about {subject} is void"
 
 
 class Verdict(Entry, tag="verdict"):
