@@ -67,12 +67,14 @@ class Notify(Struct, frozen=True):
     slack: str = ""
     path: str = ""
     file: str = ""
+    sql: str = ""
+    table: str = ""
     secret_env: str = ""
 
     @property
     def address(self) -> str:
         """What may hold a secret, and so is never stored or shown whole."""
-        return self.url or self.slack
+        return self.url or self.slack or self.sql
 
 
 class Member(Struct, frozen=True):
