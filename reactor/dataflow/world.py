@@ -15,9 +15,11 @@ from reactor.core.plan import BODY_KINDS, Node, Plan
 from reactor.core.records import (
     Base,
     Compiled,
+    Corrected,
     Delivery,
     Entry,
     Evidence,
+    Kept,
     Patch,
     Pruned,
     Receipt,
@@ -28,8 +30,10 @@ from reactor.core.records import (
 )
 from reactor.core.render import Context
 from reactor.core.truth import Truth
+from reactor.dataflow.corrections import Corrections
 from reactor.dataflow.gate import Gate
 from reactor.dataflow.inputs import Inputs, as_patch
+from reactor.dataflow.kept import under_earlier
 from reactor.dataflow.partial import MISSING, Gaps
 from reactor.dataflow.skip import Action, MemoKey, decide
 from reactor.dataflow.working_state import WorkingState
@@ -90,7 +94,7 @@ class Arrival(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """What a unit is due to do, with all that it may see, as of one moment."""
+    """What a unit is due to do, with all that it may see, as of one moment. A person has `corrected` some values."""
 
     unit: Unit
     action: Action
@@ -98,6 +102,7 @@ class Work:
     context: Context
     arrivals: tuple[Arrival, ...] = ()
     fault: str | None = None
+    corrected: Object | None = None
 
 
 _NOTHING = Context({})
@@ -166,6 +171,7 @@ class World:
         self.lookback, self.working_state = lookback, WorkingState()
         self.heads: dict[Unit, Head] = {}
         self.epochs: dict[Unit, int] = {}
+        self.corrections, self.kept = Corrections(), dict[Unit, Kept]()
         self.inbox: dict[str, deque[Arrival]] = defaultdict(deque)
         made = {kind: kind(self) for kind in derivations.values()}
         self.derivations = {name: made[kind] for name, kind in derivations.items()}
@@ -188,6 +194,10 @@ class World:
                 self.epochs[entry.unit] = entry.seq
                 if head := self.heads.get(entry.unit):
                     head.checked = max(head.checked, entry.as_of)
+            case Corrected():
+                self.corrections.follow(entry, data, entry_hash)
+            case Kept():
+                self.kept[entry.unit] = entry
             case Compiled():
                 self._rename(entry.renamed)
                 self._adopt(data)
@@ -235,9 +245,10 @@ class World:
             if action in (Action.RENDER, Action.RETIRE) or (action is Action.SKIP and self.head(unit).failed)
         ]
 
-    def work(self, unit: Unit) -> Work:
+    def work(self, unit: Unit, anyway: bool = False) -> Work:
+        """With `anyway`, it has what the unit would see even if it is not due to render."""
         action, memo = self._decide(unit)
-        if action is not Action.RENDER:
+        if action is not Action.RENDER and not anyway:
             return Work(unit, action, memo, _NOTHING)
         node, truth = self.nodes[unit.node], self.head(unit).truth
         waiting = self.inbox.get(unit.node, ())
@@ -253,7 +264,8 @@ class World:
         item = inputs[driver.name] if (driver := node.driver) else None
         prior, missing = truth.value() if truth and not node.pure else None, MISSING in memo.inputs
         context = Context(inputs, item, unit.key or None, prior, missing=self.gaps.told(unit) if missing else {})
-        return Work(unit, action, memo, context, arrivals, self.inputs.fault(unit))
+        corrected = self.corrections.values(node, unit, memo)
+        return Work(unit, action, memo, context, arrivals, self.inputs.fault(unit), corrected)
 
     def derive(self, work: Work) -> Patch | None:
         """Runs a body that is code alone. None means that nothing is new. Raises `Rejected`."""
@@ -303,6 +315,8 @@ class World:
     def _rename(self, names: dict[str, str]) -> None:
         if names:
             self.heads, self.epochs = renamed(self.heads, names), renamed(self.epochs, names)
+            self.kept = renamed(self.kept, names)
+            self.corrections.rename(names)
             waiting = renamed({Unit(node): arrivals for node, arrivals in self.inbox.items()}, names)
             self.inbox = defaultdict(deque, {unit.node: arrivals for unit, arrivals in waiting.items()})
 
@@ -361,7 +375,9 @@ class World:
     def _decide(self, unit: Unit) -> tuple[Action, MemoKey]:
         node, head, wanted = self.nodes[unit.node], self.head(unit), self.inputs.wanted(unit)
         epoch = max(self.epochs.get(unit, 0), self.epochs.get(Unit(unit.node), 0)) if self.epochs else 0
-        memo = MemoKey(node.fingerprint, self.inputs.fingerprints(unit) if wanted else {}, epoch)
+        inputs = self.corrections.marked(node, unit, self.inputs.fingerprints(unit)) if wanted else {}
+        memo = MemoKey(node.fingerprint, inputs, epoch)
+        memo = under_earlier(self.kept.get(Unit(unit.node)), memo, head.memo) if self.kept else memo
         if node.watches:
             return Action.RENDER if wanted and unit.node in self.derivation(unit).owed() else Action.WAIT, memo
         lacks = bool(self.gaps) and wanted and self.gaps.lacks(*unit)
