@@ -16,7 +16,7 @@ import msgspec
 from msgspec.structs import replace
 
 from reactor.core.errors import NotFoundError
-from reactor.core.jsonvalue import Json, text
+from reactor.core.jsonvalue import Json, decode, text
 from reactor.core.plan import Node, Plan
 from reactor.core.records import Base, Compiled, Delivery, Patch, Receipt, Standing, Unit
 from reactor.core.truth import Truth
@@ -259,6 +259,9 @@ class AsOf:
 
     def item(self, node: str, facet: str, key: str, absent: Json = None) -> Json:
         """One item of a node that is not keyed, with no truth restored whole."""
+        if self.is_now:
+            query = "SELECT value FROM truths WHERE node = ? AND key = '' AND facet = ? AND item = ?"
+            return absent if (stored := self.ledger._one(query, node, facet, key)) is None else decode(stored)
         history = self.history
         history._require_kept(self.at)
         for patch in filter(None, map(history.patch, history.item_receipts(node, facet, key, self.at))):

@@ -28,15 +28,15 @@ UPDATE outbox SET target = '' WHERE kind = 'webhook' AND state IN ('delivered', 
 """
 _UNDELIVERED = "FROM outbox WHERE state IN ('pending', 'failed')"
 
-Kind: TypeAlias = Literal["webhook", "file"]
+Kind: TypeAlias = Literal["webhook", "file", "table"]
 State: TypeAlias = Literal["pending", "failed", "delivered", "dropped"]
 
 
 class Message(NamedTuple):
     """`id` is the idempotency key, in letters, digits, `_` and `-`. `origin` tells people what sent it.
 
-    `target` is a path, or an address in the form that `core.addresses.as_stored` gives. A webhook's `body` is
-    posted as it is. A file's only names what to write, which is read when its turn comes.
+    `target` is a path, a table, or an address in the form that `core.addresses.as_stored` gives. A webhook's `body`
+    is posted as it is. Any other only names what to write, which is read when its turn comes.
     """
 
     id: str
@@ -96,8 +96,8 @@ class Outbox:
         self.stirred: Callable[[str], None] = lambda target: None
 
     def enqueue(self, message: Message) -> None:
-        """Joins the open transaction. A webhook's id is taken once; a file's replaces the write that waits."""
-        query = f"""INSERT OR {"REPLACE" if message.kind == "file" else "IGNORE"}
+        """Joins the open transaction. A webhook's id is taken once; any other replaces the write that waits."""
+        query = f"""INSERT OR {"IGNORE" if message.kind == "webhook" else "REPLACE"}
             INTO outbox (id, origin, target, body, secret_env, kind, queued) VALUES (?, ?, ?, ?, ?, ?, ?)"""
         if self.durable:
             self._run("BEGIN IMMEDIATE")
