@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from reactor.app.bodies import Bodies, PythonTools
 from reactor.audit.derivations import DERIVATIONS
@@ -36,7 +36,10 @@ _AT_WORKERS = 256
 
 @dataclass(frozen=True, slots=True)
 class Options:
-    """A command that `stays` can wait out a debounce. `check` sees the plan before anything is written."""
+    """A command that `stays` can wait out a debounce. `check` sees the plan before anything is written.
+
+    Of `dear_edits`, a service is the one to `ask`. Other commands `heed` its question, or else `take` the edit up.
+    """
 
     command: str
     renders: Mapping[str, RenderFunction] = field(default_factory=dict)
@@ -48,6 +51,7 @@ class Options:
     progress: Callable[[str], None] = log.info
     check: Callable[[Plan], object] = lambda plan: None
     tools: PythonTools = field(default_factory=PythonTools)
+    dear_edits: Literal["ask", "heed", "take"] = "heed"
 
 
 def program_for(
@@ -79,4 +83,5 @@ def program_for(
     program = Program(
         plan, record, bodies, DERIVATIONS, concurrency, budget, cadences, options.stays, observers, answerers
     )
-    return remembering(program, ledger, options.clock)
+    names = {node.name: models.endpoint.model_for(node.body.model) for node in plan.nodes if node.spends}
+    return remembering(replace(program, model_names=names), ledger, options.clock)

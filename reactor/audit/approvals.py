@@ -3,12 +3,14 @@
 from reactor.core.records import (
     Compiled,
     Entry,
+    Kept,
     Question,
     Receipt,
     Unit,
     Verdict,
     renamed,
 )
+from reactor.dataflow.kept import FROM_NOW_ON
 from reactor.ledger.format import Mismatch
 
 
@@ -17,6 +19,7 @@ class Approvals:
         self._asking: dict[Unit, Receipt] = {}
         self._questions: dict[Unit, str] = {}
         self._scopes: dict[str, str] = {}
+        self._keeping = ""
 
     def follow(self, entry: Entry) -> None:
         if isinstance(entry, Compiled):
@@ -28,6 +31,9 @@ class Approvals:
             self._questions[entry.unit] = entry.approval
         elif isinstance(entry, Verdict) and entry.approval in self._questions.values():
             self._questions = {source: asked for source, asked in self._questions.items() if asked != entry.approval}
+            self._keeping = entry.approval if entry.approved and entry.choice == FROM_NOW_ON else ""
+        elif isinstance(entry, Kept) and entry.approval != self._keeping:
+            raise Mismatch(f"nobody chose by `{entry.approval}` to keep these truths", entry.seq, str(entry.unit))
         elif isinstance(entry, Verdict):
             asked = self._asking.pop(entry.unit, None)
             if not asked or asked.approval != entry.approval or entry.approval in self._scopes:

@@ -11,16 +11,20 @@ from itertools import islice
 import msgspec
 
 from reactor.audit.approvals import Approvals
+from reactor.audit.corrections import fault_beside, fault_in
 from reactor.audit.derivations import DERIVATIONS
 from reactor.audit.verify import Start, Verified
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import brief, decode, encode, fingerprint
+from reactor.core.plan import Plan
 from reactor.core.records import (
     Base,
     Compiled,
+    Corrected,
     Delivery,
     Entry,
     Evidence,
+    Kept,
     Patch,
     Pruned,
     Receipt,
@@ -32,7 +36,16 @@ from reactor.core.truth import Truth
 from reactor.dataflow.gateways import Gateways
 from reactor.dataflow.skip import Action
 from reactor.dataflow.world import Lookback, Work, World, stored_as
-from reactor.ledger.format import Archive, Mismatch, decode_delivery, decode_entry, decode_patch, decode_plan
+from reactor.ledger.format import (
+    Archive,
+    Mismatch,
+    Record,
+    decode_case,
+    decode_delivery,
+    decode_entry,
+    decode_patch,
+    decode_plan,
+)
 
 
 class _Differs(Exception):
@@ -67,7 +80,7 @@ class Replay:
                 if entry.seq > self._start.until:
                     self._follow(entry, record.hash, record.data or b"null")
                 else:
-                    self._pass_over(entry)
+                    self._pass_over(entry, record)
             except (_Differs, Rejected, msgspec.DecodeError) as error:
                 raise Mismatch(str(error), entry.seq, str(entry.unit)) from None
             for unit, _ in self.pins.get(entry.seq, ()):
@@ -77,10 +90,14 @@ class Replay:
             if gap := derivation.unrecorded():
                 raise Mismatch(f"{gap} is missing at the end")
 
-    def _pass_over(self, entry: Entry) -> None:
+    def _pass_over(self, entry: Entry, record: Record) -> None:
         """A pruned entry cannot be derived again, but it says what the base state must hold."""
         if isinstance(entry, Compiled):
             self._standing, self._last = renamed(self._standing, entry.renamed), renamed(self._last, entry.renamed)
+            if entry.renamed:
+                self.world.apply(entry, Plan(()), stored_as(record.hash))
+        if isinstance(entry, Corrected | Kept):  # which no prune takes
+            self.world.apply(entry, record.data and decode_case(record.data), stored_as(record.hash))
         if isinstance(entry, Receipt):
             self._last[entry.unit] = entry
         if isinstance(entry, Receipt) and entry.retired:
@@ -94,6 +111,8 @@ class Replay:
         self.world.apply(Pruned(self._start.until), base, stored_as(""))
         if base.plan.hash != self._plan:
             raise Mismatch("the plan in its base state is not the one that was in force", self._start.signed_at)
+        if any(correction.values is None for correction in self.world.corrections):
+            raise Mismatch("it dropped the case of a correction that was in force", self._start.signed_at)
         held = {unit for unit, head in self.world.heads.items() if head.truth}
         wrong = held ^ self._standing.keys() or {u for u, r in self._standing.items() if self.world.belies(u, r)}
         if wrong:
@@ -117,7 +136,12 @@ class Replay:
         elif isinstance(entry, Evidence):
             self.world.apply(entry, decode_delivery(data), stored_as(entry_hash))
             self._evidence.setdefault(entry.unit, []).append((entry.seq, None))
-        elif isinstance(entry, Tick):
+        elif isinstance(entry, Corrected):
+            case = None if entry.withdrawn else decode_case(data)
+            if fault := fault_in(entry, case, self.world):
+                raise _Differs(fault)
+            self.world.apply(entry, case, stored_as(entry_hash))
+        elif isinstance(entry, Tick | Kept):
             self.world.apply(entry, None, stored_as(entry_hash))
         elif isinstance(entry, Receipt):
             self._receipt(entry, entry_hash, data)
@@ -140,6 +164,8 @@ class Replay:
             raise _Differs(f"its truth is {brief(decode(data), 200)}, and replay derives {brief(patch, 200)}")
         if receipt.scope:
             _expect("scope", receipt.scope, world.scope(work))
+        if patch is not None and (fault := fault_beside(receipt, work, world, patch)):
+            raise _Differs(fault)
         fingerprints, moved = receipt.fingerprints, receipt.moved
         world.apply(receipt, patch, stored_as(receipt_hash))
         _expect("fingerprints", fingerprints, receipt.fingerprints)
@@ -150,7 +176,7 @@ class Replay:
     def _outcome(self, receipt: Receipt, work: Work, data: bytes) -> tuple[str, Patch | None]:
         if work.action is not Action.RENDER:
             return {Action.SKIP: "skipped", Action.RETIRE: "retired", Action.WAIT: "to wait"}[work.action], None
-        gate = self.world.gates[work.unit.node]
+        gate = self.world.gates[work.unit.node].corrected(work.corrected)
         # A gateway that folded its evidence again, before a prune took some, is taken at its word.
         refolded = gate.node.folds and receipt.seq < self._start.signed_at and Gateways.of(self.world).refolds(work)
         try:

@@ -14,7 +14,19 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from reactor.core.jsonvalue import digest
-from reactor.core.records import FREE, Base, Checkpoint, Compiled, Cost, Entry, Receipt, Signer, Unit, renamed
+from reactor.core.records import (
+    FREE,
+    Base,
+    Checkpoint,
+    Compiled,
+    Corrected,
+    Cost,
+    Entry,
+    Receipt,
+    Signer,
+    Unit,
+    renamed,
+)
 from reactor.ledger.format import (
     PRUNABLE,
     Archive,
@@ -158,7 +170,9 @@ class Verifier:
         known = signer is not None and signer is self._key
         if not known and not is_valid(self._key, record.sig, entry_message(record.hash)):
             return "its signature is not valid"
-        expected = "" if entry.seq <= self.pruned and entry.kind in PRUNABLE else entry.data
+        # Replay checks that a correction which has lost its case had ended.
+        dropped = entry.kind in PRUNABLE or (isinstance(entry, Corrected) and record.data is None)
+        expected = "" if entry.seq <= self.pruned and dropped else entry.data
         if expected != ("" if record.data is None else digest(record.data)):
             stored = {"receipt": "truth"}.get(entry.kind, entry.kind)
             return f"the {stored} stored with it does not match its hash"

@@ -39,7 +39,7 @@ async def prune(project: Project, age: float, options: Options) -> Object:
         except Mismatch as error:
             raise damaged(project.state, f"entry {error.seq}: {error}") from None
         keep_files(ledger, until)
-        ledger.prune(until, replay.world.base())
+        ledger.prune(until, replay.world.base(), (c.hash for c in replay.world.corrections))
         return {"status": "pruned", "until": until, "bytesBefore": before, "bytesAfter": file.stat().st_size}
 
 
@@ -48,4 +48,5 @@ def _last_before(ledger: Reader, cutoff: str) -> int:
 
 
 def _holds_data(ledger: Reader, after: int, until: int) -> bool:
-    return any(filed.data for filed in ledger.entries("evidence", "receipt", after=after, until=until, data=True))
+    stored = ledger.entries("evidence", "receipt", "trial", after=after, until=until, data=True)
+    return any(filed.data for filed in stored)

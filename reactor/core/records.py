@@ -10,6 +10,7 @@ from reactor.core.plan import Plan
 _T = TypeVar("_T")
 
 EXTRACTION = "@memory"  # what the tokens of `memory extract` are counted under, in place of a node
+TRIAL = "trial"  # what the tokens of `eval` are counted under, in place of what woke a render
 DELETED = "_deleted"  # marks an item of evidence that removes the one with its key
 COPY = "@copy"  # numbers the equal rows of a delivery, from the second on
 UNMETERED = 2000  # tokens charged for a call whose provider reported no usage
@@ -322,10 +323,14 @@ class Kept(Entry, tag="kept"):
 class Question(Entry, tag="question"):
     """Asks a person about a gateway's source, which is its `key`, or with no node about an edit. Its data is an `Ask`.
 
-    It voids the question before it. One with no `approval` does only that.
+    It voids the question before it. One with no `approval` does only that. Of an edit, it has the marks of the plan
+    that waits and of the one that is `running`, and the new `contracts` of the nodes whose truths could be kept.
     """
 
     approval: str = ""
+    edit: str = ""
+    running: str = ""
+    contracts: dict[str, str] = {}
 
     @property
     def address(self) -> str:

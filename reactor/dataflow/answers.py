@@ -21,7 +21,7 @@ def answer_in(truth: Object, node: Node) -> Object:
 def fields_of(values: Object, schema: Object, at: Path = ()) -> Iterator[tuple[Path, Json]]:
     """An object is taken apart where the schema names its members. A list or a collection is one field."""
     for name, value in values.items():
-        inner = _members(schema).get(name)
+        inner = _members(schema).get(name, {})
         if value and isinstance(value, dict) and _members(inner):
             yield from fields_of(value, inner, (*at, name))
         else:
@@ -44,10 +44,11 @@ def is_computed(node: Node, path: Path) -> bool:
 
 def schema_at(schema: Object, path: Path) -> Object | None:
     """None for a field that is not declared."""
-    found: Json = schema
     for name in path:
-        found = _members(found).get(name)
-    return found if found is None or isinstance(found, dict) else {}
+        if (inner := _members(schema).get(name)) is None:
+            return None
+        schema = inner if isinstance(inner, dict) else {}
+    return schema
 
 
 def is_required(schema: Object, path: Path) -> bool:
@@ -74,7 +75,8 @@ def overlaid(answer: Object, values: Object, schema: Object) -> Object:
 
 
 def _members(schema: Json) -> Object:
-    return schema.get("properties", {}) if isinstance(schema, dict) else {}
+    members: Object = schema.get("properties", {}) if isinstance(schema, dict) else {}
+    return members
 
 
 def _holder(value: Object, path: Path) -> Object:

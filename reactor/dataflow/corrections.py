@@ -5,7 +5,9 @@ all lead to a render by the one skip decision.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object
@@ -39,6 +41,9 @@ class Corrections:
 
     def __init__(self) -> None:
         self.by_unit: dict[Unit, list[Correction]] = {}
+
+    def __iter__(self) -> Iterator[Correction]:
+        return chain.from_iterable(self.by_unit.values())
 
     def follow(self, entry: Corrected, case: Case | None, entry_hash: str) -> None:
         kept = [earlier for earlier in self.by_unit.pop(entry.unit, ()) if earlier.hash != entry.replaces]
@@ -104,9 +109,11 @@ def applicable(node: Node, values: Object) -> Object:
 
 def leaves_nothing(node: Node, values: Object) -> bool:
     """Whether the values are all that a model would be asked for."""
+    if not (values and node.spends):
+        return False
     given = [path for path, _ in fields_of(values, node.schema)]
     asked = answered_fields(node) or [("text",)]
-    return bool(given) and node.spends and all(any(path[: len(g)] == g for g in given) for path in asked)
+    return all(any(path[: len(g)] == g for g in given) for path in asked)
 
 
 def but_for_correction(before: MemoKey, now: MemoKey) -> bool:

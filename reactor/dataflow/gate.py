@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, as_key, brief, fingerprint, member_at, normal
 from reactor.core.plan import Check, Computed, Node, Path
 from reactor.core.render import Context
+from reactor.dataflow.answers import overlaid
 from reactor.dataflow.blame import Hopeless, is_false_anyway, is_hopeless, reads_only
 from reactor.dataflow.canonical import Canonicalizer
 from reactor.dataflow.cel import expression
@@ -32,12 +34,27 @@ class Gate:
         reads = _reads(self._item_fields, self._item_checks)
         self.item_by_item = not (self._fields or self._checks or reads - {"item", "key"})
         self.reads_prior = "prior" in _reads(node.computed, checks)
+        self._corrected: Object = {}
+
+    def corrected(self, values: Object | None) -> "Gate":
+        """This gate, for a unit in whose every output a person's `values` take the place of the body's."""
+        if not values:
+            return self
+        gate = copy(self)
+        gate._corrected = values
+        return gate
 
     def admit(self, output: object, context: Context, *, validate: bool = True) -> Object:
         """The truth that `output` amounts to, with its computed fields. Raises `Rejected`."""
         truth = normal(output)
         if not isinstance(truth, dict):
             raise Rejected(f"the output must be a JSON object, not {brief(truth)}")
+        if not self._corrected:
+            return self._admit(truth, context, validate)
+        with _about(f"with the correction {brief(self._corrected, 200)}"):
+            return self._admit(overlaid(truth, self._corrected, self.node.schema), context, validate)
+
+    def _admit(self, truth: Object, context: Context, validate: bool) -> Object:
         for field in self._fields:
             _remove(truth, field.path)
         for facet in self.node.collections.keys() & truth.keys():

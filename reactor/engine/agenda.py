@@ -73,6 +73,10 @@ class Agenda:
             self._alarms.set(("debounce", unit.node), until, place.settle)
         (place.woken.get(unit.key) or place.woken.setdefault(unit.key, Job(source))).join(refs, calls)
 
+    def hasten(self, unit: Unit) -> None:
+        """Puts a woken unit before its node's others."""
+        self._places[unit.node].woken.move_to_end(unit.key, last=False)
+
     def ready(self, has_room: Callable[[Node], bool]) -> Iterator[tuple[Unit, Job]]:
         """One pass from the top, taking in what it wakes. Each unit is held until it is released."""
         self._pass = sorted(place.height for place in self._waiting)

@@ -16,6 +16,7 @@ class Program:
     """A plan, and how to run it. `bodies` has the nodes that are not derived. `record` enters it in the ledger.
 
     `models` has, for each node that spends, a fingerprint of what answers it and within which limits.
+    `model_names` has the name of its model.
     """
 
     plan: Plan
@@ -28,4 +29,5 @@ class Program:
     debounce: bool = True
     observers: Sequence[Observer] = ()
     models: Mapping[str, str] = field(default_factory=dict)
+    model_names: Mapping[str, str] = field(default_factory=dict)
     show_running: Callable[[list[Unit]], None] = lambda units: None

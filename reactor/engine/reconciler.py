@@ -20,6 +20,7 @@ from reactor.engine.alarms import Alarms, Lapses
 from reactor.engine.approvals import answered_by
 from reactor.engine.calls import Call, Job, Post
 from reactor.engine.commit import Committer
+from reactor.engine.corrections import Correcting, entries_for
 from reactor.engine.program import Program
 from reactor.engine.renders import Renders
 from reactor.engine.restore import restore
@@ -112,6 +113,19 @@ class Reconciler:
         """Raises `ReactorError` unless a render is waiting for just this."""
         verdict.node, verdict.key = unit = answered_by(verdict, self.world, self.ledger.read)
         self._look_again(unit, "external", [self.ledger.append(verdict)], [call])
+
+    def correct(self, call: Call, wanted: list[Correcting]) -> None:
+        """Stores corrections, all of them or none. Raises `ReactorError` before anything is written."""
+        entries = entries_for(wanted, self.world, self.ledger.read)
+        for unit in {one.unit for one in wanted} - {entry.unit for entry, _ in entries}:
+            call.note_idle(unit, "it is already corrected so")
+        for entry, case in entries:
+            entry_hash, _ = self.world.apply(entry, case, self.ledger.append)
+            if self.world.inputs.wanted(entry.unit):
+                self._agenda.wake(entry.unit, "external", [entry_hash], [call])
+                self._agenda.hasten(entry.unit)
+            else:
+                call.note_idle(entry.unit, "its correction is withdrawn, and its item is gone")
 
     def run_pass(self) -> Iterator[None]:
         """Goes once down the graph, yielding after each unit."""

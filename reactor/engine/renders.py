@@ -10,10 +10,12 @@ from itertools import takewhile
 
 from reactor.bodies.attempt import Admitted, Refused, attempt
 from reactor.core.clock import Clock
+from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node, Plan
 from reactor.core.records import FREE, Cost, Receipt, Unit
 from reactor.core.render import Render
+from reactor.dataflow.corrections import leaves_nothing
 from reactor.dataflow.freshness import has_expired
 from reactor.dataflow.world import Work, World
 from reactor.engine.agenda import Agenda
@@ -25,7 +27,7 @@ from reactor.engine.commit import Committer
 from reactor.engine.journal import LedgerJournal, unbilled
 from reactor.engine.program import Program
 from reactor.engine.retries import Retries
-from reactor.engine.reuse import Changes, Edits
+from reactor.engine.reuse import Answers, Changes, model_of
 from reactor.ledger.cursors import as_cursor, unfinished
 from reactor.ledger.files import store_files
 from reactor.ledger.history import History
@@ -110,7 +112,7 @@ class Renders:
 
     def __post_init__(self) -> None:
         self._changes, self._history = Changes(self._world, self._ledger.read), History(self._ledger.read)
-        self._edits = Edits(self._world, self._ledger.read)
+        self._answers = Answers(self._world, self._ledger.read)
         self._purse = Purse(self._program.budget, lambda: nullcontext(self._ledger.read), self._clock)
         self._lingering = Lingering(self._program.show_running, partial(self._post, lambda: None))
         self._noted: dict[str, Object] = {}
@@ -132,7 +134,7 @@ class Renders:
             for call in job.calls:
                 remedy = f" (as before; `reactor trigger {work.unit.node}` asks again)" if last.stands else ""
                 call.note_idle(work.unit, last.reason + remedy, last.status)
-        elif not self._reuse(work, job) and not self._carry_over(work, job):
+        elif not (self._reuse(work, job) or self._take_over(work, job) or self._refuse_correction(work, job)):
             self._start(work, job)
             return
         self._done(work.unit, job)
@@ -167,33 +169,61 @@ class Renders:
         return None
 
     def _reuse(self, work: Work, job: Job) -> bool:
-        if not self._world.nodes[work.unit.node].pure:
-            return False
-        earlier = self._ledger.read.filed("receipt", work.memo.address(work.unit.key))
+        earlier = self._ledger.read.filed("receipt", memo) if (memo := self._memo(work)) else None
         if earlier and earlier.data:
             seq, files = earlier.entry.seq, earlier.entry.files
             truth = self._history.truth_of(work.unit, seq)
             if truth and self._lapses.may_reuse(work.unit, truth.value(), self._clock.now()):
                 patch, cost = self._world.patch(work, truth.value()), self.bill(work.unit)
-                self._committer.commit(
-                    work, job, "rendered", patch, reuses=earlier.hash, reason=f"reused #{seq}", files=files, cost=cost
-                )
+                commit = partial(self._committer.commit, work, job, "rendered", patch, reuses=earlier.hash, cost=cost)
+                commit(reason=f"reused #{seq}", files=files, model=model_of(earlier.entry))
                 return True
         return False
 
-    def _carry_over(self, work: Work, job: Job) -> bool:
-        unit, truth = work.unit, self._edits.carried_over(work)
-        if truth is None or has_expired(truth, self._clock.now()):
+    def _take_over(self, work: Work, job: Job) -> bool:
+        """Commits an answer that is at hand: a person's, the one from before an edit, or a trial's."""
+        unit, node, now = work.unit, self._world.nodes[work.unit.node], self._clock.now()
+        taken = self._answers.taken(work)
+        if taken and has_expired(taken.truth, now) and not work.corrected:
+            taken = None
+        if not taken and node.spends and not self._is_asked_again(unit):
+            taken = self._answers.tried(work, self._program.model_names[unit.node])
+            taken = taken if taken and self._lapses.may_reuse(unit, taken.truth, now) else None
+        if not taken:
             return False
-        standing = self._ledger.read.head("truth", unit)
-        memo = work.memo.address(unit.key) if self._world.nodes[unit.node].pure else ""
-        patch, reason = self._world.patch(work, truth), "the edit leaves the model's answer as it was"
-        files, cost = standing[0].files if standing else {}, self.bill(unit)
-        checked = self._world.head(unit).checked  # so that the edit does not put off a cadence
         self._committer.commit(
-            work, job, "rendered", patch, reason=reason, memo=memo, files=files, cost=cost, checked=checked
+            work,
+            job,
+            "rendered",
+            self._world.patch(work, taken.truth),
+            reason=taken.reason,
+            memo=self._memo(work),
+            cost=self.bill(unit),
+            model=taken.model,
+            files=taken.standing.files if taken.standing else {},
+            checked=self._world.head(unit).checked if taken.standing else "",  # so as not to put off a cadence
         )
+        self._changes.remember(work)
+        self.retries.settle(unit)
         return True
+
+    def _refuse_correction(self, work: Work, job: Job) -> bool:
+        """Where a person has given every field, and an edit's postcondition refuses them, no answer would pass."""
+        try:
+            if leaves_nothing(self._world.nodes[work.unit.node], work.corrected or {}):
+                self._world.gates[work.unit.node].corrected(work.corrected).admit({}, work.context)
+        except Rejected as error:
+            self._committer.commit(work, job, "failed", reason=str(error), cost=self.bill(work.unit))
+            return True
+        return False
+
+    def _memo(self, work: Work) -> str:
+        """Where its result is filed for reuse, if it is. A truth that an edit has kept is not the new contract's."""
+        node = self._world.nodes[work.unit.node]
+        return work.memo.address(work.unit.key) if node.pure and work.memo.contract == node.fingerprint else ""
+
+    def _is_asked_again(self, unit: Unit) -> bool:
+        return self._world.head(unit).failed and unit in self.retries.bidden
 
     def _tried_for(self, work: Work) -> int:
         """The tokens that earlier tries at this render spent, unless someone has bidden it start over."""
@@ -213,7 +243,7 @@ class Renders:
         in_turn = self._world.nodes[unit.node].body.kind == "model"
         tab = self._purse.tab(unit.node, earlier.charge + self._tried_for(work), in_turn) if spends else None
         # An earlier answer may be older than a cadence allows, or the very one that someone wants asked again.
-        reuses = not self._program.cadences.get(unit.node) and not (head.failed and unit in self.retries.bidden)
+        reuses = not self._program.cadences.get(unit.node) and not self._is_asked_again(unit)
         attempt_id, scope = self._world.attempt(work), self._world.scope(work)
         render = Render(work.context, fresh, tab, reuses, id=attempt_id, scope=scope, journal=journal)
         render = self._changes.added_to(render, work)
@@ -227,7 +257,8 @@ class Renders:
         unit, render = flight.work.unit, flight.render
         try:
             with self._lingering.watching(unit, lambda: flight.is_in_code):
-                result = await attempt(self._program.bodies[unit.node], self._world.gates[unit.node], render)
+                gate = self._world.gates[unit.node].corrected(flight.work.corrected)
+                result = await attempt(self._program.bodies[unit.node], gate, render)
         except Exception as error:
             result = Refused(f"{type(error).__name__}: {error}", FREE)
         self._post(partial(self._finish, flight, result))
@@ -246,7 +277,8 @@ class Renders:
                 "rendered",
                 self._world.patch(work, result.truth),
                 rendered=rendered,
-                memo=work.memo.address(unit.key) if self._world.nodes[unit.node].pure and rendered.reusable else "",
+                memo=self._memo(work) if rendered.reusable else "",
+                model=result.cost.model or self._program.model_names.get(unit.node, ""),
                 scope=self._world.scope(work) if rendered.verdicts else "",
                 verdicts=rendered.verdicts,
                 files=store_files(self._ledger, rendered.files),

@@ -5,6 +5,7 @@ from itertools import chain
 from reactor.core.plan import Plan
 from reactor.core.records import Compiled, Evidence, Receipt
 from reactor.dataflow.world import Derivations, Lookback, World, stored_as
+from reactor.ledger.corrections import in_force
 from reactor.ledger.cursors import read_working_state
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader, damaged
@@ -24,12 +25,14 @@ def restore(ledger: Reader, plan: Plan, derivations: Derivations, renamed: dict[
             truth = truths.pop(receipt.unit, None)
             world.apply(receipt, truth and truth.whole(), stored_as(receipt_hash))
             published.append(receipt)
-        for entry, entry_hash in chain(ledger.heads("receipt"), ledger.heads("tick")):
+        for entry, entry_hash in chain(ledger.heads("receipt"), ledger.heads("tick"), ledger.heads("kept")):
             if entry_hash != world.head(entry.unit).receipt:
                 world.apply(entry, None, stored_as(entry_hash))
         for last, _ in ledger.heads("evidence"):
             for seq, entry_hash, delivery in history.deliveries(last.node, after=world.head(last.unit).cursor):
                 world.apply(Evidence("", seq=seq, node=last.node), delivery, stored_as(entry_hash))
+        for filed in in_force(history):
+            world.apply(filed.entry, filed.case, stored_as(filed.hash))
         world.working_state.load(read_working_state(ledger))
     world.apply(Compiled(renamed=renamed or {}), plan, stored_as(""))
     # Otherwise an edited truth would flow on into newly signed receipts.

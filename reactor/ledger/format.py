@@ -9,7 +9,7 @@ import msgspec
 
 from reactor.core.errors import ReactorError
 from reactor.core.plan import Plan
-from reactor.core.records import ENTRY_KINDS, Ask, Base, Checkpoint, Delivery, Patch, Pruned
+from reactor.core.records import ENTRY_KINDS, Ask, Base, Case, Checkpoint, Delivery, Patch, Pruned
 
 VERSION = 3
 PRUNABLE = tuple(str(kind.__struct_config__.tag) for kind in ENTRY_KINDS if kind.prunable)
@@ -19,6 +19,7 @@ decode_patch = msgspec.json.Decoder(Patch).decode
 decode_delivery = msgspec.json.Decoder(Delivery).decode
 decode_plan = msgspec.json.Decoder(Plan).decode
 decode_ask = msgspec.json.Decoder(Ask).decode
+decode_case = msgspec.json.Decoder(Case).decode
 decode_base = msgspec.json.Decoder(Base).decode
 decode_checkpoint = msgspec.json.Decoder(Checkpoint).decode
 

@@ -203,7 +203,7 @@ class AsOf:
 
     def waves(self) -> Iterator[int]:
         """Newest first. Where a ledger keeps no evidence, a receipt woken from outside stands for it."""
-        kinds = "kind IN ('evidence', 'tick', 'plan', 'verdict')"
+        kinds = "kind IN ('evidence', 'tick', 'plan', 'verdict', 'correction')"
         if not self.ledger._one("SELECT 1 FROM heads WHERE kind = 'evidence'"):
             kinds += " OR json_extract(CAST(body AS TEXT), '$.wake.source') = 'external'"
         query = f"SELECT seq FROM entries WHERE seq <= ? AND ({kinds}) ORDER BY seq DESC"

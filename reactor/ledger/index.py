@@ -4,9 +4,10 @@ import sqlite3
 from collections import defaultdict
 
 from reactor.core.jsonvalue import encode
-from reactor.core.records import EXTRACTION, Compiled, Cost, Entry, Patch, Receipt, Remembered, Unit
+from reactor.core.records import EXTRACTION, TRIAL, Compiled, Cost, Entry, Patch, Receipt, Remembered, Tried, Unit
 
-# heads: each unit's last entry of each kind, and as kind `truth` the receipt of its standing truth.
+# heads: each unit's last entry of each kind, and as kind `truth` the receipt of its standing truth, with the
+# model behind it in place of a status.
 # truths: an outline under an empty facet and item, then a row for each item of a collection, and for each
 # deleted item whose version is remembered.
 DELETED_FROM = "@deleted/"
@@ -50,6 +51,8 @@ class Index:
             self._rename(entry.renamed)
         if isinstance(entry, Remembered) and entry.cost.calls:
             self._count((EXTRACTION, entry.as_of[:10], "external", "rendered"), 0, entry.cost)
+        if isinstance(entry, Tried) and entry.cost.calls:
+            self._count((node, entry.as_of[:10], TRIAL, "rendered"), 0, entry.cost)
         if not isinstance(entry, Receipt):
             self._heads[entry.kind, node, key] = entry.seq, ""
             return
@@ -58,7 +61,7 @@ class Index:
         if entry.retired:
             self._retire(entry.unit)
         elif entry.status == "rendered":
-            self._heads["truth", node, key] = entry.seq, ""
+            self._heads["truth", node, key] = entry.seq, entry.model
             if patch is not None:
                 self.store(entry.unit, patch)
 

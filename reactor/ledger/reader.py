@@ -242,6 +242,19 @@ class Reader:
         """How many units of each node ended in each status."""
         return self._rows("SELECT node, status, count(*) FROM heads WHERE kind = 'receipt' GROUP BY 1, 2")
 
+    def made_by(self, node: str) -> dict[str, int]:
+        """How many of a node's standing truths each model is behind. Receipts of format 2 name it in their cost."""
+        query = """SELECT coalesce(nullif(status, ''), (
+                SELECT json_extract(CAST(body AS TEXT), '$.cost.model') FROM entries WHERE entries.seq = heads.seq
+            )) AS model, count(*) FROM heads WHERE kind = 'truth' AND node = ? GROUP BY 1 HAVING model IS NOT NULL"""
+        return dict(self._rows(query, [node]))
+
+    def made_under(self, node: str, contracts: Sequence[str]) -> int:
+        """How many of a node's standing truths were made under one of these contracts."""
+        query = f"""SELECT count(*) FROM heads JOIN entries USING (seq) WHERE heads.kind = 'truth' AND heads.node = ?
+            AND json_extract(CAST(body AS TEXT), '$.contract') IN ({marks(contracts)})"""
+        return int(self._one(query, node, *contracts))
+
     def behind(self, node: str | None = None) -> Iterator[tuple[Unit, str]]:
         """Each unit whose last receipt is failed or suspended."""
         where = f"status IN {BEHIND}" + " AND node = ?" * (node is not None)

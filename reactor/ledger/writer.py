@@ -1,7 +1,7 @@
 """Appending to the ledger. Entries gather in one transaction, which `commit` makes durable."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -96,12 +96,17 @@ class Writer:
             self._connection.execute("REPLACE INTO checkpoint VALUES (1, ?)", [checkpoint])
             self._connection.execute("COMMIT")
 
-    def prune(self, until: int, base: Base) -> None:
-        """Drops the evidence and truths up to an entry, in the transaction of the signed record that says so."""
+    def prune(self, until: int, base: Base, cases: Iterable[str]) -> None:
+        """Drops the evidence and truths up to an entry, in the transaction of the signed record that says so.
+
+        `cases` has the hashes of the corrections that were in force then, which keep their data.
+        """
         self.append(Pruned(until), base)
         with explained(self.read.state):
             run = self._connection.execute
             run(f"UPDATE entries SET data = NULL WHERE seq <= ? AND data IS NOT NULL AND kind IN {PRUNABLE}", [until])
+            ended = "kind = 'correction' AND hash NOT IN (SELECT value FROM json_each(?))"
+            run(f"UPDATE entries SET data = NULL WHERE seq <= ? AND {ended}", [until, text(list(cases))])
             run("DELETE FROM cursors WHERE source GLOB '@once/*' AND seen < ?", [f"{until:016}"])
             self.commit()
             # Until then the bytes lie in free pages and in the log.
