@@ -32,6 +32,7 @@ def test_every_byte_of_an_export_is_covered(export):
     places = {n for end in ends for n in range(end - 2, min(end + 12, len(good)))} | {
         *rng.sample(range(len(good)), 120)
     }
+    places.discard(ends[0] - 2)  # the format's number, which may become that of another that is read
     damaged = [good[:n] + bytes([good[n] ^ rng.choice([1, 32])]) + good[n + 1 :] for n in sorted(places)]
     damaged += [good[:n] + b" " + good[n:] for n in [0, *ends, *(end + 2 for end in ends)]]
     damaged += [good[: end + 1] for end in ends[:-1]] + [good[:-1], good + b"\n", good + good, b""]
