@@ -43,6 +43,7 @@ class Request:
     select: str | None = None
     format: str | None = None
     encoding: str | None = None
+    sheet: str | None = None
     snapshot: bool = False
     key: str | None = None
     force: bool = False
@@ -51,14 +52,14 @@ class Request:
         node, _ = locate(plan, self.node, self.key)
         if self.data is None:
             return None
-        how = {"select": self.select, "format": self.format, "encoding": self.encoding}
+        how = {"select": self.select, "format": self.format, "encoding": self.encoding, "sheet": self.sheet}
         found = read_evidence(self.data, self.name, Guide(node, plan), partial=True, **how)
         delivery_for(Gate(node), found, self.snapshot)
         return found
 
     @property
     def query(self) -> dict[str, str]:
-        names = ("name", "select", "format", "encoding", "snapshot", "key", "force")
+        names = ("name", "select", "format", "encoding", "sheet", "snapshot", "key", "force")
         return {name: str(value) for name in names if (value := getattr(self, name))}
 
 
