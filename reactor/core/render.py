@@ -11,7 +11,7 @@ from reactor.core.notes import Notes
 from reactor.core.published import add_file
 from reactor.core.records import FREE, Ask, Cost, Verdict
 
-ANSWER_ROOM = 8192  # tokens set aside for an answer at first. Nearly every model can write that many
+ANSWER_ROOM = 128_000  # tokens set aside for an answer. With less, a long one would be cut off and bought again
 
 
 class OverBudget(ModelError):

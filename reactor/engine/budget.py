@@ -12,7 +12,6 @@ from reactor.core.render import Hold, OverBudget
 from reactor.ledger.reader import Reader
 from reactor.ledger.spending import PROJECT, Spending
 
-_LONG_ANSWER = 32_000  # tokens
 _LOOK_AGAIN = 0.1  # seconds, while another process holds what a call needs
 
 
@@ -60,10 +59,10 @@ class Purse:
                 self._today = Spending(ledger, day)
         return self._today
 
-    def tab(self, node: str, spent: int = 0, in_turn: bool = False) -> "Tab | None":
+    def tab(self, node: str, spent: int = 0) -> "Tab | None":
         """For one render, whose earlier tries have `spent` some. None if nothing limits it."""
         per_render, per_day = self.budget.per_render(node), self.budget.per_day(node)
-        return Tab(self, per_day, per_render, spent, in_turn) if per_day or per_render is not None else None
+        return Tab(self, per_day, per_render, spent) if per_day or per_render is not None else None
 
 
 class _Limit(NamedTuple):
@@ -82,22 +81,16 @@ class _Limit(NamedTuple):
 
 @dataclass(eq=False)
 class Tab:
-    """The `Funds` of one render or command. It `ran_out` if a call had to be left for another day.
-
-    If its calls come `in_turn`, none need leave room for another under the limit for a render.
-    """
+    """The `Funds` of one render or command. It `ran_out` if a call had to be left for another day."""
 
     purse: Purse
     per_day: dict[str, int]
     per_render: int | None = None
     spent: int = 0
-    in_turn: bool = False
     ran_out: bool = False
 
     @asynccontextmanager
     async def hold(self, least: int, wanted: int) -> AsyncIterator[Hold]:
-        if self.in_turn and self.per_render and wanted > least:
-            wanted = max(wanted, min(self.per_render - self.spent, least + _LONG_ANSWER))
         hold = Hold(await self._room(least, wanted), least)
         with self.purse.today.holding(hold.tokens - least) if PROJECT in self.per_day else nullcontext():
             # Counted ahead, since a call that a crash cuts short is billed too.

@@ -240,8 +240,7 @@ class Renders:
         fresh = head.alive and work.memo.epoch > head.pinned
         journal = LedgerJournal(self._ledger, self._post, unit, work.memo.epoch, self._clock, self._noted)
         earlier, spends = self.bill(unit), self._world.nodes[unit.node].spends
-        in_turn = self._world.nodes[unit.node].body.kind == "model"
-        tab = self._purse.tab(unit.node, earlier.charge + self._tried_for(work), in_turn) if spends else None
+        tab = self._purse.tab(unit.node, earlier.charge + self._tried_for(work)) if spends else None
         # An earlier answer may be older than a cadence allows, or the very one that someone wants asked again.
         reuses = not self._program.cadences.get(unit.node) and not self._is_asked_again(unit)
         attempt_id, scope = self._world.attempt(work), self._world.scope(work)
