@@ -74,18 +74,16 @@ class Exchange(httpx2.AsyncBaseTransport):
         return message
 
     async def _at_full_length(self, request: Object, body: bytes) -> Object:
-        """Under a budget every answer is capped. One that the cap cut off is asked for again, if twice as much fits."""
+        """Under a budget an answer may take all that is left, so it is cut off only where the budget ends."""
         answer = await self._paid(request, body, _SHORTEST_ANSWER, self._wire.answer_room)
-        while self._funds and _CUT_OFF.search(_ending(answer)) and (usage := usage_of(answer)):
-            if usage.written < 0.9 * self._cap:  # the limit was the model's own, or the user's
-                break
-            self._wire.answer_room = max(self._wire.answer_room, 8 * self._cap)
-            try:
-                answer = await self._paid(request, body, 2 * self._cap, self._wire.answer_room)
+        usage = usage_of(answer) if self._funds and _CUT_OFF.search(_ending(answer)) else None
+        # Else the limit was the model's own.
+        if usage and 0.9 * self._cap <= usage.written and self._cap < self._wire.answer_room:
+            try:  # which is refused, unless the day has turned, and says whether another day would do
+                return await self._paid(request, body, 2 * self._cap, max(2 * self._cap, self._wire.answer_room))
             except OverBudget as error:
                 if error.tomorrow:
                     raise
-                break
         return answer
 
     async def _paid(

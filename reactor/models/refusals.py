@@ -8,6 +8,7 @@ from typing import TypeAlias
 from reactor.core.clock import retry_after
 from reactor.core.errors import ModelError
 from reactor.core.jsonvalue import Json, Object, text
+from reactor.core.render import ANSWER_ROOM
 from reactor.models.prompt import Denied, TooLong
 from reactor.models.settings import LOCAL, Endpoint
 
@@ -24,6 +25,7 @@ _ABOUT_LENGTH = re.compile(
     r"|(?:input|prompt)[_ ](?:length|tokens?)[^.]* (?:exceed|should be)|token limit|reduce the length"
 )
 _ABOUT_CAP = re.compile(r"(?i)max_?(?:completion_?|output_?|new_?)?tokens|in the (?:completion|output)|output tokens")
+_OVER_THE_RATE = re.compile(r"(?i)too large.*tokens per min")
 _UNKNOWN = re.compile(r"(?i)unsupported|not supported|unrecognized|unknown|not permitted|extra_forbidden")
 _DELAY = re.compile(r'(?i)(?:"retryDelay":"|(?:retry|try again) (?:in|after) )((?:[\d.]+ ?(?:ms|[hms]))+)')
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -77,6 +79,9 @@ class Refusal:
 
     def rewording(self, request: Object) -> Rewording | None:
         """What this model needs done to every such request, if the refusal says."""
+        # Some providers count the cap against the tokens for a minute, whether or not it is used.
+        if self.status in (413, 429) and "token" in self.words.lower() and _uncapped(request) != request:
+            return _uncapped
         if self.status not in (400, 422):
             return None
         if request.get("tools") and "reasoning_effort" in self.words and "tools" in self.words.lower():
@@ -85,19 +90,27 @@ class Refusal:
             for name, other in ((_OLD_CAP, _NEW_CAP), (_NEW_CAP, _OLD_CAP)):
                 if name in request and name in self.whole:
                     return _RENAMINGS[other]
-        return None
+        is_too_high = _ABOUT_CAP.search(self.words) or _ABOUT_LENGTH.search(self.whole)
+        return _uncapped if is_too_high and _uncapped(request) != request else None
 
     def with_lower_cap(self, request: Object) -> Object | None:
-        """For a model that cannot write so much, or has no room for it beside this prompt."""
-        if self.status in (400, 402, 422) and _ABOUT_CAP.search(self.words):
+        """For a model that cannot write so much, or has no room for it beside this prompt or within a minute."""
+        is_over_the_rate = self.status in (413, 429) and _OVER_THE_RATE.search(self.words)
+        if is_over_the_rate or (self.status in (400, 402, 422) and _ABOUT_CAP.search(self.words)):
             for name in (_OLD_CAP, _NEW_CAP):
                 if isinstance(cap := request.get(name), int) and cap > _LOWEST_CAP:
-                    return request | {name: max(cap // 2, _LOWEST_CAP)}
+                    stated = (int(number) for number in re.findall(r"\d{3,7}", self.words.replace(",", "")))
+                    return request | {name: max(cap // 2, _LOWEST_CAP, *(n for n in stated if n < 0.9 * cap))}
         return None
 
 
 def _without_reasoning(request: Object) -> Object:
     return request | {"reasoning_effort": "none"} if request.get("tools") else request
+
+
+def _uncapped(request: Object) -> Object:
+    """Without a cap that is as high as models write, and so holds nothing back."""
+    return {key: value for key, value in request.items() if key not in (_OLD_CAP, _NEW_CAP) or value != ANSWER_ROOM}
 
 
 def _cap_named(name: str) -> Rewording:

@@ -35,7 +35,7 @@ class _Refused(Exception):
 class Wire:
     """`require_ready` raises if no call can be made. `locate` gives the address and key, starting a server if need be.
 
-    `answer_room` is the cap that a budget puts on an answer. It grows once an answer has needed more.
+    `answer_room` is the cap that a budget puts on an answer, if that much is left.
     """
 
     def __init__(

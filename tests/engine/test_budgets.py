@@ -98,14 +98,43 @@ async def test_no_mix_of_prompts_and_answers_passes_the_days_limit(project, endp
     assert project.replays()
 
 
-async def test_an_answer_that_outgrows_its_cap_gets_a_larger_one(project, endpoint, each):
-    project.configure(endpoint, budget={"tokens_per_day": 1_000_000})
-    too_high = Raw(400, {"error": {"message": "max_tokens is too large. This model supports at most 32768."}})
-    endpoint.script = lambda s: too_high if s.body["max_tokens"] > 32768 else metered(s, {"line": "long"}, 20_000)
+@pytest.mark.parametrize("limit", [{"tokens_per_day": 300_000}, {"tokens_per_render": 300_000}])
+@pytest.mark.parametrize("body", ["model", "script"])
+async def test_a_long_answer_is_bought_once(project, endpoint, limit, body):
+    project.gateway()
+    if body == "model":
+        project.node("out", requires=["each `items` from `feed`"], maintains=LINE)
+    else:
+        function(project)
+        scripted(project, 'let all = parallel for t in values(inputs["feed.items"]):\n  call shout\n    text: t.text')
+    project.configure(endpoint, budget=limit)
+    lengths = {"tiny": 10, "long": 9000, "longer": 40_000, "vast": 100_000}
+    endpoint.script = lambda s: metered(
+        s, example_of(s.schema), next((n for w, n in lengths.items() if f"<{w}>" in s.text), 1)
+    )
+    async with project.open() as r:
+        await r.ingest("feed", [{"id": word, "text": f"<{word}>"} for word in lengths])
+    assert sorted(n for seen in endpoint.requests if (n := seen.usage["completion_tokens"]) > 1) == [*lengths.values()]
+
+
+@pytest.mark.parametrize(
+    ("limit", "refusal", "refusals"),
+    [
+        (1_000_000, (400, "max_tokens is too large. This model supports at most 16384 completion tokens."), 1),
+        (1_000_000, (429, "Request too large on tokens per min (TPM): Limit 30000. Try again in 1ms."), 1),
+        (60_000, (429, "Request too large on tokens per min (TPM): Limit 16384. Try again in 1ms."), 4),
+        (60_000, (400, "max_tokens is too large. This model supports at most 16384 completion tokens."), 4),
+    ],
+)
+async def test_a_cap_that_the_endpoint_refuses_costs_no_length(project, endpoint, each, limit, refusal, refusals):
+    project.configure(endpoint, budget={"tokens_per_day": limit})
+    refused = Raw(refusal[0], {"error": {"message": refusal[1]}})
+    endpoint.script = lambda s: refused if s.body.get("max_tokens", 0) > 16384 else metered(s, {"line": "ok"}, 16_000)
     async with project.open() as r:
         for key in "ab":
             assert f"out[{key}]" in (await r.ingest("feed", {"id": key})).rendered
-    assert [seen.usage["completion_tokens"] for seen in endpoint.requests if seen.usage] == [8192, 20_000, 20_000]
+    assert [seen.usage["completion_tokens"] for seen in endpoint.requests if seen.usage] == [16_000, 16_000]
+    assert len(endpoint.requests) == 2 + refusals
 
 
 async def test_an_answer_may_take_all_of_a_renders_limit(project, endpoint, each):
