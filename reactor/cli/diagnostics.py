@@ -16,6 +16,7 @@ from reactor.cli.output import badge, count, emit, say
 from reactor.core.addresses import receiver
 from reactor.core.errors import ContractError, Diagnostic, ReactorError, UsageError
 from reactor.core.files import read_text
+from reactor.core.logs import log
 from reactor.core.secrets import scrub
 
 _ADDRESS = re.compile(r"""\w+://[^\s"']+""")
@@ -28,7 +29,7 @@ class Progress(logging.Handler):
         super().__init__(logging.WARNING)
         self._quiet = json and not sys.stderr.isatty()
         self._last, self._said = time.monotonic(), ""
-        logging.getLogger("reactor").handlers = [self]
+        log.handlers = [self]
 
     def __call__(self, message: str, *, every: float = 0) -> None:
         if not self._quiet and message != self._said and time.monotonic() - self._last >= every:

@@ -4,7 +4,6 @@ It takes no lock, writes no ledger and never loads the signing key.
 """
 
 import asyncio
-import logging
 import socket
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from msgspec.structs import replace
 
 from reactor.app.bodies import Bodies
 from reactor.core.errors import ModelError, ReactorError
+from reactor.core.logs import log
 from reactor.core.render import Failed, Outcome
 from reactor.executors.blobs import Blobs
 from reactor.executors.messages import Order
@@ -24,8 +24,6 @@ from reactor.project.project import Project
 from reactor.project.workers import reach
 
 _GATHER = 0.05  # seconds
-
-log = logging.getLogger("reactor")
 
 
 class _Bench:

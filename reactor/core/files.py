@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-import webencodings
-
 from reactor.core.errors import ReactorError
 
 NAME_THE_ENCODING = "Save it as UTF-8, or set `encoding` (`--encoding` for ingest) to what it is, such as windows-1252."
@@ -25,7 +23,7 @@ class TextError(ReactorError):
 def decode_text(data: bytes, encoding: str | None = None, remedy: str = "Save it as UTF-8.") -> str:
     """By its byte-order mark, else by `encoding`, else as UTF-8, with LF line ends. Nothing is guessed."""
     try:
-        decoded: str = webencodings.decode(data, encoding or "utf-8", errors="strict")[0]
+        decoded = data.decode() if encoding is None and data.isascii() else _decoded(data, encoding or "utf-8")
     except LookupError:
         raise TextError(
             f"`{encoding}` is not an encoding. Name one such as utf-8, windows-1252 or shift_jis."
@@ -37,6 +35,12 @@ def decode_text(data: bytes, encoding: str | None = None, remedy: str = "Save it
     if "\0" in decoded.partition("\n")[0] or "\n\0" in decoded:
         raise TextError(f"it holds NUL bytes, as UTF-16 with no byte-order mark does. {remedy}")
     return decoded.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decoded(data: bytes, encoding: str) -> str:
+    import webencodings  # every command reads a file, and most are ASCII
+
+    return str(webencodings.decode(data, encoding, errors="strict")[0])
 
 
 def unfenced(text: str) -> str:

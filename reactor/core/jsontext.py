@@ -1,6 +1,5 @@
 """JSON as people write it: read strictly, and with a line for every fault."""
 
-import json
 import re
 from bisect import bisect
 from collections import Counter
@@ -15,7 +14,6 @@ from reactor.core.jsonvalue import Json, Object, normal
 Place: TypeAlias = tuple[str | int, ...]
 
 _BETWEEN = re.compile(r"[\s,:]*")
-_value_at = json.JSONDecoder().raw_decode
 
 
 class Written:
@@ -37,6 +35,7 @@ class WrittenInt(Written, int):
 
 def read_json(source: str) -> Json:
     """Raises `TextError`, also for a key given twice: that is how a copied node silently replaces another."""
+    import json  # every command loads this file, for the numbers above
 
     def distinct(members: list[tuple[str, Json]]) -> Object:
         if len(found := dict(members)) < len(members):
@@ -82,11 +81,14 @@ class Lines:
         return [end.start() for end in re.finditer("\n", self._source)]
 
     def _scan(self, start: int) -> Iterator[tuple[str | int, int]]:
+        import json
+
+        value_at = json.JSONDecoder().raw_decode
         opener, at, index = self._source[start : start + 1], self._skip(start + 1), 0
         while opener in ("{", "[") and self._source[at] not in "}]":
-            name, at = _value_at(self._source, at) if opener == "{" else (index, at)
+            name, at = value_at(self._source, at) if opener == "{" else (index, at)
             yield name, (at := self._skip(at))
-            at, index = self._skip(_value_at(self._source, at)[1]), index + 1
+            at, index = self._skip(value_at(self._source, at)[1]), index + 1
 
     def _skip(self, at: int) -> int:
         between = _BETWEEN.match(self._source, at)

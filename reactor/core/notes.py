@@ -1,6 +1,5 @@
 """Reasoning as it is written down: the notes that a render, an agent or a person makes. See docs/memory.md."""
 
-import hashlib
 from typing import Annotated, Literal, TypeAlias
 
 import msgspec
@@ -70,6 +69,8 @@ Note: TypeAlias = Add | Relate | Mark | Clear | About
 
 def address(members: Object) -> str:
     """An id as FlowScript makes it."""
+    import hashlib  # it loads OpenSSL, and every command loads this file
+
     return hashlib.sha256(encode(members)).hexdigest()
 
 

@@ -1,11 +1,9 @@
 """Keeping secrets out of all that is stored, logged or shown.
 
 `scrub` is for words about what happened: errors, reasons and log lines. Evidence and truths never pass through it.
+Every command loads this file, so what only scrubbing needs is imported where it is used.
 """
 
-import base64
-import json
-import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -16,7 +14,8 @@ from urllib.parse import unquote
 from reactor.core.jsonvalue import Json
 
 _ORDINARY = {"true", "false", "null", "none"}
-_SHORTEST, _SHORTEST_ENCODED = 4, 8
+_SHORTEST, _SHORTEST_ANYWHERE, _SHORTEST_ENCODED = 4, 6, 8
+_WORD_ENDS, _TOKEN_GOES_ON = rb"(?![a-z])", rb"[\w+/=.-]*"
 _HIDDEN = "…"
 _NO_SECRETS = {"HOSTNAME", "USER", "LOGNAME", "LANG", "TERM", "TZ", "LS_COLORS"}
 
@@ -24,6 +23,7 @@ _SECRET_WORD = r"(?:key|token|secret|pass|password|passwd|passphrase|pwd|pat|cre
 _SECRET_NAME = re.compile(rf"(?i){_SECRET_WORD}(?:_|\d*$)")
 _TOKEN_LIKE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])\S{10,}|\S{18,}")
 _START = re.compile(rb"[\w+=-]{16}(?=\S{8})")
+_CREDENTIAL = re.compile(rf"(?i)(?:^(?:bearer|basic|token) +|^[^\s:=]*:|{_SECRET_WORD} *= *['\"]?)([^\s;&'\"]+)")
 _URL = re.compile(r"(?s)[\w+.-]+://(?:(?P<user>[^/?#]*)@)?(?P<host>[^/?#]*)(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?.*")
 # In any address, whoever wrote it: its password, and a parameter whose name says that it is secret.
 _IN_ANY_URL = re.compile(rf"(?i)(://[^\s/:@]*:)(?!\$\{{)[^\s/]+(?=@)|([?&][\w-]*{_SECRET_WORD}=)(?!\$\{{)[^\s&#'\"]+")
@@ -38,7 +38,7 @@ class _Form(NamedTuple):
     mark: bytes
     clue: bytes
     is_encoded: bool
-    is_start: bool = False
+    tail: bytes = b""  # a pattern for what follows
 
 
 class Secrets:
@@ -54,11 +54,13 @@ class Secrets:
             if len(value := value.strip()) < _SHORTEST or value.lower() in _ORDINARY:
                 continue
             mark = (f"${{{name}}}" if name else _HIDDEN).encode()
+            tail = _WORD_ENDS if name not in values and len(value) < _SHORTEST_ANYWHERE else b""
             for form in (*map(_raw, _written(value)), mark):  # a mark stands for itself, so that it is scrubbed once
-                forms.add(_Form(form, mark, max(re.split(rb"[^A-Za-z0-9]", form), key=len), is_encoded=False))
+                clue = max(re.split(rb"[^A-Za-z0-9]", form), key=len)
+                forms.add(_Form(form, mark, clue, is_encoded=False, tail=tail))
             forms.update(_Form(form, mark, form, is_encoded=True) for form in _encoded(_raw(value)))
             if name not in values and (start := _START.match(_raw(value))):
-                forms.add(_Form(start[0], mark, start[0], is_encoded=False, is_start=True))
+                forms.add(_Form(start[0], mark, start[0], is_encoded=False, tail=_TOKEN_GOES_ON))
         self._forms = sorted(forms, key=lambda form: (-len(form.data), form))
         self.longest = 3 * max((len(form.data) for form in forms), default=0)
 
@@ -86,8 +88,17 @@ def scrub(message: str) -> str:
 
 
 def conceal_variables(variables: Mapping[str, str]) -> None:
-    """For variables that a project keeps in `.env` or names as its own."""
+    """For variables that a project keeps in `.env`."""
     _known.update(_secrets_among(variables.items(), declared=True))
+
+
+def conceal_used(variables: Mapping[str, str]) -> None:
+    """For variables that a configuration uses. Each was kept out of the file for a reason, whatever it looks like."""
+    for name, given in variables.items():
+        if not _is_plain(name, value := given.strip()):
+            # As in `Bearer token`, `user:password` and `host=db password=word`, where a library may quote one part.
+            parts = _parts(value) if _URL.fullmatch(value) else _CREDENTIAL.findall(value)
+            _known.update((name, part) for part in (value, *parts))
 
 
 def conceal_address(written: str) -> None:
@@ -112,18 +123,21 @@ def _filter(environment: frozenset[tuple[str, str]], known: frozenset[tuple[str,
 
 
 def _secrets_among(variables: Iterable[tuple[str, str]], declared: bool) -> Iterator[tuple[str, str]]:
-    """A short value may be an ordinary word, and the place of a file is no secret."""
+    """A short value may be an ordinary word."""
     for name, given in variables:
-        value = given.strip()
-        if name in _NO_SECRETS:
-            continue
-        if value.startswith(("/", "~/", "./")) and os.path.exists("/" + value.split("/")[1]):  # noqa: PTH110
+        if _is_plain(name, value := given.strip()):
             continue
         if _URL.fullmatch(value):
             parts = list(_parts(value))
             yield from ((name, part) for part in [value, *parts] if parts)
         elif _is_token(value) or (len(value) >= 6 and _SECRET_NAME.search(name)) or (len(value) >= 8 and declared):
             yield name, value
+
+
+def _is_plain(name: str, value: str) -> bool:
+    """Who and where the user is, and the place of a file, are no secret."""
+    is_path = value.startswith(("/", "~/", "./")) and os.path.exists("/" + value.split("/")[1])  # noqa: PTH110
+    return is_path or name in _NO_SECRETS
 
 
 def _is_token(text: str) -> bool:
@@ -135,14 +149,17 @@ def _parts(url: str) -> Iterator[str]:
     if parts := _URL.fullmatch(url):
         user, host, path, query = (parts[name] or "" for name in ("user", "host", "path", "query"))
         pairs = [pair.rpartition("=") for pair in query.split("&")]
-        found = [user.rpartition(":")[2], *(value for name, _, value in pairs if _SECRET_NAME.search(name))]
-        found += filter(_is_token, [*path.split("/"), *(value for *_, value in pairs)])
+        stated = [user.rpartition(":")[2], *(value for name, _, value in pairs if _SECRET_NAME.search(name))]
+        found = list(filter(_is_token, [*path.split("/"), *(value for *_, value in pairs)]))
         found += [f"{path}?{query}"] if query else []
         found += [path if path.strip("/").count("/") else host + path] if path.strip("/") else []
-        yield from (form for part in found for form in {part, unquote(part)} if len(form) >= 6)
+        for some, shortest in ((stated, _SHORTEST if ":" in user else _SHORTEST_ANYWHERE), (found, _SHORTEST_ANYWHERE)):
+            yield from (form for part in some for form in {part, unquote(part)} if len(form) >= shortest)
 
 
 def _written(value: str) -> Iterator[str]:
+    import json
+
     yield from (value, repr(value)[1:-1], json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
     yield from (line.strip() for line in value.splitlines() if len(line.strip()) >= 2 * _SHORTEST_ENCODED)
 
@@ -151,10 +168,8 @@ def _written(value: str) -> Iterator[str]:
 def _pattern(forms: tuple[_Form, ...]) -> re.Pattern[bytes]:
     """Each form ends in an empty group, which tells that it matched. Encoders wrap their lines wherever they like."""
     patterns = (
-        b"\n?".join(re.escape(bytes([byte])) for byte in data)
-        if is_encoded
-        else b"".join(map(_in_url, data)) + rb"[\w+/=.-]*" * is_start
-        for data, _, _, is_encoded, is_start in forms
+        b"\n?".join(re.escape(bytes([byte])) for byte in data) if is_encoded else b"".join(map(_in_url, data)) + tail
+        for data, _, _, is_encoded, tail in forms
     )
     return re.compile(b"|".join(pattern + b"()" for pattern in patterns))
 
@@ -167,6 +182,8 @@ def _in_url(byte: int) -> bytes:
 
 
 def _encoded(data: bytes) -> Iterator[bytes]:
+    import base64
+
     if len(data) >= _SHORTEST_ENCODED:
         yield from (data.hex().encode(), base64.b16encode(data))
         # Inside a longer text, a value has one of three spellings, whose ends depend on its neighbours.
@@ -177,14 +194,3 @@ def _encoded(data: bytes) -> Iterator[bytes]:
 
 def _raw(text: str) -> bytes:
     return text.encode(errors="replace")
-
-
-def _scrub_record(record: logging.LogRecord) -> bool:
-    record.msg, record.args = scrub(record.getMessage()), ()
-    if record.exc_info:
-        record.exc_text, record.exc_info = scrub(logging.Formatter().formatException(record.exc_info)), None
-    return True
-
-
-for _logger in ("reactor", "httpx2", "uvicorn.error"):
-    logging.getLogger(_logger).addFilter(_scrub_record)

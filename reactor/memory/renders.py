@@ -1,6 +1,5 @@
 """What a render is told of the memory, and what its commit adds to it. Neither is part of any memo key."""
 
-import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ import msgspec
 from reactor.core.clock import Clock, read_instant
 from reactor.core.errors import ReactorError, StateError
 from reactor.core.jsonvalue import Object, text
+from reactor.core.logs import log
 from reactor.core.notes import LONGEST, MOST_NOTES, Add, Notes, address, read_notes
 from reactor.core.plan import Node, Recall
 from reactor.core.records import Receipt, Remembered, Unit
@@ -26,8 +26,6 @@ from reactor.memory.recall import recall
 
 _MEMBER = "_reasoning"
 _WORDS = f"In `{_MEMBER}`, record only what you weighed for this answer.\n{GUIDE}"
-
-log = logging.getLogger("reactor")
 
 
 def remembering(program: Program, ledger: Writer, clock: Clock) -> Program:

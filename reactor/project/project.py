@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -13,10 +13,10 @@ from msgspec.structs import replace
 from reactor.core.errors import ReactorError, UsageError
 from reactor.core.jsonvalue import text
 from reactor.core.platforms import require_posix
-from reactor.core.secrets import conceal_address, conceal_header, conceal_variables
+from reactor.core.secrets import conceal_address, conceal_header, conceal_used, conceal_variables
 from reactor.ledger.locating import is_openprose
 from reactor.ledger.reader import Reader
-from reactor.project.config import FILE_NAMES, ConfigFile, ConnectorSettings, Member
+from reactor.project.config import FILE_NAMES, ConfigFile, ConnectorSettings, Member, Notify
 
 if TYPE_CHECKING:
     from reactor.models.client import Models
@@ -88,10 +88,14 @@ class Project:
         self.config = replace(self.config, gateways=gateways)
 
     @property
+    def notify(self) -> list[Notify]:
+        stated = self.config.notify
+        return stated if isinstance(stated, list) else [stated]
+
+    @property
     def notified(self) -> list[str]:
         """The addresses under `notify`, as they are written."""
-        stated = self.config.notify
-        return [entry.address for entry in (stated if isinstance(stated, list) else [stated])]
+        return [entry.address for entry in self.notify]
 
     def _conceal_settings(self) -> None:
         called: list[ConnectorSettings | McpServer] = [g.connector for g in self.config.gateways if g.connector]
@@ -100,6 +104,7 @@ class Project:
             conceal_address(written)
         for name, value in (header for service in called for header in service.headers.items()):
             conceal_header(name, value)
+        self._conceal_used(os.environ)
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -111,8 +116,11 @@ class Project:
             found |= _dotenv(file)
         given = {name: value for name, value in os.environ.items() if value}
         conceal_variables(found)
-        conceal_variables({name: given[name] for name in _NAMED.findall(text(self.config)) if name in given})
+        self._conceal_used(found)
         return found | given
+
+    def _conceal_used(self, variables: Mapping[str, str]) -> None:
+        conceal_used({name: variables[name] for name in _NAMED.findall(text(self.config)) if name in variables})
 
     @cached_property
     def host(self) -> "Host":

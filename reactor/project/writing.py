@@ -1,12 +1,12 @@
 """Taking a project's state directory, to write to its ledger."""
 
 import asyncio
-import logging
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
 
 from reactor.core.clock import Clock
+from reactor.core.logs import log as log
 from reactor.ledger.keyfile import load_key
 from reactor.ledger.lock import Busy, WriterLock
 from reactor.ledger.writer import Writer
@@ -14,8 +14,6 @@ from reactor.project.project import Project
 
 SERVE = "reactor serve"
 PATIENCE = 600.0
-
-log = logging.getLogger("reactor")
 
 
 @asynccontextmanager

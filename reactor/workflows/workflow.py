@@ -1,7 +1,6 @@
 """A workflow, loaded, checked and saved, and the registry of those that can invoke each other."""
 
 import json
-import logging
 from collections.abc import Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -15,6 +14,7 @@ from reactor.core.errors import Rejected, suggest
 from reactor.core.files import TextError, read_text
 from reactor.core.jsontext import Lines, Place, read_json
 from reactor.core.jsonvalue import Json, Object, decode, fingerprint, normal
+from reactor.core.logs import log
 from reactor.workflows.blackboard import Predicate, cel_predicate
 from reactor.workflows.errors import UNKNOWN, Finding, WorkflowError
 from reactor.workflows.shapes import Custom, Edge, Misshapen, Node, Outline, parts
@@ -107,7 +107,7 @@ class Registry:
     def __init__(self, *workflows: Workflow) -> None:
         self._workflows: dict[str, Workflow] = {}
         for finding in self.register(*workflows):
-            logging.getLogger("reactor").warning("%s", finding.message)
+            log.warning("%s", finding.message)
 
     def __iter__(self) -> Iterator[Workflow]:
         return iter(self._workflows.values())

@@ -116,6 +116,7 @@ def test_reading_loads_none_of_the_heavy_packages(started):
         imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert "typer" in imported
         assert not imported & {"agents", "networkx", "jsonschema", "cryptography", "cel_expr_python", "starlette"}
+        assert not imported & {"logging", "json", "webencodings", "hashlib", "sqlalchemy", "xlsxwriter", "rich"}
         assert "asyncio" not in imported and ("msgspec" not in imported or command != ["--help"])
 
 

@@ -54,6 +54,27 @@ def test_a_failed_render_leaves_its_secret_nowhere(project, monkeypatch, receive
     assert project.replays()
 
 
+@pytest.mark.parametrize("place", ["process", ".env"])
+async def test_a_variable_that_the_configuration_uses_is_hidden_whatever_it_looks_like(project, monkeypatch, place):
+    forms = ["{}", "{}", "{}", "Bearer {}", "desk:{}", "host=db password={} port=5432", "postgresql://app:{}@db/shop"]
+    # What one project conceals stays so in its process, so each case has words of its own.
+    words = [word + place[-1] for word in ("plu", "hunte", "opensesam", "quinc", "medla", "damso", "slo")]
+    variables = {f"CRM_{n}": form.format(word) for n, (form, word) in enumerate(zip(forms, words, strict=True))}
+    for name, value in variables.items() if place == "process" else ():
+        monkeypatch.setenv(name, value)
+    project.write(".env", "".join(f"{name}={value}\n" for name, value in variables.items() if place == ".env"))
+    project.configure(mcp={"crm": {"command": "true", "env": {name: f"${{{name}}}" for name in variables}}})
+    project.node("sync", maintains=["`n` (number)"])
+
+    def refused(ctx):
+        raise OSError(f"refused {' '.join(words)}, {words[0]}ing")
+
+    async with project.open(renders={"sync": refused}) as r:
+        await r.trigger("sync")
+        reason = [receipt["reason"] for receipt in r.ledger.all()][-1]
+    assert f"refused {' '.join(f'${{{name}}}' for name in variables)}, {words[0]}ing" in reason
+
+
 def test_evidence_and_truths_that_hold_a_secret_stay_as_they_are(project, monkeypatch):
     monkeypatch.setenv("CRM_TOKEN", SECRET)
     project.gateway()
