@@ -13,6 +13,7 @@ from reactor.queries.tables import Table, as_text
 _MEASURED = 1000  # rows
 _NARROWEST = 12  # a column whose text is wrapped
 _GAP = "  "
+_NUMBERS = {"integer", "long", "huge", "number"}
 
 
 def write_table(table: Table, ending: str) -> None:
@@ -43,9 +44,7 @@ def print_grid(table: Table) -> bool:
     widths = _fitted(wanted, shutil.get_terminal_size().columns - len(_GAP) * (len(header) - 1))
     if not (first and widths):
         return False
-    numeric = {
-        n for n, c in enumerate(layout.columns, 1) if c.kinds and c.kinds.keys() <= {"integer", "long", "number"}
-    }
+    numeric = {n for n, c in enumerate(layout.columns, 1) if c.kinds and c.kinds.keys() <= _NUMBERS}
 
     def wrapped(cell: str, width: int) -> list[str]:
         if cell_len(cell) <= width and "\n" not in cell:

@@ -43,7 +43,7 @@ def export(
 
     from reactor.core.files import write_out
     from reactor.memory.memory import Memory
-    from reactor.targets.file import Written
+    from reactor.targets.written import Written
 
     file = None if file == Path("-") else file
     suffix = file.suffix.lower() if file else ""

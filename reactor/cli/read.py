@@ -2,13 +2,17 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from reactor.cli.command import KeyOption, NodeArgument, Shared
 from reactor.cli.output import badge, count, emit, print_tree, say, say_sources, spent, table
 from reactor.cli.proof import Target, reading, require_ours, say_unsigned, unsigned
+
+if TYPE_CHECKING:
+    from reactor.core.plan import Node
+    from reactor.ledger.reader import Reader
 
 _RECEIPT = "A receipt's number, or the start of its hash."
 
@@ -20,13 +24,11 @@ def show(
     at: Annotated[str | None, typer.Option(metavar="RECEIPT", help=f"As it was then. {_RECEIPT}")] = None,
     form: Annotated[
         str | None,
-        typer.Option("--format", metavar="csv|jsonl|xlsx", help="As a table, of the node or of `node.facet`."),
+        typer.Option("--format", metavar="csv|tsv|jsonl|xlsx", help="As a table, of the node or of `node.facet`."),
     ] = None,
 ) -> None:
     """Print a node's truth."""
-    from reactor.cli.grid import print_grid, write_table
     from reactor.core.errors import UsageError
-    from reactor.queries.tables import table_of
     from reactor.queries.truths import gaps_in, lacking, locate, recorded_plan, truth
 
     if form is not None and shared.json:
@@ -35,13 +37,16 @@ def show(
         _require_truths(ledger.state)
         seq, plan = None if at is None else ledger.find(at).seq, recorded_plan(ledger)
         if form is not None:
+            from reactor.cli.grid import write_table
+            from reactor.queries.tables import table_of
+
             rows = table_of(ledger, plan, node, key, seq)
             found, key = rows.node, rows.key
             write_table(rows, form)
         else:
             found, key = locate(plan, node, key)
             suits_a_grid = found.keyed and key is None and not shared.json and sys.stdout.isatty()
-            if not (suits_a_grid and print_grid(table_of(ledger, plan, found.name, at=seq))):
+            if not (suits_a_grid and _print_grid(ledger, found, seq)):
                 (emit if shared.json else print_tree)(truth(ledger, found, key, seq))
         behind = (r for ended in ("failed", "suspended") for r, _ in ledger.heads("receipt", ended))
         failures = [r for r in behind if r.node == found.name and key in (None, r.key)]
@@ -50,6 +55,13 @@ def show(
         say(badge("partial"), f": `{found.name}` {lacking(missing)}. See `reactor status`.", err=True)
     for receipt in failures[:5] if at is None else ():
         say(badge("warning"), f": `{receipt.unit}` is behind ({receipt.status}): {receipt.reason}", err=True)
+
+
+def _print_grid(ledger: "Reader", node: "Node", at: int | None) -> bool:
+    from reactor.cli.grid import print_grid
+    from reactor.queries.tables import Table
+
+    return print_grid(Table(ledger, node, at=at))
 
 
 def diff(

@@ -1,9 +1,10 @@
-"""A table as a file: CSV, JSON Lines or a workbook. Text stays text, and the same table gives the same bytes."""
+"""A table as a file: CSV, TSV, JSON Lines or a workbook. Text stays text, and the same table gives the same bytes."""
 
 import codecs
 import re
 from collections.abc import Callable, Iterator
 from datetime import date, datetime
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,17 +30,17 @@ class Format(NamedTuple):
     write: Callable[[Table], Iterator[bytes]]
 
 
-def _csv(table: Table) -> Iterator[bytes]:
+def _separated(separator: str, table: Table) -> Iterator[bytes]:
     layout = table.layout
     # Without the mark, Excel reads UTF-8 as the machine's code page.
-    yield (b"" if layout.is_ascii else codecs.BOM_UTF8) + _csv_line(layout.header)
-    yield from (_csv_line(layout.cells(row)) for row in table.rows())
+    yield (b"" if layout.is_ascii else codecs.BOM_UTF8) + _line(separator, layout.header)
+    yield from (_line(separator, layout.cells(row)) for row in table.rows())
 
 
-def _csv_line(values: list[Json]) -> bytes:
+def _line(separator: str, values: list[Json]) -> bytes:
     cells = ("'" + v if isinstance(v, str) and _FORMULA.match(v) else as_text(v) for v in values)
     quoted = ('"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell for cell in cells)
-    return (",".join(quoted) + "\n").encode()
+    return (separator.join(quoted) + "\n").encode()
 
 
 def _jsonl(table: Table) -> Iterator[bytes]:
@@ -126,7 +127,8 @@ class _Exact(float):
 
 
 FORMATS = {
-    "csv": Format("text/csv; charset=utf-8", _csv),
+    "csv": Format("text/csv; charset=utf-8", partial(_separated, ",")),
+    "tsv": Format("text/tab-separated-values; charset=utf-8", partial(_separated, "\t")),
     "jsonl": Format("application/x-ndjson", _jsonl),
     "xlsx": Format("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", _xlsx),
 }

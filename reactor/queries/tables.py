@@ -11,16 +11,16 @@ from typing import Literal, NamedTuple, TypeAlias
 from reactor.core.errors import NotFoundError, suggest
 from reactor.core.jsonvalue import Json, Object, as_key, decode, text
 from reactor.core.plan import ATOMIC, Node, Plan
-from reactor.core.records import Unit
+from reactor.core.records import Receipt, Unit
 from reactor.dataflow.partial import UNFINISHED, Gaps
-from reactor.ledger.history import History
+from reactor.ledger.history import History, items_of
 from reactor.ledger.reader import Reader
 from reactor.queries.truths import gaps_in, truth
 
 KEY, STATE = "key", "_state"
 EXACT = 10**15  # a spreadsheet keeps 15 digits of a number
-# An `integer` is below `EXACT`, and a `long` is any other whole number.
-Kind: TypeAlias = Literal["boolean", "integer", "long", "number", "date", "text", "json"]
+# An `integer` is below `EXACT`, a `long` fits in 64 bits, and any other whole number is `huge`.
+Kind: TypeAlias = Literal["boolean", "integer", "long", "huge", "number", "date", "text", "json"]
 _DECLARED: dict[str, Kind] = {"boolean": "boolean", "integer": "integer", "number": "number", "string": "text"}
 _PAGE = 1000
 _ABSENT = object()
@@ -51,7 +51,7 @@ class Column(NamedTuple):
         if isinstance(value, bool):
             return "boolean"
         if isinstance(value, int):
-            return "integer" if abs(value) < EXACT else "long"
+            return "integer" if abs(value) < EXACT else "long" if abs(value) < 2**63 else "huge"
         return "number" if isinstance(value, float) else "json"
 
 
@@ -66,6 +66,17 @@ class Layout(NamedTuple):
     @property
     def header(self) -> list[str]:
         return [KEY, *(column.name for column in self.columns), *[STATE] * self.marked]
+
+    def holds(self, row: Row) -> bool:
+        """Whether each of its values is of a kind that its column has already."""
+        columns = {column.field: column for column in self.columns}
+        return all(
+            columns[field].kind_of(value) in columns[field].kinds
+            if field in columns
+            else field == KEY and as_key(value) == row.key
+            for field, value in row.fields.items()
+            if value is not None
+        )
 
     def cells(self, row: Row) -> list[Json]:
         """None where it has no value."""
@@ -153,14 +164,30 @@ class Table:
         columns = [found[field]._replace(name=_free_name(field, found)) for field in fields]
         return Layout(columns, count, marked, is_ascii and "".join(fields).isascii())
 
-    def follows(self, node: str) -> bool:
+    def changed_since(self, seq: int, most: int) -> set[str] | None:
+        """The keys of the rows that may differ from those at an entry, if `state` is the same. None if any may."""
+        if not (self.node.keyed or self.facet in self.node.collections):
+            return None
+        keys = {""}
+        for entry, *_ in self._ledger.entries("receipt", "plan", "prune", after=seq):
+            if not isinstance(entry, Receipt) or len(keys) > most:
+                return None
+            if self._follows(entry.node):
+                keys.add(entry.key)
+            elif entry.node == self.node.name and entry.status == "rendered":
+                if (patch := History(self._ledger).patch(entry.seq)) is None or self.facet not in patch.put:
+                    return None
+                keys.update(key for facet, key in items_of(patch) if facet == self.facet)
+        return keys
+
+    def _follows(self, node: str) -> bool:
         """Whether each instance of `node` bears on the row with its own key."""
         reach = self._gaps.below(node).get(self.node.name) if node != self.node.name else None
         return self.node.keyed and (node == self.node.name or bool(reach and reach.lane))
 
     @cached_property
     def _awaited(self) -> set[str]:
-        return {unit.key for unit, _ in self._gaps.behind() if self.follows(unit.node)}
+        return {unit.key for unit, _ in self._gaps.behind() if self._follows(unit.node)}
 
     def _state(self, key: str) -> str:
         if not self._gaps:

@@ -10,11 +10,12 @@ from reactor.core.addresses import WITHHELD, as_stored
 from reactor.core.clock import Clock, read_instant
 from reactor.core.errors import ReactorError, StateError
 from reactor.core.jsonvalue import Object
+from reactor.core.logs import log
 from reactor.ledger.database import FILE_NAME
 from reactor.ledger.outbox import Outbox, Queued
 from reactor.ledger.writer import Writer
 from reactor.project.project import Project
-from reactor.project.writing import log, writing
+from reactor.project.writing import writing
 from reactor.queries.outbox import chosen, outbox, shown_target
 from reactor.reflex.discovery import addresses
 from reactor.targets.rules import TARGETS
@@ -74,7 +75,7 @@ class Courier:
         return self._lanes[target]
 
     async def _send(self, message: Queued) -> None:
-        address = message.target if message.kind == "file" else self._address(message.target)
+        address = self._address(message.target) if message.kind == "webhook" else message.target
         await self._senders[message.kind].send(message._replace(target=address), self._project)
         self._delivered += 1
 

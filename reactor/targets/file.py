@@ -3,9 +3,12 @@
 import asyncio
 import os
 import re
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO, TypeAlias
 
 import msgspec
 
@@ -14,16 +17,24 @@ from reactor.core.files import not_ours, write_whole
 from reactor.core.jsonvalue import Json, Object, digest, encode, fingerprint
 from reactor.core.plan import ATOMIC, Node
 from reactor.core.records import Unit
+from reactor.ledger.history import History
 from reactor.ledger.outbox import Message, Queued
 from reactor.ledger.reader import Reader
 from reactor.project.config import FILE_NAMES
 from reactor.project.project import Project
+from reactor.queries.table_files import FORMATS
+from reactor.queries.tables import Table, facet_of
 from reactor.queries.truths import plan_or_empty, published, read_file
 from reactor.reflex.discovery import REFLEX_SUFFIXES
 from reactor.targets.target import Fault, Mirror, Rule, Wrong
+from reactor.targets.written import Written
 
+_Content: TypeAlias = Iterable[bytes] | None  # None where there is nothing to write
 _KEY = "{key}"
 _LONGEST_KEY = 150  # bytes, where a file's name has 255
+_CHUNK = 1 << 20
+_ENDINGS = {ending: ending for ending in FORMATS} | {"ndjson": "jsonl"}
+_UNWRITTEN = ("xls", "xlsm", "xlsb", "ods", "docx", "pdf", "parquet")  # no program would open text under such a name
 _SUFFIXES, _NAMES = (".prose.md", ".py", *REFLEX_SUFFIXES), (*FILE_NAMES, "reactor.lock", ".env")
 _PROJECT_FILE = re.compile(
     rf"(?i)(?:{'|'.join(map(re.escape, _SUFFIXES))}|(?:^|/)(?:{'|'.join(map(re.escape, _NAMES))}))(?:/|$)"
@@ -34,11 +45,7 @@ class File(Mirror):
     kind = "file"
 
     def check(self, rule: Rule, earlier: list[Rule], project: Project, writing: bool) -> None:
-        written, node = rule.written, rule.node
-        if node is None:
-            raise Wrong("path", "say with `node` whose truth to write.")
-        if rule.events != {"moves"}:
-            raise Wrong("on", "a `path` follows the truth, and takes no other event. Use `url` or `slack`.")
+        written, node = rule.written, self.node_of(rule, "path")
         if written.file and rule.facet != ATOMIC:
             raise Wrong("file", f"a file is published by a whole node. Write `node: {node.name}`.")
         if _KEY in written.path and not node.keyed:
@@ -49,11 +56,18 @@ class File(Mirror):
             raise Wrong("path", fault)
         if any(written.path == other.written.path for other in earlier):
             raise Wrong("path", "an entry above writes to it too. Give each its own.")
-        if writing:
-            try:
+        if not written.file and (ending := _ending(written.path)) in _UNWRITTEN:
+            raise Wrong("path", f"Reactor does not write `.{ending}`. End it in `.xlsx`, `.csv`, `.jsonl` or `.json`.")
+        try:
+            if self.shows_state(rule):
+                facet_of(node, rule.facet)
+            if writing:
                 _take_over(project, written.path, _Wanted(node.name, rule.facet, written.file))
-            except ReactorError as error:
-                raise Wrong("path", str(error)) from None
+        except ReactorError as error:
+            raise Wrong("path", str(error)) from None
+
+    def shows_state(self, rule: Rule) -> bool:
+        return not rule.written.file and _ending(rule.written.path) in _ENDINGS
 
     def message(self, rule: Rule, key: str | None) -> Message:
         assert rule.node
@@ -71,32 +85,6 @@ class File(Mirror):
         finally:
             # A thread cannot be cancelled, and must not write after the next holder of the lock has.
             await asyncio.gather(writing, return_exceptions=True)
-
-
-class Written:
-    """The files that Reactor wrote and cannot tell by how they start. Each has a mark in the state directory.
-
-    One that `notify` keeps is known by its path, and is put right if it is edited. Any other is known by its content.
-    """
-
-    def __init__(self, project: Project) -> None:
-        self._marks, self._root = project.state / "written", project.root.resolve()
-
-    def __contains__(self, file: Path | bytes) -> bool:
-        return self._mark(file).exists()
-
-    def add(self, file: Path | bytes) -> None:
-        """Before the file is written, so that a crash between the two leaves no file unaccounted for."""
-        self._marks.mkdir(0o700, exist_ok=True)
-        self._mark(file).touch(0o600)
-
-    def discard(self, file: Path | bytes) -> None:
-        self._mark(file).unlink(missing_ok=True)
-
-    def _mark(self, file: Path | bytes) -> Path:
-        if isinstance(file, Path):  # by its place in the project, which may be moved
-            file = os.fsencode(file.relative_to(self._root) if file.is_relative_to(self._root) else file)
-        return self._marks / digest(file)[:32]
 
 
 class _Wanted(msgspec.Struct, frozen=True):
@@ -122,21 +110,23 @@ def _path_fault(written: str, project: Project) -> str | None:
 
 def _mirror(project: Project, written: str, body: bytes) -> None:
     """Raises `ReactorError`. It writes what stands now, so no order of calls leaves an old truth behind."""
-    ours, refusal = Written(project), None
-    for key, path, content in _files(project, written, msgspec.json.decode(body, type=_Wanted)):
+    ours, refusal, wanted = Written(project), None, msgspec.json.decode(body, type=_Wanted)
+    for key, path, content in _files(project, written, wanted, _ENDINGS.get(_ending(written))):
         try:
             if content is None:
                 if key and path in ours:
                     path.unlink(missing_ok=True)
                     ours.discard(path)
-            elif _holds(path, content):
-                ours.add(path)
-            elif _is_foreign(path, ours):
-                refusal = refusal or not_ours(path)  # the files of the other keys are still written
-            else:
-                ours.add(path)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                write_whole(path, [content])
+                continue
+            with _spooled(content) as made:
+                if _holds(path, made):
+                    ours.add(path)
+                elif _is_foreign(path, ours):
+                    refusal = refusal or not_ours(path)  # the files of the other keys are still written
+                else:
+                    ours.add(path)
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    write_whole(path, _chunks(made))
         except OSError as error:
             raise ReactorError(f"Cannot write {path}: {error.strerror}. Check its folder.") from None
     if refusal:
@@ -146,47 +136,53 @@ def _mirror(project: Project, written: str, body: bytes) -> None:
 def _take_over(project: Project, written: str, wanted: _Wanted) -> None:
     """Raises `ReactorError` if the path names a file that is someone else's.
 
-    A file that holds just what would be written is taken for Reactor's, as after a restore or an upgrade.
+    A file that holds just the truth, as a table or as JSON, is taken for Reactor's, as after a restore or an upgrade.
     """
     ours, place = Written(project), _placed(written, project)
     if place not in ours:
         with suppress(OSError):
-            for _, path, content in _files(project, written, wanted):
-                if content is not None and _holds(path, content):
-                    ours.add(path)
+            for form in {_ENDINGS.get(_ending(written)), None}:
+                for _, path, content in _files(project, written, wanted, form):
+                    if content is not None and path.is_file():
+                        with _spooled(content) as made:
+                            if _holds(path, made):
+                                ours.add(path)
             if _KEY in written:
                 ours.add(place)  # so that its files are gone through only once
         if _is_foreign(place, ours):
             raise not_ours(place)
 
 
-def _files(project: Project, written: str, wanted: _Wanted) -> Iterator[tuple[str, Path, bytes | None]]:
+def _files(project: Project, written: str, wanted: _Wanted, form: str | None) -> Iterator[tuple[str, Path, _Content]]:
+    """Each key with its file, in a table's `form` if there is one. A content must be read before the next is taken."""
     with project.reading() as ledger:
         try:
             node = plan_or_empty(ledger).node(wanted.node)
         except NotFoundError:  # it has left the plan, or is yet to enter it
             return
-        for key, content in _contents(ledger, node, wanted, each=_KEY in written):
-            yield key, _placed(_filled(written, key), project), content
+        keys: Iterable[str | None] = [None]
+        if _KEY in written:
+            keys = ledger.page(node.name, "", -1) if wanted.key is None else filter(None, [wanted.key])
+        for key in keys:
+            yield key or "", _placed(_filled(written, key or ""), project), _content(ledger, node, wanted, key, form)
 
 
-def _contents(ledger: Reader, node: Node, wanted: _Wanted, each: bool) -> Iterator[tuple[str, bytes | None]]:
-    """By key. None where there is nothing to write."""
+def _content(ledger: Reader, node: Node, wanted: _Wanted, key: str | None, form: str | None) -> _Content:
     if wanted.file:
-        every = ledger.page(node.name, "", -1) if each and wanted.key is None else [wanted.key or ""]
-        for key in every:
-            content = published(ledger, node, key).get(wanted.file)
-            yield key, read_file(ledger, content) if content else None
-        return
-    truths = ledger.truths(node.name, wanted.key if node.keyed else "")
-    values = {unit.key: _part(truth.value(), wanted.facet) for unit, truth in truths.items()}
-    if not node.keyed:
-        yield "", _as_file(values[""]) if Unit(node.name) in truths else None
-    elif not each:
-        yield "", _as_file({key: value for key, value in values.items() if key})
-    else:
-        for key in filter(None, values if wanted.key is None else [wanted.key]):
-            yield key, _as_file(values[key]) if key in values else None
+        content = published(ledger, node, key or "").get(wanted.file)
+        return [read_file(ledger, content)] if content else None
+    if node.keyed and key is None:
+        if form:
+            return FORMATS[form].write(Table(ledger, node, wanted.facet, settled=True))
+        truths = ledger.truths(node.name).items()
+        return [_as_file({unit.key: _part(truth.value(), wanted.facet) for unit, truth in truths if unit.key})]
+    unit = Unit(node.name, key or "")
+    if (outline := History(ledger).as_of().outline(unit)) is None:
+        return None
+    # A render that writes its own CSV as text has it saved as it is.
+    if form == "xlsx" or (form and not isinstance(outline.fields.get(wanted.facet), str)):
+        return FORMATS[form].write(Table(ledger, node, wanted.facet, key, settled=True))
+    return [_as_file(_part(ledger.truths(*unit)[unit].value(), wanted.facet))]
 
 
 def _part(truth: Object, facet: str) -> Json:
@@ -197,8 +193,28 @@ def _as_file(value: Json) -> bytes:
     return value.encode() if isinstance(value, str) else msgspec.json.format(encode(value), indent=2) + b"\n"
 
 
-def _holds(path: Path, content: bytes) -> bool:
-    return path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content
+def _ending(written: str) -> str:
+    return Path(written).suffix[1:].lower()
+
+
+@contextmanager
+def _spooled(chunks: Iterable[bytes]) -> Iterator[IO[bytes]]:
+    with SpooledTemporaryFile(_CHUNK) as file:
+        for chunk in chunks:
+            file.write(chunk)
+        yield file
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    file.seek(0)
+    return iter(partial(file.read, _CHUNK), b"")
+
+
+def _holds(path: Path, made: IO[bytes]) -> bool:
+    if not path.is_file() or path.stat().st_size != made.seek(0, os.SEEK_END):
+        return False
+    with path.open("rb") as file:
+        return all(chunk == file.read(len(chunk)) for chunk in _chunks(made))
 
 
 def _is_foreign(path: Path, ours: Written) -> bool:

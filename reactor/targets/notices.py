@@ -11,6 +11,7 @@ from reactor.dataflow.partial import Gaps
 from reactor.engine.commit import Commit
 from reactor.ledger.format import decode_ask
 from reactor.ledger.outbox import Message
+from reactor.ledger.reader import BEHIND
 from reactor.ledger.writer import Writer
 from reactor.targets.target import Mirror, Receiver, Rule
 
@@ -36,6 +37,8 @@ class Notices:
         self._of_partial = [rule for rule in rules if "partial" in rule.events]
         self._partial = set(Gaps(plan, ledger.read.behind()).partial()) if self._of_partial else set()
         self._retrying: set[Unit] = set()
+        self._of_state = [rule for rule in rules if isinstance(rule.target, Mirror) and rule.target.shows_state(rule)]
+        self._behind = dict(ledger.read.behind()) if self._of_state else {}
 
     def __call__(self, commit: Commit) -> None:
         receipt = commit.receipt
@@ -47,6 +50,23 @@ class Notices:
                 self._ledger.outbox.enqueue(self._about(rule, event, commit))
         if self._of_partial:
             self._follow_gaps(commit)
+        if self._of_state:
+            self._mark_rows(commit)
+
+    def _mark_rows(self, commit: Commit) -> None:
+        """Has each table written again that rests on a unit which has just fallen behind, or caught up."""
+        receipt = commit.receipt
+        was = self._behind.pop(receipt.unit, None)
+        if receipt.status in BEHIND:
+            self._behind[receipt.unit] = receipt.status
+        if commit.retrying or not (was or receipt.status in BEHIND):
+            return
+        for rule in self._of_state:
+            assert rule.node and isinstance(rule.target, Mirror)
+            reach = commit.world.gaps.below(receipt.node).get(rule.node.name)
+            if reach or rule.node.name == receipt.node:
+                only_its_own = not reach or not (reach.every or reach.keys)
+                self._ledger.outbox.enqueue(rule.target.message(rule, receipt.key if only_its_own else None))
 
     def _follow_gaps(self, commit: Commit) -> None:
         """Tells of each node that has become partial, or whole again. A failure is no news while it is retried."""

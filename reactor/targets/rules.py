@@ -4,13 +4,15 @@ from reactor.core.errors import NotFoundError, suggest
 from reactor.core.plan import ATOMIC, Node, Plan
 from reactor.project.config import Notify
 from reactor.project.project import Project
+from reactor.queries.tables import subject
 from reactor.targets.file import File
 from reactor.targets.slack import Slack
+from reactor.targets.sql import Sql
 from reactor.targets.target import Rule, Target, Wrong
 from reactor.targets.webhook import Webhook
 
 # By the key that names each in `notify`. The first of a `kind` sends the messages of that kind.
-TARGETS: dict[str, type[Target]] = {"url": Webhook, "slack": Slack, "path": File}
+TARGETS: dict[str, type[Target]] = {"url": Webhook, "slack": Slack, "path": File, "sql": Sql}
 
 EVENTS = ("moves", "fails", "over_budget", "approval", "partial")
 _SPELLINGS = {
@@ -26,7 +28,7 @@ _MEANT = {word: event for event, words in _SPELLINGS.items() for word in words.s
 def rules_of(project: Project, plan: Plan, writing: bool = False) -> list[Rule]:
     """Raises `ContractError` at the first entry that is wrong. If `writing`, so is one whose file is not Reactor's."""
     stated, rules = project.config.notify, list[Rule]()
-    for number, written in enumerate(stated if isinstance(stated, list) else [stated]):
+    for number, written in enumerate(project.notify):
         try:
             rule = _rule(written, plan)
             rule.target.check(rule, rules, project, writing)
@@ -42,6 +44,8 @@ def _rule(written: Notify, plan: Plan) -> Rule:
     if len(given) != 1:
         *keys, last = (f"`{key}`" for key in TARGETS)
         raise Wrong("", f"give one of {', '.join(keys)} and {last}. For several receivers, write an entry each.")
+    if written.table and not written.sql:
+        raise Wrong("table", "say with `sql` which database it is in.")
     if written.facet and not written.node:
         raise Wrong("facet", "say with `node` whose facet it is.")
     node, facet = _subject(f"{written.node}.{written.facet}" if written.facet else written.node, plan)
@@ -53,15 +57,7 @@ def _rule(written: Notify, plan: Plan) -> Rule:
 
 
 def _subject(name: str, plan: Plan) -> tuple[Node | None, str]:
-    """A node's own name may hold a dot."""
-    if not name:
-        return None, ATOMIC
-    whole = "." not in name or any(name in (node.name, node.id) for node in plan.nodes)
-    before, _, facet = (name, "", ATOMIC) if whole else name.rpartition(".")
     try:
-        node = plan.node(before)
+        return subject(plan, name) if name else (None, ATOMIC)
     except NotFoundError as error:
         raise Wrong("node", str(error)) from None
-    if not whole and node.facets and facet not in node.facets:
-        raise Wrong("node", f"`{node.name}` has no facet `{facet}`. {suggest(facet, node.facets)}")
-    return node, facet

@@ -62,6 +62,19 @@ class Mirror(Target):
     def message(self, rule: Rule, key: str | None) -> Message:
         """With no `key`, it is for every instance."""
 
+    @abstractmethod
+    def shows_state(self, rule: Rule) -> bool:
+        """Whether it marks what is failed or partial, and so changes when a unit falls behind or catches up."""
+
+    @staticmethod
+    def node_of(rule: Rule, key: str) -> Node:
+        """Raises `Wrong` at `key` unless the rule follows one node's truth."""
+        if rule.node is None:
+            raise Wrong(key, "say with `node` whose truth to write.")
+        if rule.events != {"moves"}:
+            raise Wrong("on", f"a `{key}` target follows the truth, and takes no other event. Use `url` or `slack`.")
+        return rule.node
+
 
 class Wrong(ReactorError):
     """A mistake in a rule, at its `key`."""

@@ -102,7 +102,7 @@ class Reads:
     async def truth(self, request: Request) -> Response:
         """The bare truth. With `limit`, a page of a keyed node's instances, after the key in `after`.
 
-        With `format`, which is `csv`, `jsonl` or `xlsx`, the whole of it or of `node.facet` as a table.
+        With `format`, which is `csv`, `tsv`, `jsonl` or `xlsx`, the whole of it or of `node.facet` as a table.
         """
         query = request.query_params
         if "format" in query:
