@@ -32,7 +32,7 @@ def chosen(ledger: Reader, ids: Sequence[str]) -> list[int]:
 
 
 def shown_target(message: Queued) -> str:
-    return message.target if message.kind == "file" else receiver(message.target)
+    return receiver(message.target) if message.kind == "webhook" else message.target
 
 
 def _described(message: Queued) -> Object:
