@@ -68,6 +68,17 @@ _ASKED_BEFORE = re.compile(
     re.IGNORECASE,
 )
 _ASKED_AFTER = re.compile(r"(?: \w+)? (?:provides|supplies|gives|is (?:also )?(?:needed|required|read))\b")
+_EXAMPLES_FOLLOW = re.compile(
+    r"\b(?:such as|for (?:example|instance)|e\.? ?g\b\.?|including|like|say|among (?:them|others)|z\. ?B\.|par exemple)"
+    r"[,:]? (?:(?:the|its|facets?) )*$",
+    re.IGNORECASE,
+)
+# A bracket, a colon or a dash starts another list, as in "`risk` (late fees, disputes, etc.)".
+_LIST_GOES_ON = re.compile(
+    r"[^()—–:;]*?(?:\b(?:and so (?:on|forth)|etc|et cetera|usw|among others|for (?:example|instance)\W*$"
+    r"|(?:and|or) (?:all )?(?:the |its |any )?(?:others?|rest|like|similar|siblings?))\b|…|\.\.\.)",
+    re.IGNORECASE,
+)
 _NOT_LATIN = re.compile(r"[^\W\x00-\u024f\u1e00-\u1eff]")
 
 
@@ -93,6 +104,11 @@ class Mention:
     @property
     def wanted(self) -> bool:
         return not self.refused and not self.downstream
+
+    @property
+    def is_example(self) -> bool:
+        """Whether it stands for others too, which the sentence leaves unnamed."""
+        return bool(_EXAMPLES_FOLLOW.search(self.before) or _LIST_GOES_ON.match(re.sub(_SPAN, "x", self.after)))
 
     def adds_to(self, earlier: "Mention") -> bool:
         """Whether this is asked for as well, and not named only to explain `earlier`."""

@@ -296,13 +296,20 @@ def _facets(producer: Draft, chosen: list[Reference], found: list[Mention]) -> l
         elif mention.quoted and mention.after.startswith(" facet ") and mention.wanted and not hinted:
             lacks = True  # so the facets that follow are only examples of it
     whole = lacks or any(m.wanted and m.name.lower() in ("atomic", ATOMIC) for m in found)
-    references = wanted or ([] if whole else hinted)
+    references = [] if _are_examples(producer, found) else wanted or ([] if whole else hinted)
     if not references and unwanted & set(declared) and not whole:
         references = [Reference(producer, facet) for facet in producer.members if facet not in unwanted]
     by_facet = {
         reference.facet: reference for reference in sorted(references, key=lambda reference: bool(reference.item))
     }
     return list(by_facet.values()) or [Reference(producer)]
+
+
+def _are_examples(producer: Draft, found: list[Mention]) -> bool:
+    """Whether the facets that a need names are only some of those it reads. One that is left out would go stale."""
+    facets = {folded(part.name) for part in producer.facets}
+    named = (m for m in found if m.wanted and (m.quoted or m.as_facet) and m.is_example)
+    return any(folded(m.name.removeprefix(f"{producer.name}.")) in facets for m in named)
 
 
 def _by_member(draft: Draft, found: list[Mention], producers: Producers, refused: set[Draft]) -> list[Reference]:
@@ -318,5 +325,6 @@ def _by_member(draft: Draft, found: list[Mention], producers: Producers, refused
         [m for m in quoted if re.fullmatch(r"(?i)(?:(?:the|all|every|current|latest|live) )*", m.before)],
     ):
         if references := [reference for m in tier if (reference := sole_holder(draft, m.name, producers, refused))]:
-            return list(dict.fromkeys(references))
+            widened = (_facets(t.producer, [], found) if _are_examples(t.producer, found) else [t] for t in references)
+            return list(dict.fromkeys(reference for some in widened for reference in some))
     return []
