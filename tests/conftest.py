@@ -70,3 +70,9 @@ def postgres_server():
 def postgres(postgres_server):
     """An empty database on a real server, which a test may `kill`, `start` and `restart`."""
     return postgres_server.fresh()
+
+
+@pytest.fixture
+def small_cache(monkeypatch):
+    """Has a reactor in this process empty its cache all the time, as one with a million items does now and then."""
+    monkeypatch.setattr("reactor.core.maps.CACHE_BYTES", 20_000)

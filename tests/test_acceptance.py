@@ -1,7 +1,9 @@
-"""The two reference projects, unchanged."""
+"""The reference projects, unchanged."""
 
 import json
 import lzma
+from collections import Counter
+from unicodedata import normalize
 
 from support.project import shared
 
@@ -50,4 +52,52 @@ async def test_one_reading_renders_one_path_through_the_tree(project):
         assert r.truth("root") == {"v": sum(range(200)) + 0.5}
         moved = await r.ingest("source", {"id": "r15", "value": 15.5, "group": "g2"})
         assert moved.rendered == ["source", "leaf[r15]", "rollup[g1]", "rollup[g2]", "root"]
+    assert project.replays()
+
+
+def commits(name):
+    with lzma.open(shared(f"data/{name}.jsonl.xz"), "rt") as file:
+        return [json.loads(line)["items"] for line in file]
+
+
+async def test_half_a_year_of_advisories_costs_one_call_for_each_pair(project, endpoint):
+    project.copy(shared("acceptance/advisories"))
+    pins, advisories = json.loads(shared("data/inventory.json").read_text()), {}
+    assert project.diagnostics() == []
+    async with project.open() as r:
+        await r.ingest("inventory", pins)
+        for items in commits("advisories-2023h2"):
+            assert (await r.ingest("osv", items)).failed == []
+            advisories |= {item["id"]: item for item in items}
+        standing = [a for a in advisories.values() if not a.get("_deleted")]
+        pairs = {
+            (p["id"], a["id"])
+            for p in pins
+            for a in standing
+            if a["package"] == p["package"] and p["version"] in a["versions"]
+        }
+        assert {(truth["pin"], truth["advisory"]) for truth in r.truth("exposure").values()} == pairs
+        assert sum(truth["open"] for truth in r.truth("services").values()) == len(pairs) == 541
+    assert len(endpoint.requests) == 696
+    assert project.replays()
+
+
+async def test_two_years_of_policy_edits_lose_no_word_and_send_little(project, endpoint):
+    project.copy(shared("acceptance/policies"))
+    documents, sizes = {}, []
+    async with project.open() as r:
+        for items in commits("policies-2024-2025"):
+            endpoint.requests.clear()
+            assert (await r.ingest("library", items)).failed == []
+            documents |= {item["id"]: item.get("text", "") for item in items}
+            sent = sum(len(seen.raw) for seen in endpoint.requests)
+            sizes.append((sent, sum(len(item.get("text", "").encode()) for item in items)))
+        read = Counter(
+            (truth["document"], word) for truth in r.truth("reading").values() for word in truth["words"].split()
+        )
+    assert read == Counter((name, word) for name, text in documents.items() for word in normalize("NFC", text).split())
+    (first, whole), (edits, edited) = sizes[0], map(sum, zip(*sizes[1:], strict=True))
+    print(first / whole, edits / edited)
+    assert first <= 2 * whole
+    assert edits <= edited / 2
     assert project.replays()

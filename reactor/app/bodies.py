@@ -7,6 +7,7 @@ from functools import partial
 from reactor.bodies.attempt import gated
 from reactor.bodies.model import AnsweredOnce, Brief, ModelBody
 from reactor.bodies.modules import Modules
+from reactor.bodies.parts import InParts
 from reactor.bodies.python import PythonBody, RenderFunction
 from reactor.bodies.session.body import SessionBody
 from reactor.bodies.session.granted import Function, Toolbox
@@ -21,6 +22,7 @@ from reactor.models.client import Models
 from reactor.project.project import Project
 from reactor.scripts.body import ScriptBody
 from reactor.workflows.body import WorkflowBody
+from reactor.workflows.program import drafter_of
 
 _AT_ONCE = 8
 
@@ -76,10 +78,12 @@ class Bodies:
     def paying_once(self, node: Node, *, pure: bool = False) -> RenderBody:
         """A node's body, behind the journal's earlier answers. A script's functions count as `pure`."""
         body, endpoint = self.body_for(node), self.models.endpoint
-        if node.body.kind != "model" or node.grant:
-            return body
-        answerer = fingerprint([endpoint.identity, bool(node.memory)])
-        return AnsweredOnce(body, Brief(node, endpoint), answerer, pure or node.pure)
+        if node.body.kind == "model" and not node.grant:
+            answerer = fingerprint([endpoint.identity, bool(node.memory)])
+            body = AnsweredOnce(body, Brief(node, endpoint), answerer, pure or node.pure)
+        # In a workflow that has a draft, it is the draft that is made in parts.
+        need = None if drafter_of(node) else next((need for need in node.needs if need.parts), None)
+        return InParts(node, need, body, self.body_for, self.at_once) if need else body
 
     def answerer(self, node: Node, budget: Budget) -> str:
         """Moves with all, outside the contract's fingerprint, that might let a failed render succeed."""

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from reactor.app.startup import Options, program_for
@@ -109,7 +110,7 @@ class Runtime:
         named = Unit.parse(name)
         unit = Unit(self.node(named.node).name, key or named.key)
         if unit.key and not self.engine.world.inputs.wanted(unit):
-            known = [other.key for other in self.engine.world.inputs.units(unit.node)[:1000] if other.key]
+            known = [other.key for other in islice(self.engine.world.inputs.units(unit.node), 1000) if other.key]
             raise NotFoundError(f"`{unit.node}` has no instance `{unit.key}`. {suggest(unit.key, known)}")
         return self.engine.ask(call, Reconciler.trigger, unit, force)
 

@@ -12,7 +12,19 @@ from reactor.core.errors import ModelError, Rejected
 from reactor.core.jsonvalue import Json, Object, brief, fingerprint, normal, text
 from reactor.core.plan import Node
 from reactor.core.records import FREE, Cost
-from reactor.core.render import Failed, Journal, Outcome, OverBudget, Render, RenderBody, Rendered, Repair, Suspended
+from reactor.core.render import (
+    Context,
+    Failed,
+    Journal,
+    Outcome,
+    OverBudget,
+    Render,
+    RenderBody,
+    Rendered,
+    Repair,
+    Suspended,
+)
+from reactor.dataflow.operators import gives_many, hides_keys, shown_key
 from reactor.models.client import Models
 from reactor.models.prompt import BadAnswer, Prompt, TooLong, Unrecorded, fenced, lacks, recalled, without_recall
 from reactor.models.settings import LOCAL, Endpoint
@@ -60,6 +72,7 @@ class Brief:
         remembers = node.gateway or bool(_OF_THE_PAST.search(" ".join(node.words.values())))
         self.shows_prior = endpoint.provider != LOCAL or remembers
         self._own = {need.name for need in node.needs if need.each}
+        self._needs, self._keyless = node.needs, {need.name: need for need in node.needs if hides_keys(need)}
         self._attested = attested(node)
         self._authored, self._set = _authored_schema(node), [field.path for field in node.computed]
         self.schema = response_schema(
@@ -72,10 +85,20 @@ class Brief:
         members = (f"{text(name)}:{text(inputs[name])}" for name in sorted(inputs, key=lambda n: (n in self._own, n)))
         return fenced("inputs", Raw("{" + ",".join(members) + "}"))
 
+    def shown(self, context: Context) -> Context:
+        """Without the keys that `only` leaves out. Many such items stand in a list, in the order of their keys."""
+        combined = context.part["input"] if "covers" in context.part else None
+        listed = {
+            name: [value[key] for key in sorted(value)]
+            for name, need in self._keyless.items()
+            if isinstance(value := context.inputs.get(name), dict) and gives_many(need) and name != combined
+        }
+        return replace(context, inputs=context.inputs | listed, key=context.key and shown_key(self._needs, context.key))
+
     def prompt(self, render: Render) -> Prompt:
         """The most stable parts stand first."""
-        context = render.context
-        parts = [self.inputs(context.inputs)]
+        context = self.shown(render.context)
+        parts = [self.inputs(context.inputs), *part_words(context.part)]
         if context.key is not None:
             parts.append(fenced("key", context.key))
         if context.prior is not None and self.shows_prior:
@@ -140,6 +163,19 @@ def unanswered(error: ModelError, cost: Cost = FREE) -> Failed | Suspended:
     if isinstance(error, OverBudget):
         return Suspended(str(error), cost)
     return Failed(str(error), cost, error.transient, error.retry_after, stands=isinstance(error, BadAnswer))
+
+
+def part_words(part: Object) -> list[str]:
+    if not part:
+        return []
+    later = "" if part["last"] else " Your answer will be combined with others, so keep in it all that this will need."
+    if "covers" not in part:
+        return [f"You see one part of `{part['input']}`. Answer for these items alone.{later}"]
+    words = (
+        f"You are combining parts. In place of its items, `{part['input']}` holds this contract's answers for parts of "
+        f"them. Give the one answer that is right for all those items together.{later} Each part covers this many:\n"
+    )
+    return [words + fenced("covers", part["covers"])]
 
 
 def repair_words(repair: Repair | None) -> list[str]:

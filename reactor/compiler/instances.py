@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from reactor.compiler.draft import Draft, Link
 from reactor.compiler.needs import exact_form, pin_needs
+from reactor.compiler.operators import place_operators
 from reactor.compiler.producers import summary
 from reactor.compiler.prose import singular, stems, unquoted, words_of
 from reactor.compiler.questions import Guess, Question, Questions, excerpt, one_for_all
@@ -77,6 +78,7 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], questions:
             guess = Guess("instances", one_for_all(link.need.name), link.block.text, exact_form(link.need))
             question = Question(_TASK, _question(draft), (_ONE, _EACH), _ONE)
             (await questions.confirm(draft, guess, question)).record(draft, guess)
+    place_operators(draft, producers)
     pin_needs(draft)
 
 

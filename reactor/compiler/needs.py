@@ -4,9 +4,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from msgspec.structs import replace as replace_in
+
 from reactor.compiler.draft import Draft, Link
 from reactor.compiler.fields import misspelt
 from reactor.compiler.mentions import refuses
+from reactor.compiler.operators import MATCHES, checked
 from reactor.compiler.producers import Producers
 from reactor.compiler.references import (
     Reference,
@@ -21,7 +24,7 @@ from reactor.contract.needs import NeedForm, need_form, needs_on
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Rejected, suggest
 from reactor.core.plan import ATOMIC, Need
-from reactor.dataflow.operators import chain, written
+from reactor.dataflow.operators import written
 
 _FAN_IN = re.compile(rf"\b(?:all|every|fans?[- ]in)\b[^.;,{OPEN}]*{OPEN}[^{CLOSE}]*:[<{{]", re.IGNORECASE)
 _GROUP = "ends in a nested bullet"
@@ -169,7 +172,9 @@ def link_to(draft: Draft, block: Block, reference: Reference, form: NeedForm | N
     name = producer.name + ("" if facet == ATOMIC else f".{facet}") + (f":{key}" if key else "")
     each = stated.each or (placeholder and not _FAN_IN.search(block.marked))
     link = Link(Need(name, producer.name, facet, key, each, **stated.clauses), block, bool(form or item), bool(form))
-    chain(link.need)
+    link.need = checked(link.need)
+    if link.need.this and any(other.need.name == name and not other.need.this for other in draft.links):
+        link.need = replace_in(link.need, name=(name := name + MATCHES))
     if earlier := next((other for other in draft.links if other.need.name == name), None):
         if form and earlier.exact and earlier.need != link.need:
             raise Rejected(
@@ -188,7 +193,8 @@ def link_to(draft: Draft, block: Block, reference: Reference, form: NeedForm | N
 
 def exact_form(need: Need) -> str:
     """By the name of its input, which may leave out a collection that is all that its node has."""
-    facet = need.name[len(need.node) :].removeprefix(".")
+    name = need.name.removesuffix(MATCHES) if need.this and f".{need.facet}" != MATCHES else need.name
+    facet = name[len(need.node) :].removeprefix(".")
     source = f"`{ATOMIC * facet.startswith(':')}{facet}` from `{need.node}`" if facet else f"`{need.node}`"
     return ("each " if need.each else "") + source + written(need)
 

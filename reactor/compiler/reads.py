@@ -5,6 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from cel_expr_python import cel as library
+from msgspec.structs import replace
 
 from reactor.compiler.draft import Draft
 from reactor.compiler.fields import known_fields, misspelt, schema_at
@@ -13,18 +14,18 @@ from reactor.core.celtree import Tree
 from reactor.core.jsonvalue import Json
 from reactor.core.plan import ATOMIC, Need, Node, Path
 from reactor.dataflow.canonical import Canonicalizer
-from reactor.dataflow.operators import expressions, key_levels
+from reactor.dataflow.operators import KEY, expressions, gives_many, key_levels
 
 _INPUTS = "inputs"
 
 
 class _Place(NamedTuple):
-    """A value in a node's truth, under so many `levels` of keys. A subscriber sees only what is `material`."""
+    """A value in a node's truth, under so many `levels` of keys. A subscriber sees it through a `need`."""
 
     node: Node
     path: Path = ()
     levels: int = 0
-    material: bool = False
+    need: Need | None = None
 
 
 _Value = _Place | str | None  # a place, the inputs, or something that compile cannot follow
@@ -35,49 +36,80 @@ def check_reads(draft: Draft, nodes: Mapping[str, Node]) -> None:
     inputs = {need.name: _input(need, nodes) for need in node.needs}
     driver = inputs[node.driver.name] if node.driver else None
 
-    def check(cel: str, line: int, item: _Value) -> None:
-        reader = _Reader(inputs)
-        reader.value(
-            Tree.parse(_parser(), cel).parts[0].parts[0],
-            {"truth": _Place(node), "prior": _Place(node), "item": item, _INPUTS: _INPUTS},
-        )
+    def check(cel: str, line: int, item: _Value, this: _Value = None) -> _Reader:
+        reader, tree = _Reader(inputs), Tree.parse(_parser(), cel).top
+        reader.value(tree, {"truth": _Place(node), "prior": _Place(node), "item": item, "this": this, _INPUTS: _INPUTS})
         for message in dict.fromkeys(reader.unknown_inputs):
             draft.error("unknown_field", line, message)
         for place in reader.read:
-            _check(draft, line, place, nodes)
+            _check(draft, line, place)
+        return reader
+
+    def check_own(cel: str, line: int, item: _Value) -> None:
+        check(cel, line, item)
+        if any(name == "this" for name, _ in Tree.parse(_parser(), cel).top.uses()):
+            draft.error("unknown_field", line, "`this` is for the `where` of a lookup or a join. Here, write `item`.")
 
     for part in draft.parts.values():
         item = _Place(node, part.path) if part.name in node.collections else driver
         for cel, line in ((f.cel, f.line) for f in part.fields if f.cel):
-            check(cel, line, item)
+            check_own(cel, line, item)
         if part.cel:
-            check(part.cel, part.line, driver)
+            check_own(part.cel, part.line, driver)
     for stated in (c for c in draft.checks if c.cel):
         blocks = (block for section in draft.contract.sections.values() for block in section)
         line = next((block.line for block in blocks if stated.cel in block.plain), draft.top.line)
-        check(stated.cel, line, _Place(node, (stated.facet,)) if stated.facet in node.collections else driver)
-    for link in draft.links:
-        place = inputs[link.need.name]
-        member = place._replace(levels=int(place.node.keyed and link.need.facet in place.node.collections))
-        for cel in expressions(link.need):
-            check(cel, link.block.line, member)
+        check_own(stated.cel, line, _Place(node, (stated.facet,)) if stated.facet in node.collections else driver)
+    for need, line in ((link.need, link.block.line) for link in draft.links):
+        place = _unhidden(inputs[need.name])
+        member = place._replace(levels=place.levels - gives_many(need) if place.levels else 0)
+        for cel in expressions(need):
+            for left, right in check(cel, line, member, driver and _unhidden(driver)).compared:
+                _check_types(draft, line, left, right)
+        for name in filter(None, (need.sections, *(name for name in need.only if name != KEY))):
+            _check(draft, line, member._replace(path=(*member.path, *name.split("."))))
 
 
 def _input(need: Need, nodes: Mapping[str, Node]) -> _Place:
     producer = nodes[need.node]
-    return _Place(producer, () if need.facet == ATOMIC else (need.facet,), key_levels(need, producer), material=True)
+    return _Place(producer, () if need.facet == ATOMIC else (need.facet,), key_levels(need, producer), need)
 
 
-def _check(draft: Draft, line: int, place: _Place, nodes: Mapping[str, Node]) -> None:
-    node, path = place.node, place.path
-    if meant := misspelt(path[-1], known_fields(node, path[:-1])):
+def _unhidden(place: _Place) -> _Place:
+    """As it can be matched on."""
+    return place._replace(need=place.need and replace(place.need, only=()))
+
+
+def _check(draft: Draft, line: int, place: _Place) -> None:
+    node, path, need = place.node, place.path, place.need
+    inside = ".".join(path[need.facet != ATOMIC :]) if need else ""
+    if (
+        need
+        and need.only
+        and not any(f"{a}.".startswith(f"{b}.") for n in need.only for a, b in ((n, inside), (inside, n)))
+    ):
+        remedy = "Add it there, or do without it."
+        draft.error("unknown_field", line, f"`only` leaves `{inside}` out of `{need.name}`. {remedy}")
+    elif need and need.sections and inside in ("heading", "page"):
+        return
+    elif meant := misspelt(path[-1], known_fields(node, path[:-1])):
         remedy = f"If there is such a field, declare it in `{node.name}`, as in `` `{path[-1]}` (any, optional) ``."
         message = f"`{node.name}` declares no field `{path[-1]}`. Did you mean `{meant}`? {remedy}"
         draft.error("unknown_field", line, message)
-    elif place.material and is_set_aside(node, path) and not is_set_aside(node, path[:-1]):
+    elif need and is_set_aside(node, path) and not is_set_aside(node, path[:-1]):
         name = ".".join(path[path[0] in node.collections :] or path)
         remedy = f"Make it material in `{node.name}`, or do without it."
         draft.error("immaterial", line, f"`{node.name}` sets `{name}` aside, so no subscriber ever sees it. {remedy}")
+
+
+def _check_types(draft: Draft, line: int, left: _Place, right: _Place) -> None:
+    """Text is never equal to a number, so such a match would be empty with no word said."""
+    kinds = [str(schema_at(place.node, place.path).get("type")) for place in (left, right)]
+    is_text, is_number = ["string" in kind for kind in kinds], ["integer" in k or "number" in k for k in kinds]
+    if is_text == is_number[::-1] and is_text[0] != is_text[1]:
+        text, number = (f"`{p.path[-1]}` of `{p.node.name}`" for p in ((left, right) if is_text[0] else (right, left)))
+        remedy = "Declare both with one type, or put `string(…)` around the number."
+        draft.error("bad_need", line, f"{text} is text and {number} is a number, so they are never equal. {remedy}")
 
 
 def is_set_aside(node: Node, path: Path) -> bool:
@@ -98,6 +130,7 @@ class _Reader:
     def __init__(self, inputs: Mapping[str, _Place]) -> None:
         self._inputs = inputs
         self.read: list[_Place] = []
+        self.compared: list[tuple[_Place, _Place]] = []
         self.unknown_inputs: list[str] = []
 
     def value(self, expression: Tree, scope: Mapping[str, _Value]) -> _Value:
@@ -110,6 +143,8 @@ class _Reader:
             return self._loop(form, scope)
         values = [self.value(part, scope) for part in _operands(form)]
         first = values[0] if values else None
+        if form.function == "_==_" and isinstance(first, _Place) and isinstance(values[1], _Place):
+            self.compared.append((first, values[1]))
         if form.function == "_[_]":
             return self._member(first, _constant(form.parts[1]))
         # Where no fields are known, the text may as well be an entry of a list.

@@ -7,17 +7,22 @@ from reactor.contract.forms import REMARK, SPAN, form, spans
 from reactor.contract.markdown import OPEN, unmark
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Rejected
+from reactor.core.jsonvalue import Object
 from reactor.dataflow.operators import OPERATORS
 
-_FORMS = {name: operator.form for name, operator in OPERATORS.items()}
+_FORMS = {name: operator.form for name, operator in OPERATORS.items() if operator.form}
+_PATTERNS = {
+    name: re.sub("`.*`", "CODE", form.replace("`fields`", "CODES")) + r"(?!\w)" for name, form in _FORMS.items()
+}
 
-SHOWN = "Write ``each `facet` from `node` " + " ".join(_FORMS.values()) + " ``, with only the parts that you need."
+_ALL = " ".join(dict.fromkeys(_FORMS.values()))
+SHOWN = f"Write ``each `facet` from `node` {_ALL} ``, with only the parts that you need."
 _PRODUCER = form(r"(each )?(?:CODES from CODES|CODE)")
 _WORDED = form(
     rf"(?:{SPAN}: )?(each )?(?:the )?(?:CODES(?: facets?)? from (?:the )?CODES|CODE)(?: node| gateway| responsibility)?"
 )
-_READERS = {name: form(",? " + re.sub("`.*`", "CODE", written)) for name, written in _FORMS.items()}
-_CLAUSE_AS_REMARK = form(rf"[^\w{OPEN}]+(?:" + re.sub("`.*?`", "CODE", "|".join(_FORMS.values())) + r")\W*$")
+_READERS = {name: form(",? " + pattern) for name, pattern in _PATTERNS.items()}
+_CLAUSE_AS_REMARK = form(rf"[^\w{OPEN}]+(?:" + "|".join(_PATTERNS.values()) + r")\W*$")
 _NOUN = form(r" (?:node|gateway|responsibility)\b")
 # English that goes on about a producer, or names another.
 _GOES_ON = form(
@@ -27,7 +32,7 @@ _NEXT_NEED = form(rf"(?:;|\. Also) (?:and )?(?=(?:each )?{SPAN} from {SPAN})")
 # A filter or a grouping, among words that no form would take it from.
 _STRAY_CLAUSE = form(
     rf"(?:\b(?:where|if|when|unless|only|(?:grouped|split|filtered) by)|^\W*by|\bwith(?=[^;]*[<>=]))"
-    rf"[\s:({OPEN}!]+(?:(?:size|has)\()?(?:item[.\[]|key\b ?[.=!<>])"
+    rf"[\s:({OPEN}!]+(?:(?:size|has)\()?(?:(?:item|this)[.\[]|key\b ?[.=!<>])"
 )
 _TESTS_ITEMS = re.compile(
     r"(?: from \S+)? where\b| (?:split|grouped|filtered|sorted) by\b| \w.*\bitem[.\[]"
@@ -39,7 +44,9 @@ _PURPOSE = form(
     r"| (?:so|because|in order to|to \w+ (?:the|an?|its?|them|what|which|who|whether|how))\b(?! far)"
     rf"(?:(?!\b(?:only|but|except)\b)[^,;:(—–{OPEN}])*?(?=$|[,;:.]| ?[(—–])"
 )
-_NARROWS = form(r", (?:but )?(?:where|by|only|if|when|unless|except|split|grouped|filtered|sorted|in parts)\b")
+_NARROWS = form(
+    r", (?:but )?(?:where|by|only|if|when|unless|except|split|grouped|filtered|sorted|in (?:parts|sections))\b"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +55,7 @@ class NeedForm:
 
     targets: tuple[tuple[str, str], ...] = ()
     each: bool = False
-    clauses: dict[str, str] = field(default_factory=dict)
+    clauses: Object = field(default_factory=dict)
     remark: str = ""
 
 
@@ -91,13 +98,17 @@ def need_form(marked: str, *, labelled: bool = False) -> NeedForm | None:
 def _read(producer: re.Match[str], rest: str) -> NeedForm:
     each, facets, nodes, lone = producer.groups()
     targets = [(lone, "")] if lone else [(node, facet) for node in spans(nodes) for facet in spans(facets)]
-    clauses: dict[str, str] = {}
+    clauses: Object = {}
     rest = rest[noun.end() :] if (noun := _NOUN.match(rest)) else rest
     while found := next(((name, match) for name, reader in _READERS.items() if (match := reader.match(rest))), None):
         name, match = found
+        # After the sections, a `where` picks among them. The other operators mean the same in any order.
+        name = "where_section" if name == "where" and "sections" in clauses else name
         if name in clauses:
-            raise Rejected(f"a need takes one `{name}`." + " Join conditions with `&&`." * (name == "where"))
-        clauses[name], rest = match[1], rest[match.end() :]
+            words = _FORMS[name].partition(" `")[0]
+            raise Rejected(f"a need takes one `{words}`." + " Join conditions with `&&`." * (words == "where"))
+        argument = tuple(dict.fromkeys(spans(match[1]))) if "CODES" in _PATTERNS[name] else match.lastindex and match[1]
+        clauses[name], rest = argument or True, rest[match.end() :]
     rest = rest[purpose.end() :] if (purpose := _PURPOSE.match(rest)) else rest
     goes_on = "where" in clauses and re.match(r"\W+(?:and|or|but)\b", rest)
     goes_on = goes_on or _CLAUSE_AS_REMARK.match(rest)

@@ -72,6 +72,48 @@ class Tree:
             yield self
 
     @property
+    def top(self) -> "Tree":
+        """Of what was parsed, the whole expression."""
+        return self.parts[0].parts[0]
+
+    def around(self, expression: "Tree") -> "Tree":
+        """A copy of what was parsed, with one part of it in place of the whole."""
+        copy = Tree(self.kind, bytes(self))
+        copy.top.fields = Tree("expr", bytes(expression)).fields
+        return copy
+
+    def uses(self, bound: frozenset[str] = frozenset()) -> Iterator[tuple[str, str | None]]:
+        """Each variable that this reads and no loop binds, with the member that it picks, or None for all of it."""
+        if self.kind == "name":
+            yield from [(name, None)] if (name := self._raw(1).decode()) not in bound else []
+        elif (picked := self._picked()) and self.parts[0].parts[0].kind == "name":
+            yield from ((name, picked) for name, _ in self.parts[0].uses(bound))
+        else:
+            inside = bound | self.binds
+            for n, part in enumerate(self.parts):  # a loop's range and its start stand outside it
+                yield from part.uses(inside if n > 1 else bound)
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        """Of an expression that only picks a member of a variable, the variable and the names. Otherwise empty."""
+        if (form := self.parts[0]).kind == "name":
+            return (form._raw(1).decode(),)
+        is_has = form.kind == "select" and form._raw(3)
+        above = form.parts[0].path if form._picked() and not is_has else ()
+        return (*above, form._picked()) if above else ()
+
+    @property
+    def binds(self) -> set[str]:
+        """The variables of a loop."""
+        return {self._raw(number).decode() for number in (1, 3, 8)} if self.kind == "loop" else set()
+
+    def _picked(self) -> str:
+        if self.kind == "select":
+            return self._raw(2).decode()
+        index = self.parts[1].parts[0] if self.kind == "call" and self.function == "_[_]" else self
+        return index._raw(6).decode() if index.kind == "constant" and index is not self else ""
+
+    @property
     def function(self) -> str:
         """The name that a call calls, with its namespace. Any other expression has none."""
         if self.kind == "expr":

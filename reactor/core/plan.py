@@ -11,12 +11,14 @@ from msgspec.structs import replace
 from reactor.core.editions import reckons, without_editions
 from reactor.core.errors import NotFoundError, suggest
 from reactor.core.jsonvalue import Json, Object, fingerprint
+from reactor.core.keys import last, without_last
 
 ATOMIC = "@atomic"
 EDITION = 3  # of the rules. A plan keeps the one that it was compiled under, so that its receipts replay
 STRATEGIES = ("tier-priority", "recency", "frequency", "relevance")
 
 Path: TypeAlias = tuple[str, ...]
+Argument: TypeAlias = str | tuple[str, ...] | bool
 Origin: TypeAlias = Literal["stated", "guess", "model", "default"]
 Topic: TypeAlias = Literal["wiring", "instances", "fold", "schema", "materiality", "check", "cadence"]
 RuleKind: TypeAlias = Literal[
@@ -38,8 +40,10 @@ class _Frozen(Struct, frozen=True, omit_defaults=True):
 class Need(_Frozen, frozen=True):
     """A subscription: a producer, and a chain of operators. `name` is what the render calls it.
 
-    A reader takes all that the chain gives, or the item with one `key`, or has an instance for `each`. The members
-    after those hold the arguments of the operators, in the order in which they are applied.
+    A reader takes all that the chain gives, or the item with one `key`, or has an instance for `each`. A need whose
+    `where` reads `this` is a lookup, or with `each` a join. The key of an instance may have `spare` parts at its end,
+    which say nothing of this need. The members after those hold the arguments of the operators, in the order in which
+    they are applied.
     """
 
     name: str
@@ -47,27 +51,34 @@ class Need(_Frozen, frozen=True):
     facet: str = ATOMIC
     key: str = ""
     each: bool = False
+    this: bool = False
+    spare: int = 0
+    fan_out: bool = False
     where: str = ""
+    sections: str = ""
+    where_section: str = ""
     by: str = ""
-
-    def __str__(self) -> str:
-        return ("each " if self.each else "") + self.name + "".join(f" {n} {a}" for n, a in self.clauses.items())
+    only: tuple[str, ...] = ()
+    parts: bool = False
 
     @property
-    def clauses(self) -> dict[str, str]:
+    def clauses(self) -> dict[str, Argument]:
         """The argument of each operator that it has."""
         return {name: argument for name in _OPERATORS if (argument := getattr(self, name))}
 
     def picks(self, instance: str) -> str | None:
         """Which of the chain's results an instance reads, or None for all."""
-        return instance if self.each else self.key or None
+        if not self.each:
+            return self.key or None
+        own = without_last(instance, self.spare)
+        return last(own) if self.this else own
 
     def bare(self) -> "Need":
         """This need with no operators."""
         return Need(self.name, self.node, self.facet, self.key, self.each)
 
 
-_OPERATORS = Need.__struct_fields__[Need.__struct_fields__.index("each") + 1 :]
+_OPERATORS = Need.__struct_fields__[Need.__struct_fields__.index("spare") + 1 :]
 
 
 class Rule(_Frozen, frozen=True):

@@ -49,6 +49,9 @@ class Context:
     """All that a render may see: the canonical values that its memo key covers, and its prior truth.
 
     `missing` is for a model: it has each input that is partial, with the keys that it lacks where those are known.
+
+    `part` is empty unless an `input` is read in parts. That input then holds one part of the items or, if `covers` has
+    the number of items behind each, the results of several parts. The `last` result is the node's.
     """
 
     inputs: Object
@@ -58,6 +61,7 @@ class Context:
     changes: dict[str, Change] = field(default_factory=dict)
     recall: str = ""
     missing: Object = field(default_factory=dict)
+    part: Object = field(default_factory=dict)
     _files: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
     _notes: list[Object] = field(default_factory=list, repr=False, compare=False)
 

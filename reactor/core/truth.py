@@ -1,10 +1,15 @@
 """A stored truth, with its collections held apart so that one edit touches one item."""
 
 import re
+from collections.abc import Mapping
+from typing import TypeAlias
 
 from reactor.core.jsonvalue import Json, Object, copy, member_at, same
+from reactor.core.maps import StoredItems
 from reactor.core.plan import Node
 from reactor.core.records import COPY, Delivery, Patch
+
+Items: TypeAlias = Object | StoredItems
 
 
 class Truth:
@@ -12,9 +17,9 @@ class Truth:
 
     __slots__ = ("collections", "deleted", "fields")
 
-    def __init__(self, fields: Object | None = None, collections: dict[str, Object] | None = None) -> None:
+    def __init__(self, fields: Object | None = None, collections: Mapping[str, Items] | None = None) -> None:
         self.fields = fields or {}
-        self.collections = collections or {}
+        self.collections = dict(collections or {})
         self.deleted: dict[str, Object] = {}
 
     @classmethod
@@ -58,10 +63,11 @@ class Truth:
     def patch_to(self, value: Object, collections: list[str]) -> Patch:
         """The least patch that turns this truth into `value`."""
         put: dict[str, Object] = {}
-        drop = {facet: sorted(items) for facet, items in self.collections.items()}
+        held = {facet: items.copy() for facet, items in self.collections.items()}
+        drop = {facet: sorted(items) for facet, items in held.items()}
         for facet in collections:
             if facet in value:
-                old, new = self.collections.get(facet, {}), value[facet]
+                old, new = held.get(facet, {}), value[facet]
                 put[facet] = {k: item for k, item in new.items() if k not in old or not same(old[k], item)}
                 drop[facet] = sorted(old.keys() - new.keys())
         drop = {facet: keys for facet, keys in drop.items() if keys}
@@ -74,11 +80,11 @@ class Truth:
 
     def whole(self) -> Patch:
         """The patch that makes this truth from nothing."""
-        return Patch(self.fields, self.collections, {}, self.deleted)
+        return Patch(self.fields, {facet: items.copy() for facet, items in self.collections.items()}, {}, self.deleted)
 
     def value(self) -> Json:
         """The whole truth. Later patches leave it as it is."""
-        return self.fields | {facet: dict(items) for facet, items in self.collections.items()}
+        return self.fields | {facet: items.copy() for facet, items in self.collections.items()}
 
 
 def _as_evidence(items: Object) -> list[Json]:

@@ -5,7 +5,7 @@ import operator
 import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from cel_expr_python import cel
@@ -13,11 +13,11 @@ from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
 from reactor.core.celtree import Tree
 from reactor.core.errors import Rejected
-from reactor.core.jsonvalue import Json, Object, brief, encode, normal
+from reactor.core.jsonvalue import Json, Object, brief, encode, member_at, normal
 from reactor.core.plan import EDITION
 from reactor.dataflow import functions, numbers
 
-VARIABLES = ("truth", "prior", "inputs", "item", "key")
+VARIABLES = ("truth", "prior", "inputs", "item", "key", "this")
 
 _TOKEN = re.compile(
     r"""(?sx) [rR](?:\"{3}.*?\"{3}|'{3}.*?'{3}|"[^"]*"|'[^']*')
@@ -37,25 +37,48 @@ _NUL_STAND_IN = "\uffff"
 
 
 class Expression:
-    def __init__(self, source: str, edition: int = EDITION) -> None:
-        """Raises `Rejected` if `source` is not valid. Edition 2 reckons as the library does, and is for replay."""
+    """`reads` has the variables that its text names. `uses` has those that it takes, with the member that it picks.
+
+    If it only picks a field, as `item.id` does, `path` has the variable and the names.
+    """
+
+    def __init__(self, source: str, edition: int = EDITION, part: Tree | None = None) -> None:
+        """Raises `Rejected` if `source` is not valid. Edition 2 reckons as the library does, and is for replay.
+
+        With a `part` of its `tree`, that alone is evaluated.
+        """
         self.source, self._inward = source, _inward if edition > 2 else _inward_rounded
         try:
             _environment().compile(source)
         except (RuntimeError, TypeError) as error:
             faults = re.findall(r"<input>:\d+:-?\d+: (.*)", str(error)) or [str(error).splitlines()[0]]
             if fault := next((f for f in faults if not _is_harmless(f)), None):
-                fault = fault.replace(" (in container '')", f"; CEL sees {', '.join(VARIABLES)}")
+                fault = fault.replace(" (in container '')", f"; CEL sees {', '.join(VARIABLES[:-1])}")
                 raise Rejected(f"`{source}` is not valid CEL: {fault}") from None
         self.reads = frozenset(token[0].strip() for token in _TOKEN.finditer(source)).intersection(VARIABLES)
-        tree = Tree.parse(_environment(), "".join(_in_key_order(source)))
+        parsed = Tree.parse(_environment(), "".join(_in_key_order(source)))
+        self.tree = part or parsed.top
+        self.uses = frozenset(use for use in self.tree.uses() if use[0] in VARIABLES)
+        self.variables = frozenset(name for name, _ in self.uses)
+        self.path = self.tree.path
+        tree = parsed.around(self.tree)
         if edition > 2:
             functions.use_exact_numbers(tree)
         functions.use_own_zones(tree)
         self._program = _environment().deserialize(bytes(tree))
 
     def __call__(self, variables: Object) -> Json:
-        data = {name: variables.get(name) for name in self.reads}
+        if self.path and self._inward is _inward and (value := member_at(variables, self.path)) is not None:
+            return normal(value)
+        value = self.exactly(variables)
+        try:
+            return normal(_convert(value, _storable))
+        except Rejected as error:
+            raise Rejected(f"`{self.source}` gave a value that cannot be stored: {error}") from None
+
+    def exactly(self, variables: Object) -> Any:
+        """Its value before it is made JSON, when a number may still be carried."""
+        data = {name: variables.get(name) for name in self.variables}
         awkward = _AWKWARD.search(encode(data))
         try:
             result = self._program.eval(data=_convert(data, self._inward) if awkward else data)
@@ -64,10 +87,12 @@ class Expression:
             value, failed = str(error), True
         if failed:
             raise Rejected(f"`{self.source}` failed: {_explain(str(value))}")
-        try:
-            return normal(_convert(value, _outward if awkward else _storable))
-        except Rejected as error:
-            raise Rejected(f"`{self.source}` gave a value that cannot be stored: {error}") from None
+        return _convert(value, _outward) if awkward else value
+
+    def members_of(self, variable: str) -> set[str] | None:
+        """Those that it picks from a variable, or None if it takes that whole."""
+        picked = [member for name, member in self.uses if name == variable]
+        return None if None in picked else set(filter(None, picked))
 
     def holds(self, variables: Object) -> bool:
         value = self(variables)
@@ -77,6 +102,13 @@ class Expression:
 
 
 expression = lru_cache(maxsize=8192)(Expression)
+
+
+def without_text(source: str) -> str:
+    """The source at the same length, with nothing in its strings that could be taken for code."""
+    return _TOKEN.sub(
+        lambda token: f'"{"~" * (len(token[0]) - 2)}"' if token[0][1:][-1:] in ("'", '"') else token[0], source
+    )
 
 
 def _is_harmless(fault: str) -> bool:
@@ -125,7 +157,7 @@ def _inward_rounded(value: Any) -> Any:
 
 
 def _outward(value: Any) -> Any:
-    return value.replace(_NUL_STAND_IN, "\0") if isinstance(value, str) else _storable(value)
+    return value.replace(_NUL_STAND_IN, "\0") if isinstance(value, str) else value
 
 
 def _storable(value: Any) -> Any:
@@ -160,6 +192,8 @@ def _environment() -> cel.Env:
         # As they are written, for the checker and for edition 2.
         "div": [(t.INT, [t.DYN, t.DYN], numbers.quotient)],
         "sum": [(t.DYN, [t.LIST], _binary_sum)],
+        "min": [(t.DYN, [t.LIST], partial(functions.first_in_order, min))],
+        "max": [(t.DYN, [t.LIST], partial(functions.first_in_order, max))],
         **{n: [(t.DOUBLE, [t.DOUBLE, t.INT], f), (t.DOUBLE, [t.INT, t.DOUBLE], f)] for n, f in mixed.items()},
     }
     declared = [

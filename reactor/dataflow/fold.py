@@ -160,7 +160,9 @@ class Changes:
         """The whole truth that they leave."""
         if self._gate.node.body.kind == "latest":
             return self._truth.value() if self.latest is None else self.latest
-        merged = {facet: self._truth.collections.get(facet, {}) | changed for facet, changed in self.items.items()}
+        merged = {
+            facet: self._truth.collections.get(facet, {}).copy() | changed for facet, changed in self.items.items()
+        }
         return {facet: {k: item for k, item in items.items() if item is not None} for facet, items in merged.items()}
 
     def _take_latest(self) -> None:

@@ -53,8 +53,8 @@ _CALENDAR: dict[str, Callable[[datetime], int]] = {
     "getSeconds": lambda time: time.second,
     "getMilliseconds": lambda time: time.microsecond // 1000,
 }
-_ARITHMETIC = {*_OF_ONE, *_OF_TWO, *_EXTREMES, "_+_", "_-_", "sum", "double"}
-_REPLACED = {*_ARITHMETIC, *_ORDERINGS, *_FINITE, "int", "string", "format", "sort"}
+_ARITHMETIC = {*_OF_ONE, *_OF_TWO, *_EXTREMES, "_+_", "_-_", "sum", "double", "min", "max"}
+_REPLACED = {*_ARITHMETIC, *_ORDERINGS, *_FINITE, "int", "string", "format", "sort"} - {"min", "max"}
 
 
 def string(value: Any) -> str:
@@ -241,6 +241,13 @@ def _extreme(pick: Callable[..., Any], *given: Any) -> Carried:
     if not values:
         raise ValueError("an empty list has no least or greatest number")
     return carried(exact(pick(values, key=stored)))
+
+
+def first_in_order(pick: Callable[..., Any], values: list[Any]) -> Any:
+    if not values:
+        raise ValueError("an empty list has no least or greatest value")
+    found = pick(values, key=_order_of(values))
+    return carried(exact(found)) if is_number(found) else found
 
 
 def _number(value: Any) -> Carried:

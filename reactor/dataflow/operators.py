@@ -1,200 +1,257 @@
-"""The operators that may follow a producer in a need, and the items that a chain of them selects.
+"""The operators that may follow a producer in a need.
 
 An operator maps one row to the rows that come of it, so a change in one item touches only those. To add one, give
 `Need` a member for its argument, and put its class in `OPERATORS`. All else asks the functions here about a need.
 """
 
-from collections.abc import Iterable, KeysView
+from collections.abc import Iterable
+from functools import lru_cache
 from typing import ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
 from reactor.core.errors import Rejected
-from reactor.core.jsonvalue import Json, as_key, brief
-from reactor.core.merkle import Collection
-from reactor.core.plan import EDITION, Need, Node
+from reactor.core.jsonvalue import Json, Object, as_key, brief, fingerprint
+from reactor.core.keys import joined, without_last
+from reactor.core.plan import EDITION, Need, Node, Path
+from reactor.dataflow.sections import sections
+
+KEY = "key"  # as `only` names the key itself
 
 
 class Row(NamedTuple):
-    """An item on its way down a chain. Whoever reads it is woken only if its `fingerprint` moves."""
+    """An item on its way down a chain. Whoever reads it is woken only if its `fingerprint` moves.
+
+    One with a `fault` is never dropped in silence: it fails whoever would have read it.
+    """
 
     key: str
     value: Json
     fingerprint: str
     group: str = ""
+    fault: str = ""
 
 
 class Operator:
-    """`form` is how it is written, with one placeholder in backticks for its argument.
+    """`form` is how it is written, with a placeholder in backticks for its argument if it has one.
 
-    One that `rekeys` gives instances other keys than those of the producer's items. One that `groups` sets each row's
-    `group`, and an instance then reads all the rows of one group.
+    One that `splits` adds a part to the key of each row. One that `groups` sets each row's `group`, and an instance
+    then reads all the rows of one group. One that `hides` does so from the render, and not from a match.
     """
 
     form: ClassVar[str]
-    rekeys: ClassVar[bool] = False
+    splits: ClassVar[bool] = False
     groups: ClassVar[bool] = False
+    hides: ClassVar[bool] = False
 
-    def __init__(self, argument: str, edition: int) -> None:
+    def __init__(self, argument: Json, edition: int) -> None:
         """Raises `Rejected` for an argument that cannot work, which compile reports at its line."""
         self.argument = argument
 
-    def apply(self, row: Row) -> Iterable[Row]:
-        """Raises `Rejected`, which fails whoever would have read the row."""
+    def apply(self, row: Row, this: Json) -> Iterable[Row]:
+        """`this` is the item of the instance that a lookup or a join is for. Raises `Rejected`."""
         return [row]
 
 
-class _Evaluating(Operator):
-    """An operator whose argument is CEL."""
+class Evaluating(Operator):
+    """An operator whose argument is CEL. It leaves a row's key and value as they are."""
+
+    sees: ClassVar[tuple[str, ...]] = ("item", "key")
 
     def __init__(self, argument: str, edition: int) -> None:
         from reactor.dataflow.cel import expression  # which `status` can do without
 
         self.expression = expression(argument, edition)
-        if self.expression.reads - {"item", "key"}:
+        if self.expression.variables.difference(self.sees):
             remedy = "Subscribe to the rest, and test it in a field."
-            raise Rejected(f"`{argument}` can read only `item` and `key`. {remedy}")
+            names = ", ".join(f"`{name}`" for name in self.sees[:-1])
+            raise Rejected(f"`{argument}` can read only {names} and `{self.sees[-1]}`. {remedy}")
 
 
-class Where(_Evaluating):
-    form = "where `CEL`"
+class FanOut(Operator):
+    """From an instance's collection to its items. Compile adds it, so it has no words."""
 
-    def apply(self, row: Row) -> Iterable[Row]:
-        return [row] if self.expression.holds({"item": row.value, "key": row.key}) else []
+    form, splits = "", True
+
+    def apply(self, row: Row, this: Json) -> Iterable[Row]:
+        if not isinstance(row.value, dict):
+            raise Rejected(f"{brief(row.value)} is no collection")
+        return [Row(joined(row.key, key), item, fingerprint(item)) for key, item in row.value.items()]
 
 
-class By(_Evaluating):
-    form, rekeys, groups = "by `CEL`", True, True
+class Where(Evaluating):
+    form, sees = "where `CEL`", ("item", "key", "this")
 
-    def apply(self, row: Row) -> Iterable[Row]:
+    def apply(self, row: Row, this: Json) -> Iterable[Row]:
+        return [row] if self.expression.holds({"item": row.value, "key": row.key, "this": this}) else []
+
+
+class Sections(Operator):
+    form, splits = "in sections of `field`", True
+
+    def apply(self, row: Row, this: Json) -> Iterable[Row]:
+        path = path_in(row.value, self.argument)
+        for section in _sections(_text_at(row.value, path)):
+            value = _with(row.value, path, section.text) | {"heading": section.heading}
+            value |= {"page": section.page} if section.page else {}
+            yield Row(joined(row.key, section.name), value, fingerprint(value))
+
+
+class By(Evaluating):
+    form, groups = "by `CEL`", True
+
+    def apply(self, row: Row, this: Json) -> Iterable[Row]:
         return [row._replace(group=as_key(self.expression({"item": row.value, "key": row.key})))]
 
 
+class Only(Operator):
+    form, hides = "only `fields`", True
+
+    def apply(self, row: Row, this: Json) -> Iterable[Row]:
+        value = _only(row.value, [path_in(row.value, name) for name in self.argument])
+        if not (isinstance(value, dict) and (value or self.argument == (KEY,))):
+            raise Rejected(f"it has none of the fields that `only` names ({', '.join(self.argument)})")
+        return [Row(row.key, value, fingerprint(value), row.group)]
+
+
+class Parts(Operator):
+    """It selects nothing. `reactor/bodies/parts.py` renders a node that has it."""
+
+    form = "in parts"
+
+
 # By the member of `Need` that holds its argument. They are applied in the order of those members.
-OPERATORS: dict[str, type[Operator]] = {"where": Where, "by": By}
+OPERATORS: dict[str, type[Operator]] = {
+    "fan_out": FanOut,
+    "where": Where,
+    "sections": Sections,
+    "where_section": Where,
+    "by": By,
+    "only": Only,
+    "parts": Parts,
+}
+_sections = lru_cache(maxsize=8)(sections)  # each instance finds its own among those of its document
 
 
 def chain(need: Need, edition: int = EDITION) -> list[Operator]:
-    """Raises `Rejected` if the need's operators cannot work as they are written."""
-    if not need.each and (name := next((name for name in need.clauses if OPERATORS[name].groups), None)):
-        raise Rejected(f"`{name}` makes one instance for each group. Start the need with `each`.")
+    """Raises `Rejected` if an argument cannot work."""
     return [OPERATORS[name](argument, edition) for name, argument in need.clauses.items()]
 
 
-def rekeys(need: Need) -> bool:
-    return any(OPERATORS[name].rekeys for name in need.clauses)
+def run(operators: Iterable[Operator], rows: list[Row], this: Json = None) -> list[Row]:
+    """A row on which an operator fails goes on with its fault. Its group is unknown, so it gets one of its own."""
+    for operator in operators:
+        made: list[Row] = []
+        for row in rows:
+            try:
+                if not row.fault:
+                    made += list(operator.apply(row, this))
+                    continue
+            except Rejected as error:
+                row = row._replace(group=f"?{row.key}", fault=f"item {brief(row.key)}: {error}")
+            made.append(row._replace(key=joined(row.key, "?")) if operator.splits else row)
+        rows = made
+    return rows
+
+
+def splits(need: Need) -> int:
+    """How many parts its operators add to the key of one of the producer's items."""
+    return sum(OPERATORS[name].splits for name in need.clauses)
+
+
+def groups(need: Need) -> bool:
+    return any(OPERATORS[name].groups for name in need.clauses)
 
 
 def in_lane(need: Need) -> bool:
     """Whether each instance reads only the producer's item or instance that has its own key."""
-    return need.each and not rekeys(need)
+    return need.each and not (need.this or need.spare or splits(need) or groups(need))
 
 
 def only_key(need: Need, instance: str) -> str | None:
     """The one item of the producer's that an instance reads, if keys alone tell."""
-    return None if rekeys(need) else need.picks(instance)
+    picked = None if groups(need) else need.picks(instance)
+    return picked and without_last(picked, splits(need))
 
 
 def ungrouped(need: Need) -> Need:
-    """A need for all that any of its instances would read."""
-    return replace(need, each=False, **{name: "" for name in need.clauses if OPERATORS[name].groups})
+    """A need for all that any of its instances would read. Whose item a match is for cannot be told."""
+    dropped = [name for name in need.clauses if OPERATORS[name].groups or (need.this and OPERATORS[name] is Where)]
+    return replace(need, each=False, this=False, **dict.fromkeys(dropped, ""))
 
 
 def key_levels(need: Need, producer: Node) -> int:
     """How many layers of keys stand above the fields of this input."""
-    collected, grouped = need.facet in producer.collections, any(OPERATORS[name].groups for name in need.clauses)
-    many = (producer.keyed or collected) and (grouped or not (need.each or need.key))
-    return many + (producer.keyed and collected)
+    collected = need.facet in producer.collections
+    many = (producer.keyed or collected) and gives_many(need)
+    return many + (producer.keyed and collected and not need.fan_out)
+
+
+def gives_many(need: Need) -> bool:
+    """Whether a reader is given a mapping of the items that it selects, and not one of them."""
+    return groups(need) or not (need.each or need.key)
+
+
+def hides_keys(need: Need) -> bool:
+    """Whether a model is shown its items without their keys."""
+    return bool(need.only) and KEY not in need.only
+
+
+def shown_key(needs: Iterable[Need], instance: str) -> str | None:
+    """What a model is told of an instance's key. A section's name is left out, since it says nothing new."""
+    each = [need for need in needs if need.each]
+    keys = [
+        without_last(need.picks(instance) or "", bool(need.sections) and not groups(need))
+        for need in each
+        if (need.this or need is each[0]) and (groups(need) or not hides_keys(need))
+    ]
+    return "/".join(keys) or None if each else instance
 
 
 def expressions(need: Need) -> list[str]:
     """The CEL in a need, in which `item` is one of the producer's."""
-    return [argument for name, argument in need.clauses.items() if issubclass(OPERATORS[name], _Evaluating)]
+    return [str(argument) for name, argument in need.clauses.items() if issubclass(OPERATORS[name], Evaluating)]
 
 
 def written(need: Need) -> str:
     """Its operators in their exact forms, each after a space."""
-    parts = ((OPERATORS[name].form.split("`"), argument) for name, argument in need.clauses.items())
-    return "".join(f" {before}`{argument}`{after}" for (before, _, after), argument in parts)
+    said = []
+    for name, argument in need.clauses.items():
+        words, has_argument, _ = OPERATORS[name].form.partition("`")
+        arguments = argument if isinstance(argument, tuple) else (argument,) * bool(has_argument)
+        said += [words + ", ".join(f"`{one}`" for one in arguments)] * bool(words)
+    return "".join(f" {words}" for words in said)
 
 
-class Selection:
-    """What a chain selects from a collection or a keyed node, kept up to date one item at a time.
+def described(need: Need) -> str:
+    """As it is named in a message."""
+    return ("each " if need.each else "") + need.name + written(need).replace("`", "")
 
-    Needs with the same chain share one. An item on which an operator fails is never dropped in silence: it goes into
-    `faults`, which fails whoever would have read it. Its group is unknown, so it gets one of its own.
-    """
 
-    def __init__(self, need: Need, edition: int = EDITION) -> None:
-        self._chain = chain(need, edition)
-        self._rekeys, self._grouped = rekeys(need), any(operator.groups for operator in self._chain)
-        self._placed: dict[str, list[tuple[str, str]]] = {}  # by the producer's key, each row's instance and key
-        self._groups: dict[str, Collection] = {}
-        self._members = Collection()
-        self.faults: dict[str, str] = {}
+def path_in(item: Json, name: str) -> Path:
+    """A dot leads into an object, unless it is in a field's own name."""
+    return (name,) if isinstance(item, dict) and name in item else tuple(name.split("."))
 
-    def update(self, key: str, value: Json, fingerprint: str | None) -> list[str]:
-        """Takes a moved item, or with no fingerprint a removed one. Returns the instances that this touches."""
-        if not self._chain:
-            if fingerprint:
-                self._members.put(key, value, fingerprint)
-            return [key] if fingerprint or self._members.drop(key) else []
-        rows, fault = self._rows(Row(key, value, fingerprint)) if fingerprint else ([], "")
-        old = self._placed.pop(key, []) if self._rekeys else [(key, key)] * (key in self._members.values)
-        new = {(row.group if self._grouped else row.key, row.key): row for row in rows}
-        touched = [instance for instance, member in old if self._leave(instance, member, (instance, member) in new)]
-        for (instance, member), row in new.items():
-            if self._holder(instance).put(member, row.value, row.fingerprint) or fault:
-                touched.append(instance)
-            if fault:
-                self.faults[instance] = fault
-        if self._rekeys and new:
-            self._placed[key] = list(new)
-        return list(dict.fromkeys(touched))
 
-    @property
-    def present(self) -> KeysView[str]:
-        return (self._groups if self._grouped else self._members.values).keys()
+def _text_at(value: Json, path: Path) -> str:
+    for name in path:
+        if not isinstance(value, dict) or name not in value:
+            raise Rejected(f"it has no field `{'.'.join(path)}` to make sections of")
+        value = value[name]
+    if not isinstance(value, str | None):
+        raise Rejected(f"`{'.'.join(path)}` must be text to make sections of, not {brief(value)}")
+    return value or ""
 
-    def fingerprint(self, key: str | None) -> str | None:
-        """Of one item or group, or with no key of all the items."""
-        if key is None:
-            return self._members.root()
-        if self._grouped:
-            return self._groups[key].root() if key in self._groups else None
-        return self._members.fingerprints.get(key)
 
-    def value(self, key: str | None) -> Json:
-        if key is None:
-            return dict(self._members.values)
-        if self._grouped:
-            return dict(self._groups[key].values) if key in self._groups else None
-        return self._members.values.get(key)
+def _with(value: Object, path: Path, member: Json) -> Object:
+    return value | {path[0]: _with(value[path[0]], path[1:], member) if path[1:] else member}
 
-    def fault(self, key: str | None) -> str | None:
-        if key is None:
-            return self.faults[min(self.faults)] if self.faults else None
-        return self.faults.get(key)
 
-    def _rows(self, given: Row) -> tuple[list[Row], str]:
-        rows = [given]
-        try:
-            for operator in self._chain:
-                rows = [made for row in rows for made in operator.apply(row)]
-        except Rejected as error:
-            return [given._replace(group=f"?{given.key}")], f"item {brief(given.key)}: {error}"
-        return rows, ""
-
-    def _leave(self, instance: str, member: str, stays: bool) -> bool:
-        """Takes out a row that an item gave before. Says whether that touches its instance."""
-        was_faulty = self.faults.pop(instance, None) is not None
-        if not stays:
-            self._holder(instance).drop(member)
-            if self._grouped and not self._groups[instance].values:
-                del self._groups[instance]
-        return was_faulty or not stays
-
-    def _holder(self, instance: str) -> Collection:
-        if not self._grouped:
-            return self._members
-        return self._groups.get(instance) or self._groups.setdefault(instance, Collection())
+def _only(value: Json, paths: list[Path]) -> Json:
+    """Lists are transparent."""
+    if () in paths or not isinstance(value, dict | list):
+        return value
+    if isinstance(value, list):
+        return [_only(element, paths) for element in value]
+    names = dict.fromkeys(path[0] for path in paths if path[0] in value)
+    return {name: _only(value[name], [path[1:] for path in paths if path[0] == name]) for name in names}

@@ -5,6 +5,7 @@ any `where` and fall in any group, so it counts for all who might have read it.
 """
 
 from collections.abc import Iterable, Iterator
+from functools import reduce
 from heapq import nsmallest
 from itertools import islice
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Need, Node, Plan
 from reactor.core.records import Unit
-from reactor.dataflow.operators import in_lane, only_key, rekeys
+from reactor.dataflow.operators import in_lane, only_key
 
 MISSING = "@missing"  # in a memo key, the fingerprint of what a model was told that its inputs lack
 UNFINISHED = "unfinished"  # the status of a unit whose first render is under way, or was cut short
@@ -23,22 +24,37 @@ _NAMED = 20
 class Reach(NamedTuple):
     """How one node's units bear on another's.
 
-    Any of them bears on `every` unit, each on the instance in its own `lane`, and those with these `keys` on all.
+    Any of them bears on `every` unit, and those with these `keys` on all. In each of its `lanes`, one bears on the
+    instances whose keys lead to its own by way of those needs. The empty lane keeps a key as it is.
     """
 
     every: bool = False
-    lane: bool = False
+    lanes: frozenset[tuple[Need, ...]] = frozenset()
     keys: frozenset[str] = frozenset()
 
+    @property
+    def lane(self) -> bool:
+        """Whether each bears on the instance with its own key."""
+        return () in self.lanes
+
+    def origins(self, key: str) -> set[str]:
+        """The keys that bear on an instance by way of its lanes."""
+        return {reduce(lambda own, need: only_key(need, own) or "", lane, key) for lane in self.lanes}
+
     def through(self, need: Need, producer: Node) -> "Reach":
-        if not self.lane or (in_lane(need) and producer.keyed):
+        if not self.lanes or (in_lane(need) and producer.keyed):
             return self
-        if need.key and not rekeys(need) and producer.keyed:
-            return Reach(self.every, False, self.keys | {need.key})
-        return Reach(every=True)
+        if not producer.keyed or only_key(need, "any") is None:
+            return Reach(every=True)
+        if need.key:
+            return Reach(self.every, keys=self.keys | self.origins(need.key))
+        return self._replace(lanes=frozenset((need, *lane) for lane in self.lanes))
 
     def merged(self, other: "Reach") -> "Reach":
-        return Reach(self.every or other.every, self.lane or other.lane, self.keys | other.keys)
+        return Reach(self.every or other.every, self.lanes | other.lanes, self.keys | other.keys)
+
+
+_OWN = Reach(lanes=frozenset([()]))
 
 
 class Gaps:
@@ -75,7 +91,7 @@ class Gaps:
     def below(self, origin: str) -> dict[str, Reach]:
         """How `origin` bears on each node that rests on it."""
         if origin not in self._reach:
-            found = {origin: Reach(lane=True)}
+            found = {origin: _OWN}
             for node in self._nodes.values():
                 for need in (need for need in node.needs if need.node in found):
                     through = found[need.node].through(need, self._nodes[need.node])
@@ -110,7 +126,7 @@ class Gaps:
             own = only_key(need, unit.key)
             if not producer.keyed:
                 own = ""
-            direct = self._keys(need.node, Reach(lane=True), own) if need.node in self._behind else ([], 0)
+            direct = self._keys(need.node, _OWN, own) if need.node in self._behind else ([], 0)
             if direct[1] and own is None:
                 told[need.name] = {"keys": direct[0], "count": direct[1]}
             elif direct[1] or self.lacks(need.node, own):
@@ -125,9 +141,9 @@ class Gaps:
     def _keys(self, origin: str, reach: Reach, key: str | None) -> tuple[list[str], int]:
         """The first of the origin's keys that are behind and bear on `key`, and how many do."""
         behind = self._behind[origin]
-        if reach.every or (reach.lane and key is None):
+        if reach.every or (reach.lanes and key is None):
             if origin not in self._first:
                 self._first[origin] = nsmallest(_NAMED, behind)
             return self._first[origin], len(behind)
-        keys = sorted(k for k in reach.keys | ({key} if reach.lane and key is not None else set()) if k in behind)
+        keys = sorted(k for k in reach.keys | (set() if key is None else reach.origins(key)) if k in behind)
         return keys, len(keys)

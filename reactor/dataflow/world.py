@@ -6,11 +6,12 @@ it, so they cannot disagree about a rule.
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, fingerprint
+from reactor.core.maps import Cache
 from reactor.core.plan import BODY_KINDS, Node, Plan
 from reactor.core.records import (
     Base,
@@ -32,58 +33,14 @@ from reactor.core.render import Context
 from reactor.core.truth import Truth
 from reactor.dataflow.corrections import Corrections
 from reactor.dataflow.gate import Gate
-from reactor.dataflow.inputs import Inputs, as_patch
+from reactor.dataflow.heads import Head, Heads
+from reactor.dataflow.inputs import Inputs
 from reactor.dataflow.kept import under_earlier
 from reactor.dataflow.partial import MISSING, Gaps
 from reactor.dataflow.skip import Action, MemoKey, decide
 from reactor.dataflow.working_state import WorkingState
 
 ARRIVALS = "evidence"
-
-
-@dataclass(slots=True)
-class Head:
-    """Where one unit stands. `memo` and `pinned` are those of its truth, not of its last receipt.
-
-    `checked` is when it last rendered or ticked, or else when it first tried. `unfinished` is its last receipt, if
-    that failed or is suspended.
-    """
-
-    receipt: str = ""
-    alive: bool = False
-    failed: bool = False
-    cursor: int = 0
-    truth: Truth | None = None
-    memo: MemoKey | None = None
-    pinned: int = 0
-    checked: str = ""
-    drift: int = 0
-    unfinished: Receipt | None = None
-
-    @property
-    def behind(self) -> str:
-        return self.unfinished.status if self.unfinished else "failed" if self.failed else ""
-
-    @property
-    def waits_for_person(self) -> bool:
-        return bool(self.unfinished and self.unfinished.approval)
-
-    @property
-    def was_told(self) -> bool:
-        """Whether a model made its truth, or its last try, knowing that an input was partial."""
-        return any(last and MISSING in last.inputs for last in (self.memo, self.unfinished))
-
-    def follow(self, receipt: Receipt, receipt_hash: str) -> None:
-        self.receipt, self.cursor = receipt_hash, receipt.cursor
-        self.alive, self.failed = not receipt.retired, receipt.status in ("failed", "suspended")
-        self.unfinished = receipt if self.failed else None
-        if receipt.status == "rendered" or not self.checked:
-            self.checked = receipt.checked or receipt.as_of
-        if receipt.status == "rendered":
-            self.memo, self.pinned = MemoKey(receipt.contract, receipt.inputs, receipt.epoch), receipt.pinned
-            self.drift = receipt.drift
-        elif receipt.retired:
-            self.memo, self.checked = None, ""
 
 
 class Arrival(NamedTuple):
@@ -94,7 +51,11 @@ class Arrival(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Work:
-    """What a unit is due to do, with all that it may see, as of one moment. A person has `corrected` some values."""
+    """What a unit is due to do, with all that it may see, as of one moment.
+
+    `fault` says why its inputs cannot be told, and `untallied` why a tally has no result. A person has `corrected`
+    some values.
+    """
 
     unit: Unit
     action: Action
@@ -103,6 +64,7 @@ class Work:
     arrivals: tuple[Arrival, ...] = ()
     fault: str | None = None
     corrected: Object | None = None
+    untallied: dict[str, str] = field(default_factory=dict)
 
 
 _NOTHING = Context({})
@@ -142,7 +104,13 @@ class Derivation:
 
     def derive(self, work: Work) -> Patch | None:
         """None means that nothing is new. Raises `Rejected`."""
-        return self.world.patch(work, self.world.gates[work.unit.node].admit({}, work.context))
+        gate = self.world.tallying.get(work.unit.node)
+        try:
+            return self.world.patch(work, (gate or self.world.gates[work.unit.node]).admit({}, work.context))
+        except Rejected as error:
+            if gate is None:
+                raise
+            raise Rejected(self.world.inputs.tallied[work.unit.node].as_written(str(error), work.untallied)) from None
 
     def account(self, work: Work, patch: Patch | None) -> str:
         """What the receipt is to say, beside what moved."""
@@ -169,7 +137,8 @@ def stored_as(entry_hash: str) -> Store:
 class World:
     def __init__(self, derivations: Derivations, lookback: Lookback) -> None:
         self.lookback, self.working_state = lookback, WorkingState()
-        self.heads: dict[Unit, Head] = {}
+        self.cache = Cache()
+        self.heads = Heads(self.cache)
         self.epochs: dict[Unit, int] = {}
         self.corrections, self.kept = Corrections(), dict[Unit, Kept]()
         self.inbox: dict[str, deque[Arrival]] = defaultdict(deque)
@@ -194,6 +163,7 @@ class World:
                 self.epochs[entry.unit] = entry.seq
                 if head := self.heads.get(entry.unit):
                     head.checked = max(head.checked, entry.as_of)
+                    self.heads.put(entry.unit, head)
             case Corrected():
                 self.corrections.follow(entry, data, entry_hash)
             case Kept():
@@ -226,7 +196,7 @@ class World:
         return [Unit(name) for derivation in self.watching for name in derivation.unready()]
 
     def head(self, unit: Unit) -> Head:
-        return self.heads.get(unit, _UNBORN)
+        return self.heads.get(unit) or _UNBORN
 
     def belies(self, unit: Unit, receipt: Receipt) -> bool:
         """Whether the unit's truth is not that of `receipt`. Only under the same contract can that be told."""
@@ -258,14 +228,16 @@ class World:
             # One delivery at a time, so that each has its own receipt.
             return Work(unit, action, memo, _NOTHING, (waiting[0],) if waiting else ())
         arrivals = tuple(waiting) if node.gateway else ()
-        inputs = self.inputs.values(unit)
+        inputs, fault = self.inputs.values(unit), self.inputs.fault(unit)
+        totals, untallied = self.inputs.totals(unit) if unit.node in self.tallying and not fault else ({}, {})
+        inputs |= totals
         if node.gateway:
             inputs[ARRIVALS] = [item for arrival in arrivals for item in arrival.delivery.items]
         item = inputs[driver.name] if (driver := node.driver) else None
         prior, missing = truth.value() if truth and not node.pure else None, MISSING in memo.inputs
         context = Context(inputs, item, unit.key or None, prior, missing=self.gaps.told(unit) if missing else {})
         corrected = self.corrections.values(node, unit, memo)
-        return Work(unit, action, memo, context, arrivals, self.inputs.fault(unit), corrected)
+        return Work(unit, action, memo, context, arrivals, fault, corrected, untallied)
 
     def derive(self, work: Work) -> Patch | None:
         """Runs a body that is code alone. None means that nothing is new. Raises `Rejected`."""
@@ -304,7 +276,10 @@ class World:
         self.plan = plan
         self.nodes: dict[str, Node] = {node.name: node for node in plan.nodes}
         self.gates = {node.name: Gate(node) for node in plan.nodes}
-        self.inputs = Inputs(plan, {unit: head.truth for unit, head in self.heads.items() if head.truth})
+        self.cache.start_over()
+        self.inputs = Inputs(plan, self.heads, self.cache)
+        self.cache.drop_unwanted()
+        self.tallying = {name: Gate(found.node) for name, found in self.inputs.tallied.items()}
         self.gaps = Gaps(plan, ((unit, head.behind) for unit, head in self.heads.items() if head.failed))
         self._told: dict[str, set[str]] = defaultdict(set)
         for unit in (unit for unit, head in self.heads.items() if head.was_told):
@@ -314,7 +289,9 @@ class World:
 
     def _rename(self, names: dict[str, str]) -> None:
         if names:
-            self.heads, self.epochs = renamed(self.heads, names), renamed(self.epochs, names)
+            self.heads.rename(names)
+            self.cache.forget_indexes()
+            self.epochs = renamed(self.epochs, names)
             self.kept = renamed(self.kept, names)
             self.corrections.rename(names)
             waiting = renamed({Unit(node): arrivals for node, arrivals in self.inbox.items()}, names)
@@ -323,7 +300,7 @@ class World:
     def _start_from(self, base: Base) -> None:
         for u in base.units:
             truth, memo = Truth.of(u.truth) if u.truth else None, MemoKey(*u.memo) if u.memo else None
-            self.heads[Unit(u.node, u.key)] = Head(u.receipt, u.alive, u.failed, u.cursor, truth, memo, u.pinned)
+            self.heads.put(Unit(u.node, u.key), Head(u.receipt, u.alive, u.failed, u.cursor, truth, memo, u.pinned))
         self.epochs = {Unit(node, key): seq for node, key, seq in base.epochs}
         self.inbox.update({node: deque(map(Arrival._make, waiting)) for node, waiting in base.inbox.items()})
         self.working_state.load(base.working_state)
@@ -333,17 +310,20 @@ class World:
         """A node that the plan lacks keeps its truth, for a plan that has it."""
         unit, node = receipt.unit, self.nodes.get(receipt.node)
         head, patch, reshaped = self._own(unit), data if isinstance(data, Patch) else None, False
+        view = self.inputs.views.get(unit) if node else None
         if patch is not None:
             head.truth = head.truth or Truth()
-            reshaped = head.truth.collections.keys() != patch.put.keys()
+            if reshaped := head.truth.collections.keys() != patch.put.keys():
+                self.heads.make_room(unit, head.truth, list(patch.put))
             head.truth.apply(patch)
         elif receipt.retired:
             head.truth = None
         if node is None:
             return []
-        patch = as_patch(head.truth, node) if reshaped and head.truth else patch
         moves = patch is not None or receipt.retired
-        receipt.moved, woken = self.inputs.publish(unit, patch, whole=reshaped) if moves else ({}, [])
+        receipt.moved, woken = (
+            self.inputs.publish(unit, view, head.truth, None if reshaped else patch) if moves else ({}, [])
+        )
         receipt.fingerprints = self.inputs.published(unit)
         return woken
 
@@ -363,14 +343,20 @@ class World:
         """Those below that wait to be complete, and those whose model was told what it lacked."""
         for name, reach in self.gaps.below(origin.node).items():
             waits = self.nodes[name].complete
+            units: Iterable[Unit]
+            among = self.inputs.units(name) if waits else (Unit(name, key) for key in self._told.get(name, ()))
             if reach.every or origin.key in reach.keys:
-                units = self.inputs.units(name) if waits else [Unit(name, k) for k in sorted(self._told.get(name, ()))]
-            else:
+                units = among
+            elif reach.lanes == {()}:
                 units = [Unit(name, origin.key)] if waits or origin.key in self._told.get(name, ()) else []
+            else:
+                units = (unit for unit in among if origin.key in reach.origins(unit.key))
             yield from (unit for unit in units if self._decide(unit)[0] is Action.RENDER)
 
     def _own(self, unit: Unit) -> Head:
-        return self.heads.get(unit) or self.heads.setdefault(unit, Head())
+        """The unit's head, to be changed."""
+        self.heads.put(unit, head := self.heads.get(unit) or Head())
+        return head
 
     def _decide(self, unit: Unit) -> tuple[Action, MemoKey]:
         node, head, wanted = self.nodes[unit.node], self.head(unit), self.inputs.wanted(unit)

@@ -12,9 +12,10 @@ from reactor.core.records import Receipt, Unit
 from reactor.core.render import Change, Context, Render
 from reactor.dataflow.answers import answer_in, fields_of
 from reactor.dataflow.corrections import CORRECTION, but_for_correction, leaves_nothing
+from reactor.dataflow.heads import Head
 from reactor.dataflow.inputs import Inputs
 from reactor.dataflow.skip import MemoKey
-from reactor.dataflow.world import Head, Work, World
+from reactor.dataflow.world import Work, World
 from reactor.ledger.corrections import with_hash
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
@@ -212,7 +213,7 @@ class Changes:
             truths = {at: truth for need in then.node(unit.node).needs for at, truth in then.truths(need.node).items()}
         except NotFoundError:  # pruned
             return {}
-        return Inputs(then.plan, truths).values(unit)
+        return Inputs.of(then.plan, truths).values(unit)
 
 
 def _tracked(node: Node) -> bool:

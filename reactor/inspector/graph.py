@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import ATOMIC, Node
+from reactor.dataflow.operators import described
 from reactor.dataflow.partial import Gaps
 from reactor.inspector.entries import row
 from reactor.ledger.history import AsOf
@@ -56,7 +57,7 @@ def contract(node: Node) -> Object:
     body = node.body
     return outline(node) | {
         "words": list(node.words.items()),
-        "needs": [{"node": need.node, "words": str(need)} for need in node.needs],
+        "needs": [{"node": need.node, "words": described(need)} for need in node.needs],
         "decisions": decisions(node),
         "checks": [{"words": check.words, "cel": check.cel} for check in node.checks],
         "schema": node.schema,

@@ -5,8 +5,9 @@ truth is in doubt, and whoever reads a part that is in doubt may possibly render
 """
 
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import count, islice
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -21,7 +22,7 @@ from reactor.core.render import Context
 from reactor.dataflow.cel import expression
 from reactor.dataflow.freshness import has_expired
 from reactor.dataflow.gate import Gate
-from reactor.dataflow.operators import in_lane, rekeys
+from reactor.dataflow.operators import in_lane, only_key
 from reactor.dataflow.skip import Action, MemoKey
 from reactor.dataflow.world import Work, World
 from reactor.engine.alarms import Lapses
@@ -107,21 +108,29 @@ class Doubt:
         return self.stays and not driver.clauses and driver.facet in required
 
 
-def _reach(node: Node, need: Need, producer: Node, doubts: dict[str, Doubt]) -> dict[str | None, Doubt]:
+def _reach(
+    node: Node, need: Need, producer: Node, doubts: dict[str, Doubt], keys: Callable[[], Iterable[str]]
+) -> dict[str | None, Doubt]:
     """The instances of `node` for which the producer's `doubts` leave `need` in doubt. None stands for all."""
     doubts = {key: doubt for key, doubt in doubts.items() if need.facet not in doubt.known}
     drives = need is node.driver
     # Of a keyed producer, ANY is a new instance. Of another, it is any item.
     if in_lane(need) and (ANY not in doubts or (producer.keyed and drives)):
         return dict(doubts.items())
-    if need.key and not rekeys(need):
+    if need.each and not need.this and ANY not in doubts and only_key(need, ANY) is not None:
+        # Of the instances that were made from it, or paired with it, any may go, and more may come.
+        made: dict[str | None, Doubt] = {
+            key: Doubt(doubts[own].depth, False) for key in keys() if (own := only_key(need, key)) in doubts
+        }
+        return made | ({ANY: Doubt(min(d.depth for d in doubts.values()), False)} if drives and doubts else {})
+    if need.key:
         doubts = {key: doubt for key, doubt in doubts.items() if key in (need.key, ANY)}
     if not doubts:
         return {}
     key, doubt = min(doubts.items(), key=lambda found: (not found[1].surely_moves(need), found[1].depth))
     if need.each or (need.key and key == ANY):
         doubt = Doubt(doubt.depth, stays=False)
-    return {None: doubt, ANY: doubt} if drives else {None: doubt}
+    return {None: doubt, ANY: doubt} if drives or (need.each and need.this) else {None: doubt}
 
 
 class Cause(NamedTuple):
@@ -183,7 +192,12 @@ class Forecast:
     def run(self) -> list[Effect]:
         for node in self._world.plan.nodes:
             nodes, inputs = self._world.nodes, self._world.inputs
-            reached = {need: _reach(node, need, nodes[need.node], self._doubts[need.node]) for need in node.needs}
+            keys = partial(self._keys, node)
+            reached = {
+                n: _reach(node, n, nodes[n.node], self._doubts[n.node], keys)
+                for n in node.needs
+                if self._doubts[n.node]
+            }
             for need, doubts in reached.items():
                 for key, doubt in doubts.items():
                     cause = Cause(
@@ -196,12 +210,15 @@ class Forecast:
                 self._visit(node, Unit(node.name, key), cause, doubted)
         return list(self._effects.values())
 
+    def _keys(self, node: Node) -> Iterable[str]:
+        return (unit.key for unit in self._world.inputs.units(node.name))
+
     def _visit(self, node: Node, unit: Unit, cause: Cause, doubted: dict[Need, Doubt]) -> None:
         work, driver, wanted = self._world.work(unit), node.driver, self._world.inputs.wanted(unit)
         stays = self._unsure.get(node.name, True)
         if driver and driver in doubted:
             stays = stays and wanted and doubted[driver].keeps_instance(driver, self._world.nodes[driver.node])
-        if unit.key == ANY or not stays:
+        if unit.key == ANY or not stays or any(need.each and need.this for need in doubted):
             self._doubt(unit, cause, certain=False, stays=False)
         elif work.action is Action.RETIRE:
             self._commit(work, None, "retires", cause)

@@ -1,14 +1,14 @@
 """The entities and edges in the committed truths. They are read from views, so only what is material is here."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from reactor.core.jsonvalue import Json, Object, as_key, text
 from reactor.core.plan import ATOMIC, Node, Path
 from reactor.core.records import Receipt, Unit
-from reactor.dataflow.inputs import View
+from reactor.dataflow.views import View
 from reactor.dataflow.working_state import StateMap, WorkingState
 from reactor.reflex.program import EntitySource, Link, TooMuchWork, differs, is_number, passes_all
 
@@ -85,7 +85,7 @@ class Graph:
             if moved is not None and facet not in moved:
                 continue
             items, given = self._items(unit, view, facet, many), self._given[source, unit.key]
-            for id in moved[facet] if many and view and moved else given | items.keys():
+            for id in moved[facet] if many and view and moved else given | set(items):
                 entity, place = Entity(source.type, id), (self._height[unit.node], source.facet, unit.key)
                 parts = touched[entity] = self._parts.setdefault(entity, {})
                 if isinstance(item := items.get(id), dict):
@@ -110,10 +110,10 @@ class Graph:
         return facet, facet in node.collections
 
     @staticmethod
-    def _items(unit: Unit, view: View | None, facet: str, many: bool) -> Object:
+    def _items(unit: Unit, view: View | None, facet: str, many: bool) -> Mapping[str, Json]:
         if view is None or (many and facet not in view.collections):
             return _NONE
-        return view.collections[facet].values if many else {unit.key or unit.node: view.value(facet)}
+        return view.collections[facet] if many else {unit.key or unit.node: view.value(facet)}
 
     def _set(self, entity: Entity, new: Object | None, changes: Changes) -> None:
         old = self.props(entity)

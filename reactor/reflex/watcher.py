@@ -58,12 +58,12 @@ class Network:
         self._inputs = inputs
         self.graph = graph = Graph((source for node in reflexes for source in Reflex.of(node).sources), nodes)
         for producer in graph.sources:
-            for key, published in inputs.views(producer).items():
+            for key, published in inputs.views.of(producer):
                 graph.update(Unit(producer, key), published, None)
         self._marks = marks = Marks(graph, working_state, past)
         self.watchers: dict[str, Watcher] = {}
         for node in reflexes:
-            held = view.value(MATCHES) if (view := inputs.views(node.name).get("")) else None
+            held = view.value(MATCHES) if (view := inputs.views.get(Unit(node.name))) else None
             self.watchers[node.name] = Watcher(node, nodes, held or {}, graph, marks, working_state)
         self.owners = {*self.watchers, *marks.owners}
 
@@ -73,7 +73,7 @@ class Network:
     def follow(self, receipt: Receipt, receipt_hash: str) -> dict[str, Evaluation]:
         if receipt.node not in self.graph.sources:
             return {}
-        changes = self.graph.update(receipt.unit, self._inputs.views(receipt.node).get(receipt.key), receipt.moved)
+        changes = self.graph.update(receipt.unit, self._inputs.views.get(receipt.unit), receipt.moved)
         self._marks.follow(changes, cause := Cause(receipt.seq, receipt_hash, receipt.as_of))
         return {
             name: evaluation

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from reactor.bodies.model import Brief, repair_words, unanswered
+from reactor.bodies.model import Brief, part_words, repair_words, unanswered
 from reactor.bodies.session.granted import GrantedTools, Toolbox
 from reactor.bodies.session.tape import Tape, Turns
 from reactor.bodies.session.workspace import TEXT, WorkspaceTools, skill_folder, taking, tool
@@ -176,13 +176,14 @@ class _Session:
 
     def _message(self) -> str:
         """Small values stand in it, which saves the turn that would read them."""
-        context, body = self._render.context, self._body
+        body = self._body
+        context = body.brief.shown(self._render.context)
         inputs = body.brief.inputs(context.inputs)
         if len(inputs) > body.page:
             self._withheld = True
             outline = fenced("inputs", _outline(body.secrets.json(context.inputs), 3))
             inputs = f"The inputs are too large to show. Query them, or read inputs.json. In outline:\n{outline}"
-        parts = [inputs, *([] if context.key is None else [fenced("key", context.key)])]
+        parts = [inputs, *part_words(context.part), *([] if context.key is None else [fenced("key", context.key)])]
         if context.prior is not None:
             prior = fenced("prior", context.prior)
             shown = f"\n{prior}" * (body.brief.shows_prior and len(prior) <= body.page)

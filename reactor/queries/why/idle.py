@@ -7,13 +7,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from reactor.core.errors import NotFoundError, suggest
+from reactor.core.jsonvalue import Json
 from reactor.core.plan import ATOMIC, Need, Node
 from reactor.core.records import Unit
-from reactor.dataflow.operators import in_lane, only_key, ungrouped
+from reactor.dataflow.operators import described, in_lane, only_key, ungrouped
 from reactor.ledger.history import AsOf
 from reactor.ledger.reader import BEHIND, END
 from reactor.queries.why.changes import Event, Gap, Past, differences
-from reactor.queries.why.inputs import arrivals
+from reactor.queries.why.inputs import arrivals, this_at
 
 _NAMED = 4  # fields or keys in one reason
 _MOST_NOTES = 20
@@ -95,7 +96,7 @@ def _waiting(past: Past, nodes: dict[str, Node], node: Node, key: str | None) ->
             stuck = list(islice(past.unfinished(producer.name), _NAMED)) or [last] if last else []
             yield from map(_unfinished, stuck) if stuck else islice(_waiting(past, nodes, producer, None), _NAMED)
     elif driver:
-        reason = f"has no instance yet: `{driver}` selects no item, or its first renders have not ended"
+        reason = f"has no instance yet: `{described(driver)}` selects no item, or its first renders have not ended"
         yield Note(unit, None, "waiting", reason)
     else:
         yield Note(unit, None, "behind", "has not had its turn. It renders at the next run, once an input is there")
@@ -106,8 +107,13 @@ def _no_instance(past: Past, nodes: dict[str, Node], unit: Unit, driver: Need) -
     source, slot = (
         (Unit(driver.node, unit.key), ()) if producer.keyed else (Unit(driver.node), (driver.facet, unit.key))
     )
-    if in_lane(driver) and past.value(source, None, slot, END) is not Gap.ABSENT:
-        cause = f"`{driver}` does not select its item" if driver.clauses else "its item has not reached it yet"
+    joins = [need for need in nodes[unit.node].needs if need.each and need.this]
+    if joins and this_at(past, nodes, nodes[unit.node], unit.key, END) is not None and "/" in unit.key:
+        yield Note(unit, None, "filtered", f"has no instance: `{described(joins[0])}` makes no such pair")
+    elif in_lane(driver) and past.value(source, None, slot, END) is not Gap.ABSENT:
+        cause = (
+            f"`{described(driver)}` does not select its item" if driver.clauses else "its item has not reached it yet"
+        )
         yield Note(unit, None, "filtered" if driver.clauses else "behind", f"has no instance: {cause}")
     elif producer.keyed and in_lane(driver):
         try:
@@ -135,11 +141,12 @@ def _above(
 
     What reached the node by entry `read` has had its answer in the node's own receipts.
     """
+    nodes = {each.name: each for each in then.plan.nodes}
     for need in node.needs:
-        producer = then.node(need.node)
+        producer = nodes[need.node]
         wanted = None if need.each and key is None else only_key(need, key or "")
         instance = wanted if producer.keyed else ""
-        last = _last(past, producer, instance, then)
+        last, this = _last(past, producer, instance, then), need.this and this_at(past, nodes, node, key or "", then.at)
         if instance is None:
             yield from _behind(past, then, need.node)
         if last and last.entry.status in BEHIND:
@@ -149,8 +156,8 @@ def _above(
                 continue
             if receipt.moved and node.watches:
                 yield Note(event.unit, receipt.seq, "filtered", f"{_moved_only(event)}, which changes no match")
-            elif receipt.seq > read or not any(arrivals(past, _as_read(need, key), producer, key or "", [event])):
-                yield _stopped(past, Unit(node.name, key or ""), need, producer, event)
+            elif receipt.seq > read or not any(arrivals(past, _as_read(need, key), producer, key or "", [event], this)):
+                yield _stopped(past, Unit(node.name, key or ""), need, producer, event, this)
         if (need.node, instance) not in seen and len(seen) < 1000:
             seen.add((need.node, instance))
             yield from _above(past, then, producer, instance, since, max(read, last.entry.pinned if last else 0), seen)
@@ -158,15 +165,15 @@ def _above(
 
 def _as_read(need: Need, key: str | None) -> Need:
     """Asked about all of its instances, a keyed node reads what any of them would."""
-    return need if key or not need.each else ungrouped(need)
+    return need if key or not (need.each or need.this) else ungrouped(need)
 
 
-def _stopped(past: Past, reader: Unit, need: Need, producer: Node, last: Event) -> Note:
+def _stopped(past: Past, reader: Unit, need: Need, producer: Node, last: Event, this: Json) -> Note:
     receipt = last.entry
     if not receipt.moved:
         return _unmoved(past, last)
     asked = _as_read(need, reader.key)
-    if arrival := next(arrivals(past, asked, producer, reader.key, [last]), None):
+    if arrival := next(arrivals(past, asked, producer, reader.key, [last], this), None):
         # Of a keyed node as a whole, or of values that are pruned, it cannot be told that a render is due.
         standing = past.ledger.head("truth", reader)
         if standing and arrival.change.before is not Gap.PRUNED:
@@ -175,7 +182,12 @@ def _stopped(past: Past, reader: Unit, need: Need, producer: Node, last: Event) 
             )
         return Note(last.unit, receipt.seq, "unread", f"{_moved_only(last)}, and `{reader}` has not rendered on that")
     if any(arrivals(past, replace(asked.bare(), each=in_lane(asked)), producer, reader.key, [last])):
-        return Note(last.unit, receipt.seq, "filtered", f"{_moved_only(last)}, which `{need}` leaves out of `{reader}`")
+        return Note(
+            last.unit,
+            receipt.seq,
+            "filtered",
+            f"{_moved_only(last)}, which `{described(need)}` leaves out of `{reader}`",
+        )
     return Note(last.unit, receipt.seq, "unread", f"{_moved_only(last)}, which `{reader}` does not read")
 
 

@@ -13,7 +13,7 @@ from reactor.core.records import Unit
 from reactor.core.render import Context
 from reactor.dataflow.cel import expression
 from reactor.dataflow.gate import Gate
-from reactor.dataflow.operators import Selection, only_key
+from reactor.dataflow.operators import Row, chain, gives_many, groups, only_key, run
 from reactor.queries.why.changes import Change, Event, Gap, Past, at, decisive, differences, equal, overlaps
 
 _MOST_ITEMS = 2000  # in the inputs of an expression that is evaluated again
@@ -27,10 +27,12 @@ class Arrival(NamedTuple):
     change: Change
 
 
-def arrivals(past: Past, need: Need, producer: Node, key: str, events: Sequence[Event]) -> Iterator[Arrival]:
-    """What the producer's `events`, newest first, add up to for the subscriber's instance `key`.
+def arrivals(
+    past: Past, need: Need, producer: Node, key: str, events: Sequence[Event], this: Json = None
+) -> Iterator[Arrival]:
+    """What the producer's `events`, newest first, add up to for the subscriber's instance `key`, whose item is `this`.
 
-    A change that was undone, or that its facet, key, `where` or `by` leaves out, is not among them.
+    A change that was undone, or that its facet, key or operators leave out, is not among them.
     """
     touched: dict[tuple[Unit, Path], list[Event]] = {}
     for event in events:
@@ -38,7 +40,7 @@ def arrivals(past: Past, need: Need, producer: Node, key: str, events: Sequence[
             touched.setdefault((event.unit, slot), []).append(event)
     for (unit, slot), behind in touched.items():
         net = past.change(unit, producer, slot, behind[-1].entry.seq, behind[0].entry.seq)
-        for change in _seen(need, producer, key, unit, net):
+        for change in _seen(need, producer, key, this, unit, net):
             own = ((e, past.change(unit, producer, slot, e.entry.seq, e.entry.seq)) for e in behind)
             yield Arrival(next((e for e, made in own if any(differences(made, change.path))), behind[0]), change)
 
@@ -54,7 +56,7 @@ def bearing(past: Past, event: Event, results: Sequence[Change], arrived: list[A
     gate = Gate(replace(node, computed=fields, checks=()))
 
     def compute(truths: Object) -> Json:
-        inputs = {n.name: read(n, nodes[n.node], receipt.key, truths.get(n.node, {})) for n in node.needs}
+        inputs = _read_all(nodes, node, receipt.key, truths)
         item = inputs[node.driver.name] if node.driver else None
         try:
             truth = gate.admit({}, Context(inputs, item, receipt.key or None), validate=False)
@@ -86,10 +88,28 @@ def read_by(past: Past, event: Event, most: int) -> Object | None:
     receipt, nodes = event.entry, past.nodes(event.entry)
     if (held := _inputs_held(past, event, most)) is None:
         return None
-    return {n.name: read(n, nodes[n.node], receipt.key, held.get(n.node, {})) for n in nodes[receipt.node].needs}
+    return _read_all(nodes, nodes[receipt.node], receipt.key, held)
 
 
-def read(need: Need, producer: Node, key: str, truths: Object) -> Json:
+def this_at(past: Past, nodes: dict[str, Node], node: Node, key: str, seq: int) -> Json:
+    """The item that an instance's lookups and joins were for, as of an entry. None if that cannot be told."""
+    if not (key and node.driver and any(need.this for need in node.needs)):
+        return None
+    held = _held(past, nodes, [node.driver], key, seq, _MOST_ITEMS)
+    return None if held is None else _this(nodes, node, key, held)
+
+
+def _this(nodes: dict[str, Node], node: Node, key: str, held: Object) -> Json:
+    driver = node.driver
+    return driver and read(replace(driver, only=()), nodes[driver.node], key, held.get(driver.node, {}))
+
+
+def _read_all(nodes: dict[str, Node], node: Node, key: str, held: Object) -> Object:
+    this = _this(nodes, node, key, held) if any(need.this for need in node.needs) else None
+    return {need.name: read(need, nodes[need.node], key, held.get(need.node, {}), this) for need in node.needs}
+
+
+def read(need: Need, producer: Node, key: str, truths: Object, this: Json = None) -> Json:
     """An input as instance `key` sees it, given the producer's canonical truths by instance."""
     facet = () if need.facet == ATOMIC else (need.facet,)
     if producer.keyed:
@@ -98,11 +118,15 @@ def read(need: Need, producer: Node, key: str, truths: Object) -> Json:
         items = truths.get("", {}).get(need.facet, {})
     else:
         return None if (value := at(truths, ("", *facet))) is Gap.ABSENT else value
-    selection = Selection(need, producer.edition)
-    for name, item in items.items():
-        if item is not Gap.ABSENT and (item is not None or not producer.keyed):
-            selection.update(name, item, "present")
-    return selection.value(need.picks(key))
+    given = [
+        Row(k, item, "")
+        for k, item in items.items()
+        if item is not Gap.ABSENT and (item is not None or not producer.keyed)
+    ]
+    pick, by_group = need.picks(key), groups(need)
+    rows = run(chain(need, producer.edition), given, this)
+    found = {row.key: row.value for row in rows if pick in (None, row.group if by_group else row.key)}
+    return found if pick is None else found or None if gives_many(need) else found.get(pick)
 
 
 def _slots_read(past: Past, need: Need, producer: Node, key: str, event: Event) -> list[Path]:
@@ -115,20 +139,22 @@ def _slots_read(past: Past, need: Need, producer: Node, key: str, event: Event) 
     return [slot for slot in past.slots(event.entry) if overlaps(slot, pattern)]
 
 
-def _seen(need: Need, producer: Node, key: str, unit: Unit, net: Change) -> list[Change]:
+def _seen(need: Need, producer: Node, key: str, this: Json, unit: Unit, net: Change) -> list[Change]:
     changes = list(differences(net))
-    if net.before is Gap.PRUNED or not need.clauses or not (unit.key or net.path[1:]):
+    if net.before is Gap.PRUNED or not need.clauses or not (unit.key or net.path[1:]) or (need.this and this is None):
         return changes
 
     def seen(truth: Json) -> Json:
-        return read(need, producer, key, {unit.key: truth}) or None
+        return read(need, producer, key, {unit.key: truth}, this) or None
 
     before, after = (_nested(net.path, value) for value in (net.before, net.after))
     if equal(seen(before), seen(after)):
         return []
     # Of an item that it no longer selects, only what took it out matters.
     left = seen(after) is None and net.after is not Gap.ABSENT
-    return decisive(changes, after, lambda truth: seen(truth) is None) if left else changes
+    if left:
+        return decisive(changes, after, lambda truth: seen(truth) is None)
+    return decisive(changes, after, seen) if (need.only or need.fan_out) and Gap.ABSENT not in net[1:] else changes
 
 
 def _nested(path: Path, value: Json) -> Json:
@@ -152,14 +178,18 @@ def _computed_behind(node: Node, results: Sequence[Change]) -> tuple[Computed, .
 def _inputs_held(past: Past, event: Event, most: int) -> Object | None:
     """Producer → instance → canonical truth, as far as a render read them. None past `most` items, or if pruned."""
     receipt, nodes = event.entry, past.nodes(event.entry)
+    return _held(past, nodes, nodes[receipt.node].needs, receipt.key, receipt.pinned, most)
+
+
+def _held(past: Past, nodes: dict[str, Node], needs: Sequence[Need], own: str, seq: int, most: int) -> Object | None:
     held: Object = {}
-    for need in nodes[receipt.node].needs:
-        producer, name = nodes[need.node], past.history.name_now(need.node, receipt.seq)
-        places = list(islice(_places(past, need, producer, name, event), most + 1))
+    for need in needs:
+        producer, name = nodes[need.node], past.history.name_now(need.node, seq)
+        places = list(islice(_places(past, need, producer, name, own, seq), most + 1))
         if (most := most - len(places)) < 0:
             return None
         for key, slot in dict.fromkeys(places):
-            value = past.value(Unit(name, key), producer, slot, receipt.pinned)
+            value = past.value(Unit(name, key), producer, slot, seq)
             if value is Gap.PRUNED:
                 return None
             if value is not Gap.ABSENT:
@@ -167,9 +197,9 @@ def _inputs_held(past: Past, event: Event, most: int) -> Object | None:
     return held
 
 
-def _places(past: Past, need: Need, producer: Node, name: str, event: Event) -> Iterator[tuple[str, Path]]:
+def _places(past: Past, need: Need, producer: Node, name: str, own: str, seq: int) -> Iterator[tuple[str, Path]]:
     """Every instance and slot that a subscription may have read, and some that it did not."""
-    wanted = only_key(need, event.unit.key)
+    wanted = only_key(need, own)
     if producer.keyed:
         yield from [(wanted, ())] if wanted else ((key, ()) for key, _ in past.ledger.instances(name))
         return
@@ -179,7 +209,7 @@ def _places(past: Past, need: Need, producer: Node, name: str, event: Event) -> 
             yield "", (facet, wanted)
             continue
         yield from (("", (facet, item)) for item, _ in past.history.as_of().items(Unit(name), facet))
-        for later in past.receipts(name, "", after=event.entry.pinned):
+        for later in past.receipts(name, "", after=seq):
             yield from (("", (facet, item)) for item in later.entry.moved.get(facet, ()))
 
 

@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import islice
 
+from msgspec.structs import replace
+
 from reactor.core.errors import NotFoundError, UsageError, suggest
 from reactor.core.jsonvalue import Object
-from reactor.core.plan import Node, Path
+from reactor.core.plan import EDITION, Node, Path
 from reactor.core.records import Evidence, Receipt, Unit
-from reactor.dataflow.operators import only_key
+from reactor.dataflow.matching import Condition
+from reactor.dataflow.operators import chain, described, only_key
 from reactor.ledger.reader import END
 from reactor.queries.why.changes import Change, Event, Gap, Past, Pattern, at, differences, overlaps
-from reactor.queries.why.inputs import Arrival, arrivals, bearing, matched
+from reactor.queries.why.inputs import Arrival, arrivals, bearing, matched, this_at
 
 SHOWN = 20  # causes of a hop, and changes in each of them
 _WEIGHED = 200  # changes among which those are chosen
@@ -111,13 +114,18 @@ def _arrivals(
 ) -> Iterator[Arrival]:
     """An input that moved with no receipt behind it did so by an edit of its producer, which goes into `edits`."""
     receipt, nodes, key = event.entry, past.nodes(event.entry), event.unit.key
-    needs = nodes[receipt.node].needs
+    needs, driver = nodes[receipt.node].needs, nodes[receipt.node].driver
     if receipt.retired:
-        needs = tuple(need for need in needs if need.each)[:1]
+        needs = tuple(need for need in needs if need.each and (need.this or need is driver))
     elif standing:
         needs = tuple(need for need in needs if standing.inputs.get(need.name) != receipt.inputs.get(need.name))
     if not needs:
         return
+    if driver and driver.only and any(need.this for need in needs):  # what it hides may have chosen the matches
+        matched_on = Condition(chain(next(need for need in needs if need.this)), EDITION).members
+        shown = replace(driver, only=(*driver.only, *matched_on) if matched_on else ())
+        needs = (shown, *(need for need in needs if need is not driver))
+    this = this_at(past, nodes, nodes[receipt.node], key, receipt.pinned)
     refs = {ref for tried in tries for ref in tried.wake.refs}
     woken_by = past.named(refs, since, receipt.pinned)
     # A start wakes what is behind in the name of the plan, since the wakes of a crashed process are lost.
@@ -132,8 +140,10 @@ def _arrivals(
             events = [e for e in woken_by if e.unit.node == name and isinstance(e.entry, Receipt)]
         else:
             events = list(past.receipts(name, only_key(need, key) if producer.keyed else "", since, receipt.pinned))
+        # With its own item gone, a pair is retired whatever became of the other.
+        events = [] if need.this and receipt.retired and this is None else events
         explained = False
-        for arrival in arrivals(past, need, producer, key, events):
+        for arrival in arrivals(past, need, producer, key, events, this):
             explained = True
             yield arrival
         if standing and not explained and standing.plan != receipt.plan:
@@ -161,7 +171,7 @@ def _contract_of(node: Node) -> Object:
     """What a contract's fingerprint covers, much as its author wrote it."""
     return {
         **{section: words for section, words in node.words.items() if section != "Requires"},
-        "Requires": [str(need) for need in node.needs],
+        "Requires": list(map(described, node.needs)),
         "computed": {".".join(field.path): field.cel for field in node.computed},
         "materiality": [
             f"{rule.kind}: {'.'.join(rule.part + rule.path)} {rule.step or ''}".strip() for rule in node.canonicalizer
