@@ -46,9 +46,10 @@ def test_the_readmes_walk_through_is_right_and_starts_no_model(example, tmp_path
     assert not (tmp_path / "cache").exists()
 
 
-async def test_a_briefing_that_leaves_out_an_urgent_ticket_is_refused(example):
+@pytest.mark.parametrize("briefing", ["t1: nobody can sign in.", "t10 and t4.", "t1-b, t4", "t1, not4"])
+async def test_a_briefing_that_leaves_out_an_urgent_ticket_is_refused(example, briefing):
     def forgetful(ctx):
-        return {"briefing": "t1: nobody at the bakery can sign in."}
+        return {"briefing": briefing}
 
     async with example.open(offline=True, renders={"digest": forgetful}) as r:
         await r.ingest("inbox", json.loads((example.folder / "tickets/made-up.json").read_text()))
