@@ -3,10 +3,12 @@ import inspect
 import os
 
 import pytest
+from support.dovecot import Dovecot
 from support.endpoint import ScriptedEndpoint
 from support.forks import forking
 from support.postgres import Postgres
 from support.project import Project
+from support.s3 import S3
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -29,7 +31,7 @@ def quick_commands():
 def isolated(tmp_path_factory, monkeypatch):
     """No test may find the user's keys, or sign with the user's signing key."""
     for name in list(os.environ):
-        if name.startswith("REACTOR_") or name.endswith("_API_KEY") or name == "DEBUG":
+        if name.startswith(("REACTOR_", "AWS_")) or name.endswith("_API_KEY") or name == "DEBUG":
             monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # hundreds of processes would each compile Reactor
     # Nor may one start the embedded model, or fetch it.
@@ -76,3 +78,25 @@ def postgres(postgres_server):
 def small_cache(monkeypatch):
     """Has a reactor in this process empty its cache all the time, as one with a million items does now and then."""
     monkeypatch.setattr("reactor.core.maps.CACHE_BYTES", 20_000)
+
+
+@pytest.fixture(scope="session")
+def dovecot_server():
+    with Dovecot() as server:
+        yield server
+
+
+@pytest.fixture
+def dovecot(dovecot_server):
+    return dovecot_server.fresh()
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    with S3() as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server):
+    return s3_server.fresh()

@@ -40,19 +40,20 @@ def ingest(
     shared: Shared,
     node: NodeArgument,
     file: Annotated[
-        str, typer.Argument(help="JSON, JSON Lines, CSV, TSV, YAML or a document; `-` reads standard input.")
+        str, typer.Argument(help="JSON, YAML, a table, a workbook, a document or mail; `-` reads standard input.")
     ],
     select: Annotated[
         str | None, typer.Option(metavar="JSONPATH", help="Where the items are, as in `$.items`.")
     ] = None,
     snapshot: Snapshot = False,
-    format: Annotated[str | None, typer.Option(help="json, csv, yaml or text, where the name doesn't tell.")] = None,
+    format: Annotated[str | None, typer.Option(help="Such as csv or eml, where the name doesn't tell.")] = None,
     encoding: Encoding = None,
+    sheet: Annotated[str | None, typer.Option(help="A workbook's sheet, or `*` for all.")] = None,
 ) -> bool:
     """Give a gateway evidence, and settle."""
     from reactor.cli.calls import Caller, Request, load
 
-    request = Request(node, *load(file), select=select, format=format, encoding=encoding, snapshot=snapshot)
+    request = Request(node, *load(file), select=select, format=format, encoding=encoding, sheet=sheet, snapshot=snapshot)
     return Caller(shared, shared.project()).send(request, "ingested")
 
 

@@ -47,6 +47,11 @@ def is_truth_value(cell: str) -> bool:
     return cell.lower() in _TRUE or cell.lower() in _FALSE
 
 
+def is_more_than_text(cell: str) -> bool:
+    """Whether it would add up or compare wrongly as text. An ISO date is in the right order."""
+    return (is_figure(cell) and not re.match(r"\d{4}-\d\d-\d\d", cell)) or is_truth_value(cell)
+
+
 def amounts(cells: Sequence[str]) -> list[float | None]:
     """A column's numbers, with None for each cell that is not one."""
     figures = [cell if len(cell) < 40 and is_figure(cell) else "" for cell in cells]

@@ -32,6 +32,7 @@ class ConnectorSettings(Struct, frozen=True):
     select: str | None = None
     format: str | None = None
     encoding: str | None = None
+    sheet: str | None = None
     items: list[Json] = []
     dir: str | None = None
     url: str | None = None
@@ -41,6 +42,9 @@ class ConnectorSettings(Struct, frozen=True):
     selector: str | None = None
     timeout: float = 30
     function: str | None = None
+    query: str | None = None
+    password: str | None = None
+    options: dict[str, Json] = {}
 
 
 class Webhook(Struct, frozen=True):

@@ -1,15 +1,11 @@
 """An edit that would calculate with stored text, in which "12" + "3" is "123"."""
 
-import re
-
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import brief
 from reactor.core.plan import Plan
-from reactor.dataflow.cells import is_figure, is_truth_value
+from reactor.dataflow.cells import is_more_than_text
 from reactor.ledger.reader import Reader
 from reactor.sources.guide import Guide, likeness
-
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d")  # which is in the right order as text
 
 
 def require_declared(plan: Plan, ledger: Reader) -> None:
@@ -30,13 +26,9 @@ def require_declared(plan: Plan, ledger: Reader) -> None:
             items = (item for found in truth.collections.values() for item in found.values())
             rows = (row for row in (truth.fields, *truth.fields.values(), *items) if isinstance(row, dict))
             for name, value in (cell for row in rows for cell in row.items() if isinstance(cell[1], str)):
-                if (expression := unchecked.get(likeness(name))) and _is_more_than_text(value):
+                if (expression := unchecked.get(likeness(name))) and is_more_than_text(value):
                     raise ReactorError(
                         f"`{expression}` uses the column `{name}`, which has no type, and `{node.name}` holds "
                         f"{brief(value)} in it as text. Declare the column in the gateway's contract, as in "
                         f"`{name}` (number), or as a date, boolean or string. What is stored is then converted."
                     )
-
-
-def _is_more_than_text(value: str) -> bool:
-    return (is_figure(value) and not _ISO_DATE.match(value)) or is_truth_value(value)

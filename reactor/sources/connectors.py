@@ -1,19 +1,26 @@
 """The types of connector, with those that are too small for a file of their own."""
 
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
+
+import msgspec
 
 from reactor.bodies.python import call, describe_error
 from reactor.core.errors import ReactorError, suggest
 from reactor.project.config import ConnectorSettings
 from reactor.sources.evidence import read_values
 from reactor.sources.folder import Folder
+from reactor.sources.imap import Imap
+from reactor.sources.object_store import ObjectStore
 from reactor.sources.offers import offers
 from reactor.sources.poll import CURSOR, Connector, Poll, Setup
+from reactor.sources.sql import Sql
 
 
 class Static(Connector):
-    is_local = True
+    shows_all = is_local = True
 
     async def poll(self, marks: dict[str, str], now: str) -> Poll:
         return Poll(offers(read_values(self.setup.settings.items, self.setup.guide, "reactor.yml")))
@@ -64,29 +71,51 @@ class Plugin(Connector):
         return Poll(offered, marks={} if cursor is None else {CURSOR: str(cursor)})
 
 
-class ConnectorType(NamedTuple):
-    """`needs` are the keys that it must be given. `snapshot` is the default for the key of that name."""
+def _folder(setup: Setup) -> Connector:
+    if re.match(r"[\w+]+://|\$\{", setup.settings.dir or ""):
+        return ObjectStore(setup)
+    if setup.settings.options:
+        raise ReactorError("`options` are those of an object store, and `dir` is no URL. Remove them.")
+    return Folder(setup)
 
-    connector: type[Connector]
+
+class ConnectorType(NamedTuple):
+    """It must be given the keys that it `needs`, and may be given those that it `takes`.
+
+    `snapshot` is the default for the key of that name, where there is no `cursor`.
+    """
+
+    connector: Callable[[Setup], Connector]
     needs: tuple[str, ...] = ()
+    takes: tuple[str, ...] = ()
     snapshot: bool = False
 
 
+_OF_ALL = ("id_field", "snapshot")
+_READING = ("select", "format", "encoding")
+_FETCHING = ("headers", "timeout", "encoding")
 CONNECTORS = {
-    "static": ConnectorType(Static),
-    "file": ConnectorType(Folder, ("dir",)),
-    "folder": ConnectorType(Folder, ("dir",), snapshot=True),
-    "http": ConnectorType(Web, ("url",)),
-    "rss": ConnectorType(Web, ("url",)),
-    "atom": ConnectorType(Web, ("url",)),
-    "page": ConnectorType(Web, ("url", "selector"), snapshot=True),
-    "python": ConnectorType(Plugin, ("function",)),
+    "static": ConnectorType(Static, (), ("items",)),
+    "file": ConnectorType(Folder, ("dir",), _READING),
+    "folder": ConnectorType(_folder, ("dir",), (*_READING, "sheet", "options"), snapshot=True),
+    "http": ConnectorType(Web, ("url",), (*_READING, "sheet", "headers", "timeout", "next", "cursor")),
+    "rss": ConnectorType(Web, ("url",), _FETCHING),
+    "atom": ConnectorType(Web, ("url",), _FETCHING),
+    "page": ConnectorType(Web, ("url", "selector"), _FETCHING, snapshot=True),
+    "sql": ConnectorType(Sql, ("url", "query"), ("cursor", "password", "timeout"), snapshot=True),
+    "imap": ConnectorType(Imap, ("url",), ("password", "encoding", "timeout")),
+    "python": ConnectorType(Plugin, ("function",), ("timeout",)),
 }
 
 
 def type_of(settings: ConnectorSettings) -> ConnectorType:
     if (found := CONNECTORS.get(settings.type)) is None:
         raise ReactorError(f"there is no `{settings.type}` connector. {suggest(settings.type, CONNECTORS)}")
+    own, unset = (*found.needs, *found.takes, *_OF_ALL), ConnectorSettings(settings.type)
+    for key, value in msgspec.structs.asdict(settings).items():
+        if key not in own and value != getattr(unset, key):
+            keys = ", ".join(f"`{name}`" for name in own)
+            raise ReactorError(f"a `{settings.type}` connector has no use for `{key}`. Remove it. Its keys are {keys}.")
     if missing := [key for key in found.needs if not getattr(settings, key)]:
         raise ReactorError(f"a `{settings.type}` connector needs `{missing[0]}`.")
     return found

@@ -1,198 +1,99 @@
-"""From JSON, JSON Lines and YAML to items, each with its line."""
+"""Word documents and web pages as Markdown.
 
-import json
+Only what bears on the words is kept: headings, lists, tables, links and struck text. Bold and italics are not, so that
+a quote is found in the text as it reads, and a change of type moves nothing.
+"""
+
+import io
 import re
-from collections import Counter
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import cache, partial
+import warnings
+import zipfile
 from typing import Any, NamedTuple
 
-from reactor.core.errors import EvidenceError, Rejected
-from reactor.core.files import TextError
-from reactor.core.jsontext import Lines, Place, WrittenFloat
-from reactor.core.jsonvalue import MAX_DEPTH, Json, Object, normal
-from reactor.core.yamltext import yaml_documents
-from reactor.dataflow.declared import Converter
-from reactor.dataflow.fold import is_envelope
-from reactor.dataflow.gate import Gate
-from reactor.dataflow.intake import Where
-from reactor.sources.guide import Guide
-from reactor.sources.items import Items, Unread
+from reactor.core.jsonvalue import Object
+from reactor.sources.packed import reading, too_large
 
-_value_at = json.JSONDecoder(parse_float=WrittenFloat).raw_decode
-_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep."
-_SPACE = re.compile(r"\s*")
-_COMMENT = r"/\*(?:[^*]++|\*(?!/))*+"
-# The first group is kept: a string, or a comment that never ends.
-_LOOSE = re.compile(rf'("(?:[^"\\\n]++|\\.)*+"?|{_COMMENT}\Z)|//.*|{_COMMENT}\*/|,(?=\s*+[\]}}])')
+_WORDS_LIMIT = 32 << 20  # of a Word document's XML, which is held whole and takes fifty times that
+_HEADINGS = [f"h{level}" for level in range(1, 7)]
+_HEADING_LENGTH = 80
+_STYLES = "p[style-name='Title'] => h1:fresh\np[style-name='Quote'] => blockquote > p:fresh"
 
 
-class _Document(NamedTuple):
-    value: Json
-    line_of: Callable[[Place], int]
+class Document(NamedTuple):
+    """`title` is one that stands outside the text."""
+
+    text: str
+    title: str = ""
 
 
-class _Place(NamedTuple):
-    """Finding lines takes longer than reading the items does, so it waits until one is asked for."""
-
-    places: Callable[[], list[str]]
-    number: int
-
-    def __str__(self) -> str:
-        return self.places()[self.number]
+def from_html(source: str) -> Document:
+    with reading("HTML"):
+        page = _parsed(source)
+        title = " ".join(page.title.get_text().split()) if page.title else ""
+        return Document(_markdown(page), title)
 
 
-def json_items(source: str, name: str, guide: Guide, select: str | None) -> Items:
-    unread: list[Unread] = []
-    try:
-        documents = _json(source)
-    except TextError:
-        # Comments, and a comma before a closing bracket, are not JSON, but can mean only one thing.
-        strict = source
-        for _ in range(2):  # a comment may stand between the comma and the bracket
-            strict = _LOOSE.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), strict)
-        try:
-            documents = _json(strict)
-        except TextError as fault:
-            documents, unread = _json_lines(source, name, fault)
-    return _items(documents, unread, name, guide, select)
+def from_docx(data: bytes) -> Document:
+    """With its tracked changes accepted and its footnotes, and without comments, running heads and pictures."""
+    import mammoth
+
+    with reading("a Word document"):
+        if (
+            sum(m.file_size for m in zipfile.ZipFile(io.BytesIO(data)).infolist() if ".xml" in m.filename)
+            > _WORDS_LIMIT
+        ):
+            raise too_large(_WORDS_LIMIT)
+        unread = mammoth.images.img_element(lambda image: {})
+        page = _parsed(mammoth.convert_to_html(io.BytesIO(data), style_map=_STYLES, convert_image=unread).value)
+        if not page.find(_HEADINGS[1:]) and len(page.find_all("h1")) < 2:  # its writer made headings with the bold key
+            for paragraph in page.find_all("p", recursive=False):
+                bold = "".join(part.get_text() for part in paragraph.find_all("strong"))
+                if bold.split() == paragraph.get_text().split() and reads_as_heading(bold):
+                    paragraph.name = "h2"
+        for back in page.select("a[href^='#footnote-ref'], a[href^='#endnote-ref']"):
+            back.decompose()
+        return Document(_markdown(page))
 
 
-def yaml_items(source: str, name: str, guide: Guide, select: str | None) -> Items:
-    return _items([_Document(*document) for document in yaml_documents(source)], [], name, guide, select)
+def reads_as_heading(line: str) -> bool:
+    return len(line := line.strip()) <= _HEADING_LENGTH and any(map(str.isalpha, line)) and line[-1] not in ".,;"
 
 
-def select_in(document: Json, path: str, name: str) -> list[Json]:
-    return [match.obj for match in _matches(document, path)]
+def as_paragraph(text: str) -> str:
+    """So that words which start with `#` or a fence are not taken for Markdown's."""
+    return re.sub(r"(?m)^(?=#+(?: |$)|```|~~~)", r"\\", text)
 
 
-def as_declared(values: Sequence[object], places: Sequence[Where], gate: Gate | None) -> Items:
-    """With no `gate`, nothing is converted."""
-    converter, found = gate and Converter(gate, values), Items([])
-    for value, place in zip(values, places, strict=True):
-        item, fault = value, None
-        try:
-            if gate and converter and isinstance(value, dict):
-                if is_envelope(gate, value):
-                    item = _good_members(converter, value, place, found.refused)
-                else:
-                    item, fault = converter.item(None, value)
-            if not fault:
-                found.items.append(normal(item))
-                found.places.append(place)
-        except Rejected as error:
-            fault = str(error)
-        if fault:
-            found.refused.append(Unread(str(place), fault, _storable(item)))
-    return found
+def _parsed(source: str) -> Any:
+    from bs4 import BeautifulSoup, UnusualUsageWarning
+
+    warnings.filterwarnings("ignore", category=UnusualUsageWarning)  # XHTML, or a mail that holds just an address
+    return BeautifulSoup(source, "html.parser")
 
 
-def _good_members(converter: Converter, envelope: Object, place: Where, refused: list[Unread]) -> Object:
-    """The envelope with only those. The others are added to `refused`."""
-    kept: Object = {facet: [] for facet in envelope}
-    for facet, members in envelope.items():
-        for number, member in enumerate(members, 1):
-            item, fault = converter.item(facet, member) if isinstance(member, dict) else (member, None)
-            if fault:
-                refused.append(Unread(f"{place}, `{facet}` item {number}", fault, {facet: [_storable(item)]}))
-            else:
-                kept[facet].append(item)
-    return kept
+def _markdown(page: Any) -> str:
+    from markdownify import MarkdownConverter
 
+    class Converter(MarkdownConverter):
+        def convert_p(self, el: Any, text: str, parent_tags: set[str]) -> str:
+            return str(super().convert_p(el, as_paragraph(text), parent_tags))  # type: ignore[misc]
 
-def _storable(item: object) -> Object | None:
-    """The members of an item that are JSON."""
-    members: Object = {}
-    for name, member in item.items() if isinstance(item, dict) else ():
-        with suppress(Rejected):
-            members |= normal({name: member})
-    return members or None
+        def convert_img(self, el: Any, text: str, parent_tags: set[str]) -> str:
+            return f"[{' '.join(el['alt'].split())}]" if el.get("alt", "").strip() else ""
 
+        def escape(self, text: str, parent_tags: set[str]) -> str:
+            text = text.replace("\xad", "").replace("\f", " ").replace("\xa0", " ")
+            return text.replace("|", r"\|") if parent_tags & {"td", "th"} else text
 
-def _items(documents: list[_Document], unread: list[Unread], name: str, guide: Guide, select: str | None) -> Items:
-    if not documents:
-        raise TextError("it holds nothing. Write `[]` to say that there are no items.")
-    values: list[Json] = []
-    paths: list[tuple[_Document, Place]] = []
-    for document in documents:
-        try:
-            selected = _selected(document.value, select, name) if select else [((), document.value)]
-        except TextError as error:
-            if len(documents) == 1:
-                raise EvidenceError(f"{error} Nothing was stored.") from None
-            unread.append(Unread(f"{name}:{document.line_of(())}", str(error)))
-            continue
-        for at, value in selected:
-            many = isinstance(value, list)
-            values += value if many else [value]
-            paths += [(document, (*at, n)) for n in range(len(value))] if many else [(document, at)]
-    places = cache(partial(_places, name, paths))
-    found = as_declared(values, [_Place(places, number) for number in range(len(values))], guide.gate)
-    single = not (select or unread) and len(documents) == len(found.items) == 1 and isinstance(documents[0].value, dict)
-    return Items(found.items, found.places, single, unread + found.refused)
-
-
-def _places(name: str, paths: list[tuple[_Document, Place]]) -> list[str]:
-    try:
-        lines = [document.line_of(at) for document, at in paths]
-    except RecursionError:  # finding an item's line takes a little more stack than reading it did
-        lines = [document.line_of(()) for document, _ in paths]
-    sharing = Counter(lines)
-    return [f"{name}:{line}" + (f", item {n}" if sharing[line] > 1 else "") for n, line in enumerate(lines, 1)]
-
-
-def _json(source: str, first_line: int = 1) -> list[_Document]:
-    """One value, or several in a row."""
-    documents, at, line = [], 0, first_line
-    try:
-        while (start := _SPACE.match(source, at).end()) < len(source):  # type: ignore[union-attr]
-            line += source.count("\n", at, start)
-            value, at = _value_at(source, start)
-            documents.append(_Document(value, Lines(source[start:at], line).of))
-            line += source.count("\n", start, at)
-    except RecursionError:
-        raise TextError(_TOO_DEEP, line) from None
-    except json.JSONDecodeError as error:
-        cause = error.msg.removesuffix(" at").removesuffix(" starting").lower()
-        line = first_line + source.rstrip().count("\n", 0, error.pos)
-        raise TextError(f"this is not valid JSON ({cause}). Correct it, or say which format it is.", line) from None
-    except ValueError:
-        raise TextError("it holds a number of more than 309 digits.", line) from None
-    return documents
-
-
-def _json_lines(source: str, name: str, fault: TextError) -> tuple[list[_Document], list[Unread]]:
-    """Each line by itself. Raises `fault` if the first lines show one broken document, and not one on each line."""
-    lines = [(number, line) for number, line in enumerate(source.split("\n"), 1) if line.strip()]
-    whole = [line.strip()[0] + line.strip()[-1] in ("{}", "[]") for _, line in lines[:100]]
-    if lines[0][1].strip() in ("[", "{") or not (whole[0] or sum(whole) * 2 >= len(whole)):
-        raise fault
-    documents, unread = [], []
-    for number, line in lines:
-        try:
-            documents += _json(line, number)
-        except TextError as error:
-            unread.append(Unread(f"{name}:{number}", str(error)))
-    if not documents:
-        raise fault
-    return documents, unread
-
-
-def _selected(document: Json, path: str, name: str) -> list[tuple[Place, Json]]:
-    found = [(tuple(match.parts), match.obj) for match in _matches(document, path)]
-    # `$.rows[*]` on a real empty list has found that there are no rows.
-    if not found and not (path.endswith("[*]") and select_in(document, path[:-3], name) == [[]]):
-        members = f" Its members are: {', '.join(list(document)[:10])}." if isinstance(document, dict) else ""
-        raise TextError(f"`{path}` finds nothing in {name}.{members}")
-    return found
-
-
-def _matches(document: Json, path: str) -> list[Any]:
-    import jsonpath
-
-    try:
-        return list(jsonpath.finditer(path, [] if isinstance(document, str) else document, strict=True))
-    except (jsonpath.JSONPathError, RecursionError) as error:
-        cause = str(error).splitlines()[0]
-        raise EvidenceError(f"`{path}` is not a JSONPath: {cause}. Write it as in `$.items`.") from None
+    for unseen in page.select("title, script, style, template, svg, [hidden]"):
+        unseen.decompose()
+    for link in page.select(
+        "a[href^='#'], a[href^='data:'], a[href^='javascript:']"
+    ):  # a bookmark changes at each save
+        del link["href"]
+    for table in page.select("table:has(table, h1, h2, h3), table[role=presentation]"):  # which only lays a page out
+        for part in [part for part in table.select("tr, td, th") if part.find_parent("table") is table] + [table]:
+            part.name = "div"
+    options: Object = {"heading_style": "atx", "bullets": "-", "table_infer_header": True, "strip": ["b", "strong", "i", "em"]}
+    text = Converter(**options, wrap=True, wrap_width=None).convert_soup(page)
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)[ \t]+$", "", text)).strip()

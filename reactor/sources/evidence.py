@@ -1,19 +1,26 @@
 """Evidence as people save it: which format a file is in, and the items that it holds."""
 
+import io
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePath
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from reactor.core.errors import EvidenceError, suggest
 from reactor.core.files import NAME_THE_ENCODING, TextError, decode_text, unfenced
-from reactor.sources.documents import as_declared, json_items, yaml_items
+from reactor.core.jsonvalue import as_key, member_at
 from reactor.sources.guide import Guide
+from reactor.sources.items import SIZE_LIMIT as SIZE_LIMIT
 from reactor.sources.items import Items
+from reactor.sources.json_yaml import as_declared, json_items, yaml_items
+from reactor.sources.packed import FileError, packed_kind
 from reactor.sources.tables import looks_like_table, read_table, split_rows
 
-SIZE_LIMIT = 64 << 20
+_OURS = re.compile(r"#[0-9a-f]{24}(-\d+)?")  # the key of an item that has none of its own
 
 
 @dataclass(frozen=True)
@@ -23,11 +30,14 @@ class _File:
     guide: Guide
     select: str | None
     encoding: str | None
+    sheet: str | None
+
+    @cached_property
+    def packed(self) -> str | None:
+        return packed_kind(self.data)
 
     @cached_property
     def text(self) -> str:
-        if self.data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"\x1f\x8b")):
-            raise TextError("this is a workbook, document or archive, and not text. Save it as CSV, JSON or text.")
         text = decode_text(self.data, self.encoding, NAME_THE_ENCODING).rstrip("\x1a")
         if not text.strip():
             raise TextError("it is empty. Send an object or a list; `[]` says that there are no items.")
@@ -48,13 +58,75 @@ def _table(file: _File) -> Items:
     return read_table(rows, file.name, file.guide, point=separator != ";")
 
 
+def _workbook(file: _File) -> Items:
+    from reactor.sources.workbooks import workbook_items
+
+    if file.packed:
+        return workbook_items(file.data, file.packed, file.name, file.guide, file.sheet)
+    if b"\0" not in file.data[:2000] or file.data.startswith(b"\xff\xfe"):  # many a site calls its CSV an .xls
+        if file.text.lstrip().startswith("<"):
+            raise FileError("this is a web page or XML, and no workbook. Open it, and save it as .xlsx or CSV.")
+        return _table(file)
+    raise _misnamed("a workbook")
+
+
 def _text(file: _File) -> Items:
+    return _document(file, file.text.strip())
+
+
+def _html(file: _File) -> Items:
+    from reactor.sources.documents import from_html
+    from reactor.sources.markup import decode_markup
+
+    if file.data.lstrip().startswith((b"{", b"[")):  # some programs say of all that they send that it is HTML
+        return _json(file)
+    return _document(file, *from_html(decode_markup(file.data, file.encoding, file.name, is_html=True)))
+
+
+def _docx(file: _File) -> Items:
+    from reactor.sources.documents import from_docx
+
+    if not file.packed:
+        raise _misnamed("a Word document")
+    return _document(file, *from_docx(file.data))
+
+
+def _pdf(file: _File) -> Items:
+    from reactor.sources.pdf import from_pdf
+
+    if b"%PDF-" not in file.data[:1024]:
+        raise _misnamed("a PDF")
+    return _document(file, *from_pdf(file.data))
+
+
+def _document(file: _File, text: str, title: str = "") -> Items:
     """One item, keyed by the file's name if it came from a file."""
-    path, guide, text = PurePath(file.name), file.guide, file.text.strip()
+    if not text:
+        raise FileError("it holds no text.")
+    path, guide, text = PurePath(file.name), file.guide, text.encode(errors="replace").decode()
     item = {guide.key: path.with_suffix("").as_posix()} if path.suffix else {}
     if "title" in guide.fields:
-        item["title"] = text.partition("\n")[0].strip("# ")
+        # A running head may stand above a PDF's title.
+        heading = re.search(r"(?m)^\f*# (.*)", text) if file.packed == "pdf" else None
+        item["title"] = title or (heading[1] if heading else text.lstrip().partition("\n")[0].strip("# "))
     return Items([item | {guide.text_field: text}], [file.name], single=True)
+
+
+def _misnamed(what: str) -> FileError:
+    return FileError(f"this is not {what}, whatever it is called. Save it again, or correct its ending.")
+
+
+def _mail(file: _File) -> Items:
+    from reactor.sources.mail import mail_items
+
+    found = mail_items(file.data, file.name, file.guide, file.encoding)
+    return replace(found, single=bool(found.items))
+
+
+def _mbox(file: _File) -> Items:
+    from reactor.sources.mail import mbox_items
+
+    return Items.joined(mbox_items(io.BytesIO(file.data), file.name, file.guide, file.encoding))
 
 
 class _Format(NamedTuple):
@@ -68,6 +140,12 @@ _FORMATS = {
     "table": _Format(("csv", "tsv", "tab"), ("csv", "tab-separated-values"), _table),
     "yaml": _Format(("yaml", "yml"), ("yaml", "x-yaml"), _yaml),
     "text": _Format(("text", "txt", "md", "markdown"), ("markdown",), _text),
+    "workbook": _Format(("xlsx", "xlsm", "xls", "ods"), (), _workbook),
+    "pdf": _Format(("pdf",), (), _pdf),
+    "docx": _Format(("docx",), (), _docx),
+    "html": _Format(("html", "htm", "xhtml"), ("html", "xhtml+xml"), _html),
+    "mail": _Format(("eml",), ("rfc822",), _mail),
+    "mbox": _Format(("mbox",), ("mbox",), _mbox),
 }
 FORMATS = {ending: kind for kind, format in _FORMATS.items() for ending in format.endings}
 
@@ -86,18 +164,23 @@ def read_evidence(
     select: str | None = None,
     format: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
     partial: bool = False,
 ) -> Items:
-    """`name` says where `data` came from. With no `format`, its ending tells, or else the content.
+    """`name` says where `data` came from. A workbook, a PDF or a Word document is known by its content. For other
+    files `format` tells, or else the ending, or else the content.
 
     `encoding` is a declared charset or the user's setting. With `partial`, a bad row is listed in `refused`, and only a
     file that cannot be read at all raises `EvidenceError`.
     """
     if format is not None and format.lower() not in FORMATS:
         raise EvidenceError(f"`{format}` is not a format. {suggest(format, FORMATS)}")
-    file = _File(data, name, guide, select, encoding)
+    file = _File(data, name, guide, select, encoding, sheet)
     try:
-        found = _FORMATS[FORMATS[format.lower()] if format else _kind_of(file)].read(file)
+        stated = file.packed or format
+        found = _without_key_column(_FORMATS[FORMATS[stated.lower()] if stated else _kind_of(file)].read(file), guide)
+    except FileError as error:
+        raise EvidenceError(f"{name}: {error} Nothing was stored.") from None
     except TextError as error:
         raise EvidenceError(f"{name}:{error.line}: {error} Nothing was stored.") from None
     return found if partial else found.whole()
@@ -107,6 +190,19 @@ def read_values(values: Sequence[object], guide: Guide, name: str = "") -> Items
     """Items that came as values and not as bytes, with the types that the contract declares."""
     places = [f"{name}, item {n}".removeprefix(", ") for n in range(1, len(values) + 1)]
     return as_declared(values, places, guide.gate)
+
+
+def _without_key_column(found: Items, guide: Guide) -> Items:
+    """`show` writes each item's key in a first column, which is no field of the item."""
+
+    def only_repeats(item: object) -> bool:
+        if not isinstance(item, dict) or next(iter(item), None) != "key" or not isinstance(item["key"], str):
+            return False
+        return item["key"] == as_key(member_at(item, tuple(guide.key.split(".")))) or bool(_OURS.fullmatch(item["key"]))
+
+    if not (guide.collects and found.items and all(map(only_repeats, found.items))) or guide.knows("key"):
+        return found
+    return replace(found, items=[{name: v for name, v in item.items() if name != "key"} for item in found.items])
 
 
 def _kind_of(file: _File) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from typing import TypeAlias
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_math
@@ -13,7 +14,9 @@ from reactor.core.plan import Node, Path, Plan
 from reactor.dataflow.cells import kind_of
 from reactor.dataflow.gate import Gate
 from reactor.dataflow.operators import expressions
+from reactor.sources.programs import Stated, stated_in
 
+_Copies: TypeAlias = dict[str, set[str]]
 _ARITHMETIC = {"_-_", "_*_", "_/_", "_%_", "-_"}
 _ON_NUMBERS = _ARITHMETIC | {"sum", "sort", "@sortByAssociatedKeys"}
 _ALSO_ON_TEXT = {"_+_", "_<_", "_<=_", "_>_", "_>=_"}
@@ -69,20 +72,25 @@ class Guide:
             if kind_of(member) in ("number", "integer", "boolean")
         }
         return {
-            likeness(name): source
-            for source, copies in self._expressions
-            for name in _traced(_calculated_in(source, typed), copies)
+            likeness(name): stated.words
+            for stated, copies in self._expressions
+            for name in _traced(_calculated_in(stated.cel, typed), copies)
+            if not name.startswith("$")
         }
+
+    @property
+    def for_tables(self) -> Json:
+        """What the reading of a table depends on beside `fields`."""
+        return [self.calculated, sorted(self._mentioned)]
 
     @cached_property
     def _mentioned(self) -> set[str]:
         quoted = re.findall(r"`([^`]+)`", " ".join(self.node.words.values())) if self.node else []
-        return {
-            likeness(name) for name in [*quoted, *(n for source, _ in self._expressions for n in _named_in(source))]
-        }
+        named = (name for stated, _ in self._expressions for name in _named_in(stated.cel) if not name.startswith("$"))
+        return {likeness(name) for name in (*quoted, *named)}
 
     @cached_property
-    def _expressions(self) -> list[tuple[str, dict[str, set[str]]]]:
+    def _expressions(self) -> list[tuple[Stated, _Copies]]:
         return list(_expressions_over(self.node, self._nodes)) if self.node else []
 
     @property
@@ -116,26 +124,51 @@ def _leaves(schema: Object, at: Path) -> Iterator[tuple[Path, Object, bool]]:
             yield (*at, name), member, name in schema.get("required", ())
 
 
-def _expressions_over(gateway: Node, nodes: tuple[Node, ...]) -> Iterator[tuple[str, dict[str, set[str]]]]:
-    """Each expression that can meet the gateway's values, with the fields that each computed name only copies."""
-    carriers: dict[str, dict[str, set[str]]] = {}
+def _expressions_over(gateway: Node, nodes: tuple[Node, ...]) -> Iterator[tuple[Stated, _Copies]]:
+    """Each expression that can meet the gateway's values, with the fields that each other name only copies."""
+    carriers: dict[str, _Copies] = {}
     for node in nodes:
         needs = [need for need in node.needs if need.node in carriers]
         if not needs and node.name != gateway.name:
             continue
         copies = {name: fields for need in needs for name, fields in carriers[need.node].items()}
-        yield from ((source, copies) for need in needs for source in expressions(need))
+        yield from ((Stated(source, source), copies) for need in needs for source in expressions(need))
+        if program := [stated for stated in stated_in(node.body.program) if _is_cel(stated.cel)]:
+            copies = _with_variables(program, copies)
+            yield from ((stated, copies) for stated in program)
+            # What it gives out has the name of its variable, and is no longer text if it is declared otherwise.
+            copies = copies | {name[1:]: fields for name, fields in copies.items() if name[0] == "$" and fields}
+            copies |= {path[-1]: set() for path, member, _ in _leaves(node.schema, ()) if member}
         for field in node.computed:
-            yield field.cel, copies
+            yield Stated(field.cel, field.cel), copies
             if node.derived:
                 copies = copies | {field.path[-1]: _traced(_passed_on(_parsed(field.cel)), copies)}
-        yield from ((check.cel, copies) for check in node.checks if check.cel)
-        if node.derived:
-            carriers[node.name] = copies
+        yield from ((Stated(check.cel, check.cel), copies) for check in node.checks if check.cel)
+        if node.derived or program:
+            carriers[node.name] = {name: fields for name, fields in copies.items() if not name.startswith("$")}
 
 
-def _traced(names: set[str], copies: dict[str, set[str]]) -> set[str]:
+def _with_variables(program: list[Stated], copies: _Copies) -> _Copies:
+    """A name may be bound in several places, and from one further down, so this goes on until it rests."""
+    found, given = dict(copies), [(s.gives, _passed_on(_parsed(s.cel))) for s in program if s.gives]
+    while True:
+        before = dict(found)
+        for name, fields in given:
+            found[name] = found.get(name, {name}) | _traced(fields, found)
+        if found == before:
+            return {name: {field for field in fields if not field.startswith("$")} for name, fields in found.items()}
+
+
+def _traced(names: set[str], copies: _Copies) -> set[str]:
     return {field for name in names for field in copies.get(name, {name})}
+
+
+def _is_cel(source: str) -> bool:
+    """A workflow's metadata may hold anything."""
+    try:
+        return bool(_parsed(source))
+    except RuntimeError:
+        return False
 
 
 def _named_in(source: str) -> set[str]:

@@ -49,26 +49,38 @@ def holding(one: Offered) -> str:
     return text([one.origin, one.item])
 
 
-class Holdings:
-    """`stored` is the source's cursor in the ledger. `ahead` gives the truth that a delivery will meet."""
+def held(gate: Gate, value: str) -> Offered:
+    """The item as the truth has it, if a type has been declared since. Format 2 kept the mark alone."""
+    origin, item = decode(value) if value.startswith("[") else ("", None)
+    return Offered(origin, redeclared(gate, [item])[0] if item and gate.node.body.kind == "upsert" else item, origin)
 
-    def __init__(self, gate: Gate, ahead: Callable[[], Truth], stored: Mapping[str, str]) -> None:
+
+class Holdings:
+    """`stored` is the source's cursor in the ledger, or a part of one that holds `total` items.
+
+    `ahead` gives the truth that a delivery will meet.
+    """
+
+    def __init__(self, gate: Gate, ahead: Callable[[], Truth], stored: Mapping[str, str], total: int = 0) -> None:
         self._gate, self._kind, self._ahead = gate, gate.node.body.kind, cache(ahead)
         self._held = {mark: value for mark, value in stored.items() if not mark.startswith("@")}
-
-    def __len__(self) -> int:
-        return len(self._held)
+        self.total = total or len(self._held)
 
     def item(self, mark: str) -> Offered:
-        """Format 2 kept the mark alone."""
-        value = self._held[mark]
-        origin, item = decode(value) if value.startswith("[") else ("", None)
-        one = Offered(origin, item, origin)
-        if item and self._kind == "upsert":
-            (one.item,) = redeclared(self._gate, [item])  # as the truth has it, if a type has been declared since
+        one = held(self._gate, self._held[mark])
+        if one.item and self._kind == "upsert":
             with suppress(Rejected):
                 one.routed = list(route(self._gate, one.item))
         return one
+
+    def without_successor(self, examined: list[Offered]) -> dict[str, str]:
+        """Lets go of the items of which no version is shown, since only the whole poll can say that they are gone."""
+        good = [one for one in examined if not one.cause]
+        absent, keys = self._held.keys() - marked(good).keys(), {address for one in good for address in one.addresses}
+        return {mark: self._held.pop(mark) for mark in sorted(absent) if keys.isdisjoint(self.item(mark).addresses)}
+
+    def among(self, marks: Iterable[str]) -> dict[str, str]:
+        return {mark: self._held[mark] for mark in marks if mark in self._held}
 
     def news(
         self, examined: list[Offered], snapshot: bool, waiting: set[str], others: Mapping[str, "Holdings"]
@@ -136,7 +148,7 @@ class Holdings:
     def _refuse_rivals(self, fresh: dict[str, Offered], others: Mapping[str, "Holdings"]) -> None:
         """Two snapshots that each have a key of their own would take it from each other at every edit."""
         for name, other in others.items() if fresh else ():
-            theirs = {a: held for held in map(other.item, other._held) for a in held.stated}
+            theirs = {a: item for item in map(other.item, other._held) for a in item.stated}
             for one in (one for mark, one in fresh.items() if mark not in other._held):
                 for routed in one.routed:
                     rival = theirs.get(routed[:2])
@@ -175,8 +187,8 @@ class Holdings:
         if len(removed) <= MANY:
             return []
         standing = [mark for mark, one in removed.items() if self._would_go(one)]
-        for marks, among in ((standing, self._held), ([mark for mark in standing if mark in waiting], waiting)):
-            if len(marks) > max(MANY, len(among) / 2):
+        for marks, among in ((standing, self.total), ([mark for mark in standing if mark in waiting], len(waiting))):
+            if len(marks) > max(MANY, among / 2):
                 return marks
         return []
 

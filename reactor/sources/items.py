@@ -1,11 +1,14 @@
 """What reading evidence gives: the items, and what could not be read."""
 
+from collections.abc import Iterable
+
 from msgspec import Struct
 
 from reactor.core.errors import EvidenceError
 from reactor.core.jsonvalue import Json, Object
 from reactor.dataflow.intake import Where
 
+SIZE_LIMIT = 64 << 20  # of a file, a response or a mail
 _SHOWN_FAULTS = 10
 
 
@@ -31,6 +34,15 @@ class Items(Struct, frozen=True):
     @property
     def as_sent(self) -> Json:
         return self.items[0] if self.single else self.items
+
+    @classmethod
+    def joined(cls, parts: "Iterable[Items]") -> "Items":
+        found = cls([])
+        for part in parts:
+            found.items.extend(part.items)
+            found.places.extend(part.places)
+            found.refused.extend(part.refused)
+        return found
 
     def whole(self) -> "Items":
         """For a caller who gets all or nothing."""

@@ -13,7 +13,7 @@ from reactor.dataflow.times import instant
 
 def feed_items(body: bytes, name: str, url: str = "", encoding: str | None = None) -> list[Json]:
     """`url` is where the response came from, after redirects. `name` is what messages call it."""
-    text = _decoded(body, encoding, name, is_html=False)
+    text = decode_markup(body, encoding, name, is_html=False)
     feed = _parsed(text, base="")
     # It reads on past broken XML, which is right for a stray `&` and wrong for a feed that was cut off.
     cut_off = feed.get("bozo") and not any(end in text[-2000:] for end in ("rss>", "feed>", "RDF>"))
@@ -33,7 +33,7 @@ def page_items(body: bytes, encoding: str | None, selector: str, name: str, url:
     from bs4 import BeautifulSoup
     from soupsieve import SelectorSyntaxError
 
-    page = BeautifulSoup(_decoded(body, encoding, name, is_html=True), "html.parser")
+    page = BeautifulSoup(decode_markup(body, encoding, name, is_html=True), "html.parser")
     try:
         matches = page.select(selector)
     except (SelectorSyntaxError, RuntimeError) as error:
@@ -66,7 +66,7 @@ def _told_apart(items: list[Object], fields: tuple[str, ...]) -> list[Object]:
     ]
 
 
-def _decoded(body: bytes, encoding: str | None, name: str, is_html: bool) -> str:
+def decode_markup(body: bytes, encoding: str | None, name: str, is_html: bool) -> str:
     from bs4.dammit import EncodingDetector
 
     declared = EncodingDetector.find_declared_encoding(body, is_html)

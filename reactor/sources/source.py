@@ -8,6 +8,7 @@ from reactor.core.clock import stamp
 from reactor.core.errors import ReactorError
 from reactor.core.plan import Cadence, Node, Plan
 from reactor.dataflow.freshness import next_by_cadence
+from reactor.dataflow.gate import Gate
 from reactor.ledger.reader import Reader
 from reactor.project.config import Gateway
 from reactor.project.project import Project
@@ -24,8 +25,10 @@ class Source:
         assert gateway.connector
         node, settings, kind = plan.node(gateway.node), gateway.connector, type_of(gateway.connector)
         self.name, self.node, self.cursor = gateway.source_id or node.name, node, cursor_name(node, gateway.source_id)
-        self.is_snapshot = kind.snapshot if settings.snapshot is None else settings.snapshot
-        setup = Setup(self.name, settings, self.is_snapshot, Guide(node, plan), project, modules, stays)
+        self.is_snapshot = kind.snapshot and not settings.cursor if settings.snapshot is None else settings.snapshot
+        guide = Guide(node, plan)
+        gate = guide.gate or Gate(node)
+        setup = Setup(self.name, self.cursor, gate, settings, self.is_snapshot, guide, project, modules, stays)
         self.connector = kind.connector(setup)
         self.faults: list[str] = []
         poll = f"{gateway.poll}ms" if isinstance(gateway.poll, int) else gateway.poll
@@ -47,10 +50,10 @@ class Source:
         marks = ledger.marks(self.cursor)
         poll = await self._read(marks, now)
         since = next((r.since for r in read_refusals(marks.get(REFUSED)) if r.since is not None), None)
-        if since is not None and not poll.fault:
+        if since is not None and not (poll.fault or self.connector.is_final):
             is_past = since != marks.get(CURSOR, "")
             again = await self._read({CURSOR: since} if since else {}, now) if is_past else poll
-            poll.since, poll.again = None if again.fault else since, again.offered or []
+            poll.since, poll.again = None if again.fault else since, [] if again.offered is None else again.offered
         self._failures = self._failures + 1 if poll.fault else 0
         self._last = Poll(retry_after=poll.retry_after, unsettled=poll.unsettled)
         return poll

@@ -2,12 +2,11 @@
 
 import csv
 import io
-import math
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import NamedTuple
 
 from reactor.core.errors import Rejected
@@ -15,46 +14,44 @@ from reactor.core.files import TextError
 from reactor.core.jsonvalue import Json, Object, brief
 from reactor.core.records import DELETED
 from reactor.dataflow.cells import (
-    CURRENCY,
-    amounts,
     convert,
     day_first,
     decimal_mark,
     is_blank,
     is_figure,
-    is_truth_value,
+    is_more_than_text,
     kind_of,
 )
 from reactor.sources.guide import Guide, likeness
 from reactor.sources.items import Items, Unread
-
-_TOTAL = (
-    r"(?:grand |sub-?|sous-)?tota(?:l|ls|al|le|lt|les|ux)|sum|summ[ae]|suma|som[am]?|(?:gesamt|zwischen)summe|"
-    r"(?:ins)?gesamt|razem|celkem|yhteensä|összesen|toplam|итого|всего|合計|合计|总计|總計|小計|小计|합계|average|mean"
-)
-_IS_TOTAL = re.compile(rf"\W*(?:{_TOTAL})\W*", re.IGNORECASE)
-_SAYS_TOTAL = re.compile(rf"\b(?:{_TOTAL})\b", re.IGNORECASE)
-_UNIT = re.compile(
-    rf"\(.*\)|\[.*\]|(?:in )?(?:[{CURRENCY}%]|°[CF]?|USD|EUR|GBP|CHF|JPY|"
-    r"[kmc]?[glm]|k?Wh?|lbs?|h|min|m?s|pcs|units|days)",
-    re.IGNORECASE,
-)
-_LABEL_LENGTH = 40
-_MAY_BE_TOTAL = "it looks like a total, and not an item; delete it or, if it is one, make it the first row"
-_MAY_BE_NOTE = "it looks like a note under the table, and not an item; delete it, or the blank row above it"
-
+from reactor.sources.margins import margins
 
 _HEADER_WITHIN = 30
 _ABOVE = "it fills every column, as an item does, and stands above the header; move it down, or delete it"
+_CALCULATE = "open the workbook in a spreadsheet program, calculate all of it, and save it"
+_GUARD = re.compile(r"^'(?='*\s*[-=+@\uff0b\uff0d\uff1d\uff20])")
 _SEPARATORS = ",;\t|"
 
 
+class Number(str):
+    """A workbook's cell that holds a number, so that its point can only be a decimal one."""
+
+
+class Failed(str):
+    """A workbook's cell whose formula gave an error, such as #DIV/0!."""
+
+
+class Uncalculated(str):
+    """A workbook's cell that has a formula, and no value saved with it."""
+
+
 class Row(NamedTuple):
-    """`cells` ends with the last that holds anything."""
+    """`cells` ends with the last that holds anything. A row `is_total` if its own formula says so."""
 
     line: int
     cells: list[str]
     after_blank: bool = False
+    is_total: bool = False
 
     @property
     def width(self) -> int:
@@ -76,16 +73,13 @@ def read_table(rows: list[Row], name: str, guide: Guide, point: bool = True) -> 
     """`point`: a number such as 1.234 is a decimal, unless the table's other numbers say otherwise."""
     if not rows:
         raise TextError("it has no header row. Put the fields' names above the items.")
-    header = _find_header(rows[:_HEADER_WITHIN], guide)[1]
-    body = [row for row in rows if row.line > header.line and row.cells != header.cells]
-    names = [guide.field_for(cell) or cell for cell in header.cells]
+    header = header_of(rows, guide)
+    body = [row for row in rows if row.line > header.line and row.cells != header.cells and not row.is_total]
+    names = [guide.field_for(cell) or str(cell) for cell in header.cells]
     grid = [row.cells + [""] * (len(names) - len(row.cells)) for row in body]
-    doubts = _margins(grid, [row.after_blank for row in body])
+    doubts = margins(grid, [row.after_blank for row in body])
     plain = [cells for number, cells in enumerate(grid) if number not in doubts]
-    columns = [
-        _Column(field, {"type": "boolean"} if field == DELETED else guide.fields.get(field, {}), [c[n] for c in plain])
-        for n, field in enumerate(names)
-    ]
+    columns = [_Column(field, _schema(field, guide), [cells[n] for cells in plain]) for n, field in enumerate(names)]
     _require_header(header, columns, guide)
     _require_declared(header, columns, guide)
     reader = _RowReader(columns, guide, point)
@@ -100,6 +94,16 @@ def read_table(rows: list[Row], name: str, guide: Guide, point: bool = True) -> 
             found.items.append(item)
             found.places.append(f"{name}:{row.line}")
     return found
+
+
+def _schema(name: str, guide: Guide) -> Object:
+    """An object whose members are declared may have a column for each, or one that holds its JSON."""
+    is_object = any(field.startswith(f"{name}.") for field in guide.fields)
+    return {"type": "boolean"} if name == DELETED else guide.fields.get(name, {"type": "object"} if is_object else {})
+
+
+def header_of(rows: list[Row], guide: Guide) -> Row:
+    return _find_header(rows[:_HEADER_WITHIN], guide)[1]
 
 
 def _find_header(top: list[Row], guide: Guide) -> tuple[tuple[int, int], Row]:
@@ -143,7 +147,7 @@ def _require_header(header: Row, columns: list[_Column], guide: Guide) -> None:
     names = [column.name for column in columns]
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
         raise TextError(f"two columns are both `{twice[0]}`. Rename one.", header.line)
-    if missing := sorted(guide.required - set(names)):
+    if missing := sorted(name for name in guide.required - set(names) if name.partition(".")[0] not in names):
         found = ", ".join(filter(None, header.cells))[:200]
         raise TextError(f"there is no column `{missing[0]}`. The header has: {found}.", header.line)
 
@@ -152,11 +156,11 @@ def _require_declared(header: Row, columns: list[_Column], guide: Guide) -> None
     """A column with no type is text, and in text "12" + "3" is "123"."""
     for column in columns:
         if not column.schema and (expression := guide.calculated.get(likeness(column.name))):
-            shown = next((cell for cell in column.cells if is_figure(cell) or is_truth_value(cell)), None)
+            shown = next(filter(is_more_than_text, column.cells), None)
             if shown:
                 raise TextError(
-                    f"`{expression}` uses the column `{column.name}`, which has no type, so {brief(shown)} would be "
-                    f"text. Declare the column in the gateway's contract, as in `{column.name}` (number), "
+                    f"`{expression}` uses the column `{column.name}`, which has no type, so {brief(str(shown))} would "
+                    f"be text. Declare the column in the gateway's contract, as in `{column.name}` (number), "
                     "or as a date, boolean or string.",
                     header.line,
                 )
@@ -168,7 +172,7 @@ class _RowReader:
     def __init__(self, columns: list[_Column], guide: Guide, point: bool) -> None:
         self._columns, self._guide = columns, guide
         numbers = [cell for c in columns if kind_of(c.schema) in ("number", "integer") for cell in c.cells]
-        self._mark = decimal_mark(numbers, point)
+        self._mark = decimal_mark([cell for cell in numbers if not isinstance(cell, Number)], point)
         self._orders = [day_first(c.cells) if kind_of(c.schema) == "date" else None for c in columns]
         # A data frame numbers its rows in a first column with no name.
         first = columns[0].cells
@@ -194,8 +198,14 @@ class _RowReader:
 
     def _value(self, name: str, schema: Object, cell: str, days_first: bool | None) -> Json:
         required = name in self._guide.required
+        if isinstance(cell, Uncalculated):
+            raise Rejected(f"the formula {brief(str(cell))} has no value yet; {_CALCULATE}")
+        if isinstance(cell, Failed) and name in self._guide.fields:
+            if required or name == self._guide.key or not is_blank(cell):
+                raise Rejected(f"its formula gives {cell}; mend it in the workbook")
+            return None
         if cell:
-            return convert(cell, schema, self._mark, days_first, required)
+            return convert(str(cell), schema, "." if isinstance(cell, Number) else self._mark, days_first, required)
         return {"string": "", "array": []}.get(kind_of(schema)) if required and name != self._guide.key else None
 
 
@@ -206,76 +216,6 @@ def _put(item: Object, name: str, value: object, nested: bool) -> None:
         if not isinstance(item, dict):
             raise Rejected(f"`{step}` is also a column of its own")
     item[last] = value
-
-
-def _margins(rows: list[list[str]], after_blank: list[bool]) -> dict[int, str | None]:
-    """The rows that are written for a table's reader: units, totals and notes.
-
-    By the row's index: None if it is certainly no item, or why it is in doubt.
-    """
-    found: dict[int, str | None] = {0: None} if _are_units(rows) else {}
-    start, end = len(found), len(rows)
-    # Notes are the last rows, each of one cell, where a blank row sets them apart from rows that are all wider.
-    while end > start and _width(rows[end - 1]) == 1 and not any(map(is_figure, rows[end - 1])):
-        end -= 1
-    set_apart = start < end < len(rows) and after_blank[end] and not after_blank[end - 1]
-    if not (set_apart and all(_width(row) > 1 for row in rows[start:end])):
-        end = len(rows)
-    found |= dict.fromkeys(range(end, len(rows)), _MAY_BE_NOTE)
-    return found | {start + index: doubt for index, doubt in _totals(rows[start:end]).items()}
-
-
-def _are_units(rows: list[list[str]]) -> bool:
-    """Whether the first row holds only units, each over a column of figures."""
-    units = {n: cell for n, cell in enumerate(rows[0]) if not is_blank(cell)} if rows else {}
-    if not units or not all(_UNIT.fullmatch(cell) and not is_figure(cell) for cell in units.values()):
-        return False
-    below = ([row[n] for row in rows[1:] if row[n:] and not is_blank(row[n])] for n in units)
-    return all(cells and all(map(is_figure, cells)) for cells in below)
-
-
-def _totals(rows: list[list[str]]) -> dict[int, str | None]:
-    """A total is certain only if it both says so and adds up. A firm may be called Total, and 3 may follow 1 and 2."""
-    labelled = {n for n, row in enumerate(rows) if any(len(c) < _LABEL_LENGTH and _SAYS_TOTAL.search(c) for c in row)}
-    if len(rows) < 2 or not (labelled or "" in rows[-1]):
-        return {}
-    columns = list(zip_longest(*rows, fillvalue=""))
-    items = [n for n in range(len(rows)) if n not in labelled]
-    always_filled = [column for column in columns if all(column[n] for n in items if n < len(rows) - 1)]
-    serial = tuple(map(str, range(1, len(rows) + 1)))
-    figures = zip(*(amounts(column) if column != serial else [None] * len(rows) for column in columns), strict=True)
-    found: dict[int, str | None] = {}
-    whole, section, above = [0.0] * len(columns), [0.0] * len(columns), 0
-    for n, (row, numbers) in enumerate(zip(rows, figures, strict=True)):
-        if above and (n in labelled or n == len(rows) - 1):
-            sums = [
-                bool(number) and any(math.isclose(number, total[column]) for total in (whole, section))
-                for column, number in enumerate(numbers)
-                if number is not None
-            ]
-            gaps, last = any(not column[n] for column in always_filled), not items or n >= items[-1]
-            words = [cell for cell in row if cell and not is_figure(cell)]
-            only_total = len(words) == 1 and _IS_TOTAL.fullmatch(words[0])
-            if only_total and any(sums) and (gaps or (last and above > 1)):
-                found[n] = None
-            elif (
-                (last and _IS_TOTAL.fullmatch(next(filter(None, row))) and (gaps or (only_total and sums)))
-                or (n in labelled and any(sums) and (only_total or gaps or (last and above > 1)))
-                or (gaps and sums and all(sums) and above > (2 if row[0] else 1))
-            ):
-                found[n] = _MAY_BE_TOTAL
-        if n in found:
-            section = [0.0] * len(columns)
-        else:
-            above += 1
-            for column, number in enumerate(numbers):
-                whole[column] += number or 0
-                section[column] += number or 0
-    return found
-
-
-def _width(row: list[str]) -> int:
-    return sum(map(bool, row))
 
 
 def looks_like_table(source: str, guide: Guide) -> bool:
@@ -289,7 +229,10 @@ def split_rows(source: str, guide: Guide) -> tuple[list[Row], str]:
     stated = re.match(r'(\n*)"?sep=(.)"?[,;\t]*(?=\n)', source, re.IGNORECASE)
     source = stated[1] + source[stated.end() :] if stated else source
     separator = stated[2] if stated else max(_SEPARATORS, key=lambda separator: _fit(source, separator, guide))
-    return list(_rows(source, separator)), separator
+    rows = list(_rows(source, separator))
+    if rows and rows[0].cells[0] == "key":  # as `show` writes a table, with a `'` before what could pass for a formula
+        rows = [row._replace(cells=[_GUARD.sub("", cell) for cell in row.cells]) for row in rows]
+    return rows, separator
 
 
 def _fit(source: str, separator: str, guide: Guide) -> tuple[int, int]:

@@ -1,11 +1,13 @@
 """An update: what a poll comes to, in items delivered, items refused and the move of its cursor."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from reactor.core.jsonvalue import fingerprint, text
+from reactor.core.jsonvalue import decode, encode, fingerprint, text
 from reactor.core.records import Ask, Question, Unit
 from reactor.core.secrets import scrub
 from reactor.dataflow.gateways import Gateways
@@ -14,15 +16,28 @@ from reactor.dataflow.world import World
 from reactor.engine.calls import Call
 from reactor.engine.reconciler import Reconciler
 from reactor.ledger.history import History
+from reactor.ledger.holdings import holdings_of, size_of_holdings
 from reactor.ledger.reader import END, Reader
 from reactor.sources import removals
-from reactor.sources.holdings import Holdings, News, Refusal, Window, holding, marked, read_refusals
-from reactor.sources.poll import CURSOR, FAULT, MISSING, PASSED_OVER, REFUSED, Poll
+from reactor.sources.holdings import Holdings, News, Refusal, Window, held, holding, marked, read_refusals
+from reactor.sources.poll import CURSOR, FAULT, MISSING, PASSED_OVER, REFUSED, SHOWN, Poll
 from reactor.sources.source import Source
+from reactor.sources.spool import Lines, Spool, from_line, parts_for
 
 _SHOWN_FAULTS = 10
 _LAST_SNAPSHOT = "@snapshot"  # format 2 kept this fingerprint of a whole snapshot, and no holdings
 _VALIDATORS = ("@etag", "@last-modified")
+
+
+class _Part(NamedTuple):
+    """Of one poll, all that has to do with some of the keys. `others` are the gateway's other snapshots, by name."""
+
+    offered: list[Offered]
+    again: list[Offered]
+    refusals: list[Refusal]
+    holdings: Holdings
+    others: dict[str, Holdings]
+    is_whole: bool = True
 
 
 class Update:
@@ -32,57 +47,124 @@ class Update:
         self._source, self._poll, self._world, self._ledger = source, poll, world, ledger
         self._gate = world.gates[source.node.name]
         self._ahead = cache(partial(Gateways.of(world).ahead, source.node.name))
-        self._stored = ledger.cursor(source.cursor)
+        self._stored = ledger.marks(source.cursor)
         self._missing = removals.missing_in(self._stored.get(MISSING))
+        self._others = [s for s in sources if s.node is source.node and s is not source and s.is_snapshot]
+        self._shows_all = source.connector.shows_all or source.is_snapshot
         self._seeded: dict[str, str] = {}
-        self._others = {
-            other.name: Holdings(self._gate, self._ahead, ledger.cursor(other.cursor))
-            for other in sources
-            if other.node is source.node and other is not source and other.is_snapshot
-        }
-        self.refusals = read_refusals(self._stored.get(REFUSED))
-        self.news: News | None = None
-        if not (source.connector.is_local or source.is_snapshot):
-            self._weigh_window()
-        elif poll.offered is not None:
-            self.news = self._news(examine(self._gate, poll.offered))
-            self.refusals = [Refusal(_clean(one.place), _clean(one.cause)) for one in self.news.refused]
+        self._refusals, self._total = read_refusals(self._stored.get(REFUSED)), 0
+
+    @property
+    def news(self) -> News:
+        """As one delivery, for a caller who stores nothing."""
+        deliveries = [news.delivery for news in self._weighed() if news.delivery]
+        items, withdrawn = ([one for d in deliveries for one in getattr(d, side)] for side in ("items", "withdrawn"))
+        return News(replace(deliveries[0], items=items, withdrawn=withdrawn) if deliveries else None, {}, [], {})
 
     def store(self, reconciler: Reconciler, call: Call, announce: Callable[[Question, str, Ask], None]) -> None:
         """The cursor shares a transaction with the evidence, so that a crash can neither lose nor repeat it."""
-        source, poll, news = self._source, self._poll, self.news
+        source, poll, missing, is_idle = self._source, self._poll, dict[str, Offered](), True
+        for news in self._weighed():
+            reconciler.ledger.move_cursor(source.cursor, self._seeded | news.change)
+            missing |= news.missing
+            if news.delivery:
+                call.gateways.add(source.node.name)
+                reconciler.store(call, source.node.name, news.delivery, source.name)
+                is_idle = False
         source.faults = self._faults()
         marks = poll.marks | {FAULT: "\n".join(source.faults) or None}
-        marks[REFUSED] = text(self.refusals) if self.refusals else None
-        # An edit of the contract may mend an item, though the source is as it was.
-        marks |= dict.fromkeys(_VALIDATORS if self.refusals else ())
-        if news and poll.offered is not None:
-            asker, held = Unit(source.node.name, source.name), len(self._holdings())
-            marks[MISSING] = removals.ask(reconciler, asker, self._missing, news.missing, held, announce)
+        marks[REFUSED] = text(self._refusals) if self._refusals else None
+        # An edit of the contract may mend an item, though the source is as it was. So may other evidence.
+        marks |= dict.fromkeys(_VALIDATORS if self._refusals else ())
+        if missing or (self._refusals and (self._others or not (self._shows_all and self._gate.item_by_item))):
+            marks[SHOWN] = None
+        if poll.offered is not None:
+            asker = Unit(source.node.name, source.name)
+            marks[MISSING] = removals.ask(reconciler, asker, self._missing, missing, self._total, announce)
             marks |= {PASSED_OVER: text(poll.passed_over) if poll.passed_over else None, _LAST_SNAPSHOT: None}
-        marks = {name: value for name, value in marks.items() if self._stored.get(name) != value}
-        reconciler.ledger.move_cursor(source.cursor, {**self._seeded, **(news.change if news else {}), **marks})
-        if news and news.delivery:
-            call.gateways.add(source.node.name)
-            reconciler.store(call, source.node.name, news.delivery, source.name)
-        elif not source.faults and not (news and news.missing):
+        reconciler.ledger.move_cursor(source.cursor, {n: v for n, v in marks.items() if self._stored.get(n) != v})
+        if is_idle and not (source.faults or missing):
             call.note_idle(Unit(source.node.name), "its source has nothing new")
 
     def _faults(self) -> list[str]:
         faults = [_clean(self._poll.fault)] if self._poll.fault else []
-        faults += map(str, self.refusals[:_SHOWN_FAULTS])
-        if more := self.refusals[_SHOWN_FAULTS:]:
+        faults += map(str, self._refusals[:_SHOWN_FAULTS])
+        if more := self._refusals[_SHOWN_FAULTS:]:
             faults.append(f"And {len(more):,} more.")
         return faults
 
-    def _news(self, examined: list[Offered]) -> News:
+    def _weighed(self) -> Iterator[News]:
+        """The news of each part. Once all are taken, `_refusals` are those that stand."""
+        poll, epoch = self._poll, self._world.epochs.get(Unit(self._source.node.name), 0)
+        if not self._shows_all:
+            self._refusals = [refusal for refusal in self._refusals if refusal.epoch == epoch]
+        if poll.offered is None and (self._shows_all or poll.since is None):
+            return
+        earlier, self._refusals = self._refusals, []
+        if self._shows_all:
+            yield from self._weigh_all()
+        else:
+            yield from (self._weigh_window(part, earlier, epoch) for part in self._parts(earlier))
+
+    def _parts(self, refusals: list[Refusal]) -> Iterator[_Part]:
+        """A poll that is small, or that its connector holds in memory, is one part."""
+        gate, poll, state = self._gate, self._poll, self._ledger.state
+        names = [self._source.cursor, *(other.cursor for other in self._others if self._source.is_snapshot)]
+
+        def part_of(offered: list[Offered], again: list[Offered], cursors: list[dict[str, str]]) -> _Part:
+            own, *others = (Holdings(gate, self._ahead, marks, self._total) for marks in cursors)
+            self._total = own.total
+            return _Part(offered, again, refusals, own, {s.name: h for s, h in zip(self._others, others, strict=False)})
+
+        spools = [found for found in (poll.offered, poll.again) if isinstance(found, Spool)]
+        count = max(found.parts for found in spools) if spools else 1
+        if spools and all(found.divisible for found in spools) and _LAST_SNAPSHOT not in self._stored:
+            sizes = [size_of_holdings(self._ledger, name) for name in names]
+            count = max(count, *(parts_for(*size) for size in sizes))
+            spooled = [self._spooled(name, state) for name in names] if count > 1 else []
+            if spooled and all(lines.divisible for lines in spooled):
+                self._total = len(spooled[0])
+                self._ahead()  # as it is before the first part is stored
+                for n in range(count):
+                    offered, again = (_part_of(side, n, count) for side in (poll.offered, poll.again))
+                    cursors = [dict(map(decode, lines.lines(n, count))) for lines in spooled]
+                    own = [refusal for refusal in refusals if spools[0].bucket(refusal.item) % count == n]
+                    yield part_of(offered, again, cursors)._replace(refusals=own, is_whole=False)
+                return
+        offered = list(poll.offered or ())
+        again = offered if poll.again is poll.offered else list(poll.again)
+        yield part_of(offered, again, [self._ledger.cursor(name) for name in names])
+
+    def _spooled(self, cursor: str, state: Path) -> Lines:
+        lines = Lines(self._gate, state)
+        for mark, value in holdings_of(self._ledger, cursor):
+            lines.add(encode([mark, value]) + b"\n", held(self._gate, value).item)
+        return lines
+
+    def _weigh_all(self) -> Iterator[News]:
+        """What is gone from a snapshot comes last, since that rests on what any part refuses, and on how much goes."""
+        refused, gone, shared = list[Offered](), dict[str, str](), dict[str, str]()
+        for part in self._parts([]):
+            examined = examine(self._gate, part.offered)
+            if self._source.is_snapshot and not part.is_whole:
+                gone |= (absent := part.holdings.without_successor(examined))
+                for other in part.others.values():
+                    shared |= other.among(absent)
+            yield (news := self._news(part, examined))
+            refused += news.refused
+        if gone:
+            own, others = (Holdings(self._gate, self._ahead, marks, self._total) for marks in (gone, shared))
+            yield (news := own.news(refused, True, set(self._missing.marks), {"": others}))
+            refused = news.refused
+        self._refusals = [Refusal(_clean(one.place), _clean(one.cause)) for one in refused]
+
+    def _news(self, part: _Part, examined: list[Offered]) -> News:
+        holdings = part.holdings
         if _LAST_SNAPSHOT in self._stored:
             self._seeded = self._last_snapshot(examined)
-        snapshot = self._source.is_snapshot
-        return self._holdings().news(examined, snapshot, set(self._missing.marks), self._others if snapshot else {})
-
-    def _holdings(self) -> Holdings:
-        return Holdings(self._gate, self._ahead, self._stored | self._seeded)
+            holdings = Holdings(self._gate, self._ahead, self._ledger.cursor(self._source.cursor) | self._seeded)
+            self._total = holdings.total
+        return holdings.news(examined, self._source.is_snapshot, set(self._missing.marks), part.others)
 
     def _last_snapshot(self, examined: list[Offered]) -> dict[str, str]:
         """The holdings of a source that format 2 knew by one fingerprint, from the evidence that it delivered."""
@@ -93,25 +175,22 @@ class Update:
             snapshots = (d.items for d in history.evidence(node.name, END) if d.snapshot)
             pruned = next(snapshots, []) if history.horizon else []
             items = next((found for found in snapshots if fingerprint(found) == wanted), pruned)
-        held = marked(examine(self._gate, [Offered("", item) for item in items]))
+        found = marked(examine(self._gate, [Offered("", item) for item in items]))
         # Another source's snapshot may have erased them, so a gateway that can tell what is new gets them all again.
         unlike_any_shown = "-2" if node.body.kind == "upsert" else ""
-        return {mark + unlike_any_shown: holding(one) for mark, one in held.items()}
+        return {mark + unlike_any_shown: holding(one) for mark, one in found.items()}
 
-    def _weigh_window(self) -> None:
+    def _weigh_window(self, part: _Part, earlier: list[Refusal], epoch: int) -> News:
         """The refusals of a source that moves on are carried over, and tried again in case the contract has changed."""
-        gate, poll, epoch = self._gate, self._poll, self._world.epochs.get(Unit(self._source.node.name), 0)
-        self.refusals = earlier = [refusal for refusal in self.refusals if refusal.epoch == epoch]
-        if poll.offered is None and poll.since is None:
-            return
-        shown = examine(gate, poll.offered or [])
-        again = shown if poll.again is poll.offered else examine(gate, poll.again)
+        gate, poll = self._gate, self._poll
+        shown = examine(gate, part.offered)
+        again = shown if part.again is part.offered else examine(gate, part.again)
         window = Window(shown, again, poll.since, self._ahead)
         known = {address for refusal in earlier if not refusal.left for address in refusal.keys}
-        carried = window.outstanding(earlier, *self._holdings().moves(shown, known)) if earlier else ()
+        carried = window.outstanding(part.refusals, *part.holdings.moves(shown, known)) if part.refusals else ()
         retried = {r.offered(): r for r in carried}
-        mends = window.mends(earlier)
-        self.news = self._news(examine(gate, [*retried, *mends, *shown]) if retried or mends else shown)
+        mends = window.mends(earlier) if again else []
+        news = self._news(part, examine(gate, [*retried, *mends, *shown]) if retried or mends else shown)
         since = self._stored.get(CURSOR, "") if CURSOR in poll.marks or CURSOR in self._stored else None
 
         def refusal(one: Offered) -> Refusal:
@@ -122,7 +201,12 @@ class Update:
                 _clean(one.place), _clean(one.cause), one.item, one.unread, one.stated, stood, epoch, fetched
             )
 
-        self.refusals = [refusal(one) for one in self.news.refused]
+        self._refusals += map(refusal, news.refused)
+        return news
+
+
+def _part_of(offered: object, part: int, count: int) -> list[Offered]:
+    return list(map(from_line, offered.lines(part, count))) if isinstance(offered, Spool) else []
 
 
 def _clean(message: object) -> str:

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from datetime import datetime
+from functools import partial
 from urllib.parse import quote
 
 import httpx2
@@ -16,9 +17,9 @@ from reactor.core.jsonvalue import decode, fingerprint
 from reactor.core.plan import EDITION
 from reactor.dataflow.fold import is_older, rank
 from reactor.dataflow.intake import Offered
-from reactor.sources.documents import select_in
 from reactor.sources.evidence import SIZE_LIMIT, format_of_media, read_evidence
 from reactor.sources.items import Items
+from reactor.sources.json_yaml import select_in
 from reactor.sources.markup import feed_items, page_items
 from reactor.sources.offers import offers, require_list
 from reactor.sources.poll import CURSOR, Poll, Setup
@@ -40,6 +41,7 @@ class Fetch:
         self._environment, self._is_snapshot = setup.project.environment, setup.is_snapshot
         # Any part of an address but its host may hold a secret.
         self._name = re.sub(r"^(\w+://)(?:[^/?#]*@)?([^/?#]*).*", r"\1\2", settings.url or "")
+        self._expand = partial(setup.expanded, user=self._name)
         # An unchanged body gives other items once the contract's fields have changed.
         self._identity = fingerprint(
             [settings, guide.fields, sorted(guide.required), guide.key, guide.calculated, EDITION]
@@ -117,11 +119,11 @@ class Fetch:
             return Items(page_items(body, encoding, settings.selector or "", name, url))
         if settings.type != "http":
             return Items(feed_items(body, name, url, encoding))
-        ending = re.search(r"\.(csv|tsv|yaml|yml)$", httpx2.URL(self._expand(settings.url or "")).path)
-        stated = settings.format or format_of_media(media) or (ending[1] if ending else "json")
-        found = read_evidence(
-            body, name, self._guide, select=settings.select, format=stated, encoding=encoding, partial=True
-        )
+        ending = re.search(r"\.(csv|tsv|yaml|yml|eml|mbox)$", httpx2.URL(self._expand(settings.url or "")).path)
+        declared = None if "html" in media.lower() else format_of_media(media)  # as a page of errors would be
+        stated = settings.format or declared or (ending[1] if ending else "json")
+        how = {"select": settings.select, "format": stated, "encoding": encoding, "sheet": settings.sheet}
+        found = read_evidence(body, name, self._guide, partial=True, **how)
         if self._is_snapshot:
             require_list(found, self._guide, name)
         return found
@@ -165,8 +167,3 @@ class Fetch:
         for name in VARIABLE.findall(re.sub(r"^\$\{\w+\}|^\w+://[^/]*", "", self._settings.url or "")):
             path = path.replace(self._environment[name].strip() or "\0", f"${{{name}}}")
         return str(url.copy_with(path=path))
-
-    def _expand(self, template: str) -> str:
-        if unset := [name for name in VARIABLE.findall(template) if name not in self._environment]:
-            raise _Fault(f"{unset[0]} is not set, and {self._name} needs it. Export it, or put it in `.env`.")
-        return VARIABLE.sub(lambda variable: self._environment[variable[1]].strip(), template)

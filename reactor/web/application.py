@@ -92,7 +92,7 @@ def _endpoints(prefix: str, runtime: Runtime, reads: Reads, deliveries: Deliveri
         return json(_openapi(prefix, runtime, [*endpoints, *received]))
 
     sent: Object = dict.fromkeys(("wait", "snapshot", "force"), FLAG)
-    sent |= dict.fromkeys(("key", "select", "format", "encoding", "name"), TEXT)
+    sent |= dict.fromkeys(("key", "select", "format", "encoding", "sheet", "name"), TEXT)
     paged: Object = {"after": TEXT, "limit": NUMBER}
     actions = Actions(runtime)
     endpoints = [

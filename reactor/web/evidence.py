@@ -120,7 +120,8 @@ def _read(request: Request, body: bytes, guide: Guide, select: str | None) -> It
     stated = query.get("format") or format_of_media(content_type)
     encoding = query.get("encoding") or media.get_content_charset()
     name = query.get("name", "the request's body")
-    return read_evidence(body, name, guide, select=select, format=stated, encoding=encoding, partial=True)
+    how = {"select": select, "format": stated, "encoding": encoding, "sheet": query.get("sheet")}
+    return read_evidence(body, name, guide, partial=True, **how)
 
 
 def _once(key: str) -> str:

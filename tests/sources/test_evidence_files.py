@@ -57,7 +57,7 @@ def test_each_gives_what_the_clean_file_gives(project, name, content):
         (CLEAN.encode("cp1252"), "rows.csv:2: this is not UTF-8 text. Save it as UTF-8, or set `encoding`"),
         (CLEAN.replace("é", "e").encode("utf-16-le"), "rows.csv:1: it holds NUL bytes"),
         (CLEAN.replace("é", "e").encode("utf-16-be"), "rows.csv:1: it holds NUL bytes"),
-        (b"PK\x03\x04", "this is a workbook"),
+        (b"PK\x03\x04", "rows.csv: it cannot be read as a workbook"),
     ],
     ids=range(13),
 )

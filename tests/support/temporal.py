@@ -15,6 +15,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from temporalio.client import Client
 
+from support.certificates import self_signed
 from support.project import REACTOR, eventually
 
 
@@ -71,13 +72,7 @@ async def until_beat(address, node, step=b"tally"):
 @asynccontextmanager
 async def tls_front(address, folder):
     """The development server has no TLS, so this stands before it. A client must show `tls.pem` too."""
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=temporal.test")
-    now, pem = datetime.now(UTC), serialization.Encoding.PEM
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - timedelta(1), now + timedelta(1))
-    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("temporal.test")]), False)
-    (folder / "tls.pem").write_bytes(builder.sign(key, hashes.SHA256()).public_bytes(pem))
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    (folder / "tls.key").write_bytes(private)
+    self_signed(folder, "temporal.test")
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=folder / "tls.pem")
     context.load_cert_chain(folder / "tls.pem", folder / "tls.key")
     context.verify_mode = ssl.CERT_REQUIRED

@@ -1,0 +1,105 @@
+"""What a source offers, kept on disk so that it may be larger than memory, and read back a part at a time.
+
+All the versions of one item fall into one part, so each part can be held against the ledger without the others.
+"""
+
+import zlib
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import CancelledError
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import IO
+
+from blake3 import blake3
+
+from reactor.core.errors import Rejected
+from reactor.core.jsonvalue import Json, decode, encode, normal
+from reactor.dataflow.fold import is_envelope, route
+from reactor.dataflow.gate import Gate
+from reactor.dataflow.intake import Offered
+
+_BUCKETS = 4096
+_PART_ITEMS, _PART_BYTES = 20_000, 16 << 20
+
+
+def scratch_file(state: Path) -> IO[bytes]:
+    """It has no name, and lies beside the ledger once it is large, since /tmp may be memory too."""
+    return SpooledTemporaryFile(_PART_BYTES, dir=str(state) if state.is_dir() else None)
+
+
+def parts_for(items: int, size: int) -> int:
+    return min(1 + max(items // _PART_ITEMS, size // _PART_BYTES), _BUCKETS)
+
+
+def as_line(one: Offered) -> bytes:
+    return encode([str(one.place), one.item, one.origin, one.cause, one.unread]) + b"\n"
+
+
+def from_line(line: bytes) -> Offered:
+    return Offered(*decode(line))
+
+
+class Lines:
+    """Lines of JSON, each about one item. They are `divisible` unless a rule or an item ties several keys together."""
+
+    def __init__(self, gate: Gate, state: Path) -> None:
+        self._gate, self._file = gate, scratch_file(state)
+        self._starts: dict[int, array[int]] = defaultdict(lambda: array("Q"))
+        self._count = self._size = 0
+        self.divisible = gate.node.body.kind == "upsert" and gate.item_by_item and len(gate.node.collections) == 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    @property
+    def parts(self) -> int:
+        return parts_for(self._count, self._size)
+
+    def add(self, line: bytes, item: Json) -> None:
+        self._starts[self.bucket(item)].append(self._size)
+        self._count, self._size = self._count + 1, self._size + self._file.write(line)
+
+    def bucket(self, item: Json) -> int:
+        if not (self.divisible and isinstance(item, dict)):
+            return 0
+        try:
+            routed = list(route(self._gate, normal(item)))
+        except Rejected:
+            return 0
+        if len(routed) != 1 and is_envelope(self._gate, item):
+            self.divisible = False
+            return 0
+        # Equal rows are numbered after a hyphen.
+        return zlib.crc32((routed[0].key if routed[0].keyed else routed[0].key.partition("-")[0]).encode()) % _BUCKETS
+
+    def lines(self, part: int = 0, of: int = 1) -> Iterator[bytes]:
+        """In the order in which they came."""
+        for start in sorted(start for n, starts in self._starts.items() if n % of == part for start in starts):
+            self._file.seek(start)
+            yield self._file.readline()
+
+
+class Spool(Lines):
+    """Once it is `abandoned`, the thread that fills it ends."""
+
+    def __init__(self, gate: Gate, state: Path) -> None:
+        super().__init__(gate, state)
+        self._hash, self.abandoned = blake3(), False
+
+    def __iter__(self) -> Iterator[Offered]:
+        return map(from_line, self.lines())
+
+    def extend(self, offered: Iterable[Offered]) -> None:
+        for one in offered:
+            self.add(line := as_line(one), one.item)
+            self._hash.update(line)
+        if self.abandoned:
+            raise CancelledError
+
+    def digest(self) -> str:
+        return self._hash.hexdigest()
