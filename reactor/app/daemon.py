@@ -1,9 +1,10 @@
 """What goes on by itself while a project is served: polls, watched folders, and taking up edits."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from contextlib import aclosing, suppress
 from pathlib import Path
+from typing import Any
 
 from watchfiles import awatch
 
@@ -30,24 +31,32 @@ async def attend(runtime: Runtime, poll_every: float, reloaded: Callable[[Runtim
         wanted = wanted or (path.suffix == ".json" and bool(runtime.reload_error))  # the workflow that was missing
         return wanted and not path.is_relative_to(project.state) and not _NOT_OURS.intersection(inside)
 
-    async with aclosing(_changes(folders, is_ours)) as edits:
+    async def poll_each_plan() -> None:
         while True:
-            tasks = [asyncio.create_task(_keep_polling(runtime, source, poll_every)) for source in runtime.sources]
-            tasks.append(asyncio.create_task(_until_reloaded(runtime, edits)))
-            try:
-                for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
-                    task.result()
-            finally:
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
+            polls = (_keep_polling(runtime, source, poll_every) for source in runtime.sources)
+            await _until_one_ends(runtime.took_up_edit.wait(), *polls)
+            runtime.took_up_edit.clear()
             reloaded(runtime)
 
+    async with aclosing(_changes(folders, is_ours)) as edits:
+        await _until_one_ends(_keep_reloading(runtime, edits), poll_each_plan())
 
-async def _until_reloaded(runtime: Runtime, edits: AsyncIterator[None]) -> None:
+
+async def _until_one_ends(*work: Coroutine[Any, Any, object]) -> None:
+    tasks = list(map(asyncio.create_task, work))
+    try:
+        for task in (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0]:
+            task.result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def _keep_reloading(runtime: Runtime, edits: AsyncIterator[None]) -> None:
     async for _ in edits:
         try:
-            changed = await runtime.reload()
+            await runtime.reload()
         except StateError:
             raise
         except Exception as error:
@@ -56,8 +65,6 @@ async def _until_reloaded(runtime: Runtime, edits: AsyncIterator[None]) -> None:
             log.warning("The edit is not taken up, and the last good plan goes on:\n%s", runtime.reload_error)
         else:
             runtime.reload_error = None
-            if changed:
-                return
 
 
 async def _keep_polling(runtime: Runtime, source: Source, default: float) -> None:

@@ -7,21 +7,24 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from reactor.app import corrections, trials
 from reactor.app.bodies import PythonTools
 from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options
 from reactor.bodies.python import RenderFunction
 from reactor.core.clock import Clock
 from reactor.core.errors import ReactorError
+from reactor.core.jsonvalue import normal
 from reactor.core.records import Verdict
 from reactor.engine.calls import Call, Report
 from reactor.ledger.history import History
 from reactor.memory.memory import Memory
-from reactor.planner.trials import Trial, as_evidence
+from reactor.planner.trials import Trial, as_evidence, read_contract
 from reactor.project.project import Project
 from reactor.project.writing import log
 from reactor.queries import status
 from reactor.queries.approvals import pending, verdict_of
+from reactor.queries.corrections import corrections as corrections_in
 from reactor.queries.questions import Questions
 from reactor.queries.receipts import described
 from reactor.queries.truths import NoTruth, gaps_in, locate, published, read_file, truth
@@ -68,6 +71,43 @@ class Reactor:
 
     async def _decide(self, verdict: Verdict) -> Report:
         return await self._runtime.decide(Call(), verdict).settled()
+
+    async def correct(
+        self,
+        node: str,
+        values: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+        *,
+        key: str | None = None,
+        by: str | None = None,
+        note: str = "",
+        undo: bool = False,
+    ) -> Report:
+        """Sets fields of a truth, or with `undo` withdraws that. Given a list, each row has its own `key`."""
+        given = None if values is None else normal(values)
+        request = corrections.Request(node, given, None if key is None else str(key), by, note, undo)
+        return await self._runtime.correct(request)[0].settled()
+
+    def corrections(self, node: str | None = None, key: str | None = None) -> list[dict[str, Any]]:
+        """Those that are in force, standing or lapsed, as `reactor corrections --json` gives them."""
+        key = None if key is None else str(key)
+        found, key = (None, key) if node is None else locate(self._runtime.plan, node, key)
+        with self._runtime.project.reading() as ledger:
+            return corrections_in(ledger, found and found.name, key)
+
+    async def eval(
+        self,
+        node: str,
+        *,
+        contract: str | PathLike[str] | None = None,
+        model: str | None = None,
+        sample: int = 0,
+        min: float | None = None,
+        estimate: bool = False,
+    ) -> dict[str, Any]:
+        """Scores a node against its corrections, as `reactor eval --json` does. `contract` is text, or a `Path`."""
+        text = read_contract(Path(contract)) if isinstance(contract, PathLike) else contract
+        request = trials.Request(node, text, model, sample, min, estimate)
+        return await self._runtime.evaluate(request)
 
     def files(self, node: str, key: str | None = None) -> dict[str, bytes]:
         """The files published with the committed truth, by name."""

@@ -1,17 +1,19 @@
 """A running project: its engine, its sources, and taking up an edit."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from reactor.app import corrections, edits, trials
 from reactor.app.startup import Options, program_for
 from reactor.core.errors import Diagnostic, NotFoundError, ReactorError, suggest
+from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node, Path, Plan
 from reactor.core.records import Ask, Question, Unit, Verdict
-from reactor.engine.calls import Call
+from reactor.engine.calls import Call, Report
 from reactor.engine.engine import Engine
 from reactor.engine.program import Program
 from reactor.engine.reconciler import Reconciler, Sent
@@ -23,6 +25,7 @@ from reactor.project.budgets import budget_of
 from reactor.project.project import Project
 from reactor.project.workers import dispatcher, reach
 from reactor.project.writing import log, writing
+from reactor.queries.approvals import outcome
 from reactor.sources import removals
 from reactor.sources.columns import require_declared
 from reactor.sources.guide import Guide
@@ -52,6 +55,7 @@ async def running(project: Project, options: Options) -> AsyncIterator["Runtime"
         taken = writing(project, options.command, options.clock, options.wait, options.progress)
         ledger, lock = await stack.enter_async_context(taken)
         await build.finish()
+        await build.hold_back(ledger)
         runtime = Runtime(build, options, ledger, lock)
         grace = 0.0
         try:
@@ -69,6 +73,9 @@ class Runtime:
         self.courier = Courier(build.project, ledger.outbox, options.clock)
         self.reload_error: str | None = None
         self.workflow_files = build.planner.watched
+        self.took_up_edit = asyncio.Event()
+        self._reloading = asyncio.Lock()
+        self._answering: set[asyncio.Task[None]] = set()
 
     @property
     def project(self) -> Project:
@@ -102,7 +109,23 @@ class Runtime:
         """One item or a list, as a program passes them."""
         return self.send(call, [self.checked(name, given(evidence, Guide(self.node(name))), snapshot)], source)
 
+    def correct(self, request: corrections.Request) -> tuple[Call, Callable[[Report], Object]]:
+        """The call, and what makes the caller's answer of its report."""
+        wanted, computed = request.read(self.plan)
+        said = {"withdrawn" if request.undo else "corrected": len(wanted), "passedOver": computed}
+        return self.engine.ask(Call(), Reconciler.correct, wanted), lambda report: outcome(report) | said
+
+    async def evaluate(self, request: trials.Request) -> Object:
+        options = replace(self.options, progress=lambda words: None)
+        return await trials.Trials(self.project, self._build.models, options, self.ledger.read, self.engine.write).run(
+            request
+        )
+
     def decide(self, call: Call, verdict: Verdict) -> Call:
+        if edits.is_about_edit(self.ledger.read, verdict.approval):
+            self._answering.add(task := asyncio.create_task(self._answer_edit(call, verdict)))
+            task.add_done_callback(self._answering.discard)
+            return call
         answer = removals.answer if removals.is_question(self.ledger.read, verdict.approval) else Reconciler.decide
         return self.engine.ask(call, answer, verdict)
 
@@ -126,6 +149,19 @@ class Runtime:
 
     async def reload(self) -> bool:
         """Takes up the project's files as they are now, and says if they had changed. If this raises, nothing has."""
+        async with self._reloading:
+            return await self._take_up(Call())
+
+    async def _answer_edit(self, call: Call, verdict: Verdict) -> None:
+        try:
+            async with self._reloading:
+                await self.engine.ask(Call(), edits.answer, verdict).stored()
+                if not (verdict.approved and await self._take_up(call)):
+                    self.engine.ask(call, lambda reconciler, call: None)
+        except Exception as error:
+            call.refuse(error)
+
+    async def _take_up(self, change: Call) -> bool:
         old, project = self._build, self.project.reloaded()
         if project.state != old.project.state:
             raise ReactorError("The state directory cannot change while it is served. Restart to move it.")
@@ -139,14 +175,16 @@ class Runtime:
             await build.finish()
             self.workflow_files = build.planner.watched
             same_code = [s.connector.code for s in build.sources] == [s.connector.code for s in old.sources]
+            if await build.edit.waits(self.ledger.read, self.engine.write, old.project):
+                return False
             if build.plan == old.plan and same_settings and same_code:
                 return False
-            change = Call()
             self.engine.adopt(change, build.program(self.ledger, self.lock))
             if old.workers:
                 await old.workers.give_way(build.plan, change.stored(), self.engine.abandon)
             await change.stored()
             self._build, models = build, old.models
+            self.took_up_edit.set()
             await self.catch_up()
             return True
         finally:
@@ -162,6 +200,8 @@ class Runtime:
 
     async def close(self, grace: float) -> None:
         try:
+            if grace:
+                await asyncio.gather(*self._answering)
             await self.engine.stop(grace)
             if grace:
                 await self.courier.finish()
@@ -193,6 +233,23 @@ class _Build:
         except ReactorError as error:
             log.warning("%s The plan is kept in the ledger only.", error)
 
+    @property
+    def edit(self) -> edits.Edit:
+        return edits.Edit(self.project, self.plan, self.models.endpoint, self._options)
+
+    async def hold_back(self, ledger: Writer) -> None:
+        """At a start, goes on with the plan in the ledger if the edit on disk waits for a person."""
+        compiled = ledger.read.compiled()
+        if compiled and (ask := await self.edit.waits(ledger.read, ledger.change, self.project)):
+            try:
+                edits.require_runnable(compiled[1], self.plan, self.planner.modules)
+                self._check(final=True, plan=compiled[1])
+            except ReactorError as error:
+                raise ReactorError(
+                    f"{ask.question}\nThe last plan cannot go on meanwhile: {str(error).rstrip('.')}. "
+                    "Take the edit up with `reactor run`, or undo it."
+                ) from None
+
     def program(self, ledger: Writer, lock: WriterLock) -> Program:
         require_declared(self.plan, ledger.read)
         if self.project.config.executor.remote:
@@ -210,8 +267,8 @@ class _Build:
                 update = Update(source, poll, self.sources, reconciler.world, reconciler.ledger.read)
                 update.store(reconciler, call, announce)
 
-    def _check(self, final: bool) -> None:
-        plan = with_renders(self.planner.plan, self._options.renders)
+    def _check(self, final: bool, plan: Plan | None = None) -> None:
+        plan = with_renders(plan or self.planner.plan, self._options.renders)
         self.plan = self._options.tools.added_to(plan, self.planner.declared)
         if self.project.config.executor.remote:
             reach(self.project)

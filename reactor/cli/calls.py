@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from reactor.app import corrections
 from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options
 from reactor.cli.command import Shared
@@ -14,13 +15,13 @@ from reactor.cli.diagnostics import Progress, show_diagnostics
 from reactor.cli.output import badge, emit, say, say_sources, spent, table
 from reactor.core.errors import EvidenceError
 from reactor.core.files import TextError, read_bytes
-from reactor.core.jsonvalue import Object
+from reactor.core.jsonvalue import Object, encode
 from reactor.core.plan import Plan
 from reactor.core.records import Verdict
 from reactor.dataflow.gate import Gate
 from reactor.engine.calls import Call
 from reactor.ledger.lock import holder_of
-from reactor.project.handover import here_or_served, trigger_path, verdict_post
+from reactor.project.handover import here_or_served, node_path, trigger_path, verdict_post
 from reactor.project.project import Project
 from reactor.queries.approvals import decided, held_removals, outcome, outcome_in
 from reactor.queries.status import source_states
@@ -82,7 +83,9 @@ class Caller:
 
     def run(self, concurrency: int | None) -> bool:
         async def run() -> Object:
-            options = Options("reactor run", concurrency=concurrency, polls=True, progress=self._progress)
+            options = Options(
+                "reactor run", concurrency=concurrency, polls=True, progress=self._progress, dear_edits="take"
+            )
             async with running(self._project, options) as runtime:
                 done = await self._settle(runtime, await runtime.poll(runtime.sources, resume=True))
                 faults = [
@@ -103,6 +106,28 @@ class Caller:
     def decide(self, verdict: Verdict) -> bool:
         done = asyncio.run(here_or_served(self._project, partial(self._decide_here, verdict), *verdict_post(verdict)))
         return self._report({"status": "approved" if verdict.approved else "rejected"} | done)
+
+    def correct(self, request: corrections.Request) -> bool:
+        given, path = request.given, node_path(request.node, "correct")
+        members = {"by": request.by, "note": request.note, "undo": request.undo, "key": request.key}
+        if isinstance(given, corrections.TableFile):
+            how = members | {"name": given.name, "format": given.format, "encoding": given.encoding}
+            body, query = given.data, {name: str(value) for name, value in how.items() if value}
+        else:
+            body, query = encode(members | {"values": given}), {}
+        done = asyncio.run(here_or_served(self._project, partial(self._correct_here, request), path, body, query))
+        if done["passedOver"] and not self._shared.json:
+            names = ", ".join(f"`{name}`" for name in done["passedOver"])
+            say(badge("note"), f": passed over {names}. Computed fields follow the others.", err=True)
+        return self._report({"status": "withdrawn" if request.undo else "corrected"} | done)
+
+    async def _correct_here(self, request: corrections.Request) -> Object:
+        options = Options("a reactor command", progress=self._progress, check=request.read)
+        async with running(self._project, options) as runtime:
+            call, answer = runtime.correct(request)
+            await call.stored()  # a correction that is refused sets nothing else off
+            await self._settle(runtime, runtime.resume(Call()))
+            return answer(await call.settled())
 
     async def _decide_here(self, verdict: Verdict) -> Object:
         async with running(self._project, Options("a reactor command", progress=self._progress)) as runtime:

@@ -21,6 +21,7 @@ _HEADINGS = {
     "Run": {"serve": "run", "run": "run", "ingest": "run", "trigger": "run", "worker": "worker"},
     "Read": {"show": "read", "diff": "read", "files": "read", "status": "read", "logs": "ledger", "trace": "ledger"}
     | {"topology": "plan", "inspect": "plan", "devtools": "devtools"},
+    "Judge": {"correct": "judging", "corrections": "judging", "eval": "judging"},
     "Decide and tell": {"approvals": "approvals", "approve": "approvals", "reject": "approvals"}
     | {"workflow": "workflow", "reflex": "reflex", "outbox": "outbox"},
     "Explain": {"why": "why", "what-if": "why", "waste": "ledger", "tensions": "reasoning", "blocked": "reasoning"}

@@ -1,7 +1,7 @@
 """Appending to the ledger. Entries gather in one transaction, which `commit` makes durable."""
 
 import sqlite3
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -95,6 +95,11 @@ class Writer:
             self._index.write()
             self._connection.execute("REPLACE INTO checkpoint VALUES (1, ?)", [checkpoint])
             self._connection.execute("COMMIT")
+
+    async def change(self, change: Callable[["Writer"], object]) -> None:
+        """As `Engine.write`, where no engine runs."""
+        change(self)
+        self.commit()
 
     def prune(self, until: int, base: Base, cases: Iterable[str]) -> None:
         """Drops the evidence and truths up to an entry, in the transaction of the signed record that says so.

@@ -35,7 +35,7 @@ def remembering(program: Program, ledger: Writer, clock: Clock) -> Program:
         _record(ledger, commit.world.nodes[commit.receipt.node], commit.receipt, commit.hash, commit.rendered)
 
     recalling = {
-        node.name: _Recalling(program.bodies[node.name], node, node.memory, ledger.read, clock)
+        node.name: Recalling(program.bodies[node.name], node, node.memory, ledger.read, clock)
         for node in program.plan.nodes
         if node.memory and node.name in program.bodies
     }
@@ -43,7 +43,7 @@ def remembering(program: Program, ledger: Writer, clock: Clock) -> Program:
 
 
 @dataclass(frozen=True, slots=True)
-class _Recalling:
+class Recalling:
     """Gives a body its recall as plain text, so that it can run anywhere."""
 
     body: RenderBody

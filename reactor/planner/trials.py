@@ -1,18 +1,23 @@
-"""A change on trial, and compiling its contracts: with no model, no lock and nothing written."""
+"""A change on trial, and compiling its contracts, with no lock and no plan recorded."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
-from reactor.contract.discover import contract_files
+from reactor.bodies.modules import Modules
+from reactor.contract.discover import contract_files, load_contracts
 from reactor.contract.parse import parse
-from reactor.core.errors import ContractError, ReactorError
+from reactor.core.errors import ContractError, NotFoundError, ReactorError
 from reactor.core.files import TextError, decode_text, read_text
-from reactor.core.plan import Body, Plan
+from reactor.core.jsonvalue import Json, Object
+from reactor.core.plan import Body, Grant, Node, Plan
+from reactor.core.records import FREE, Cost
+from reactor.models.client import Models
 from reactor.planner.planner import Planner, with_body
 from reactor.project.project import Project
 from reactor.sources import offers
@@ -60,17 +65,19 @@ class _TrialPlanner(Planner):
         super().__init__(project)
         self._loaded: dict[str, Body] = {}
         self._on_trial = False
+        self.saved, self.tried = Plan(()), set[str]()
 
     async def put(self, contracts: Mapping[str, str]) -> None:
         """Each takes the place of the contract that has its name or id."""
         with suppress(ContractError):  # which the trial may mend
             await self.draft()
-        self._on_trial = True
+        self._on_trial, self.saved = True, self.plan
         for file, source in contracts.items():
             if len(source) > _CONTRACT_LIMIT:
                 raise ReactorError(f"{file} is larger than the limit of {_CONTRACT_LIMIT >> 20} MiB. Split it.")
             tried, notes = parse(decode_text(source.encode(errors="replace")), file)
             names = {name for contract in tried for name in (contract.name, contract.id) if name}
+            self.tried |= names
             replaced = [old for old in self._contracts if names & {old.name, old.id}]
             self._contracts = [old for old in self._contracts if old not in replaced] + tried
             self._notes += notes
@@ -92,6 +99,10 @@ async def edited_plan(project: Project, contracts: Mapping[str, str]) -> tuple[P
     if contracts:
         await planner.put(contracts)
     await planner.draft()
+    return _as_drafted(planner)
+
+
+def _as_drafted(planner: Planner) -> tuple[Plan, dict[str, bool]]:
     recorded = {node.identity: node for node in (planner.recorded.nodes if planner.recorded else ())}
     nodes = []
     for node in planner.plan.nodes:
@@ -106,3 +117,64 @@ async def edited_plan(project: Project, contracts: Mapping[str, str]) -> tuple[P
         if any(decision.open for decision in node.decisions) and not (was and was.fingerprint == node.fingerprint):
             unsure[node.name] = was is None or was.words != node.words
     return Plan(tuple(nodes)), unsure
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    """The node with this `name` in `plan` is on trial. Compiling it had a `cost`."""
+
+    plan: Plan
+    name: str
+    cost: Cost
+    modules: Modules
+    declared: Callable[[str], Grant | None]
+
+
+async def candidate_for(
+    project: Project, node: Node, contracts: Mapping[str, str], models: Models | None, progress: Callable[[str], None]
+) -> Candidate:
+    """The contracts as they are now, with these in place of some. Compile's answers are kept for when it is adopted."""
+    planner = _TrialPlanner(project)
+    if contracts:
+        await planner.put(contracts)
+        if not planner.tried & {node.name, node.id}:
+            raise ReactorError(
+                f"{', '.join(contracts)} has no contract for `{node.name}`. Give it `name: {node.name}`."
+            )
+    await planner.draft()
+    if models:
+        await planner.finish(models, progress)
+    plan, _ = _as_drafted(planner)
+    if not (tried := next((n for n in plan.nodes if node.identity == n.identity or node.name == n.name), None)):
+        raise NotFoundError(f"The contracts no longer have `{node.name}`. Put it back, or give a candidate for it.")
+    saved = [other for other in planner.saved.nodes if other.name == tried.name]
+    if contracts and (more := sorted(set(_powers(to_builtins(tried))) - set(_powers(to_builtins([node, *saved]))))):
+        raise ReactorError(
+            f"The candidate uses {', '.join(more)}, which the saved contract does not. A trial may not add to what "
+            "a node can run or reach. Save that part of the edit first."
+        )
+    return Candidate(plan, tried.name, sum(planner.costs.values(), FREE), planner.modules, planner.declared)
+
+
+def contract_text(project: Project, node: Node) -> tuple[str, str]:
+    """The name and the text of the file that has a node's contract."""
+    for contract in load_contracts(project.folder)[0]:
+        if node.identity == (contract.id or contract.name):
+            return contract.file, read_contract(project.folder / contract.file)
+    raise NotFoundError(f"No file of the project has a contract for `{node.name}` now.")
+
+
+def parts_of(value: Json) -> Iterator[Object]:
+    """Every object in a plan or a node, at any depth, as a script's functions are."""
+    if isinstance(value, dict):
+        yield value
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ():
+        yield from parts_of(inner)
+
+
+def _powers(value: Json) -> Iterator[str]:
+    for part in parts_of(value):
+        if part.get("kind") == "python" and isinstance(part.get("function"), str):
+            yield f"the function `{part['function']}`"
+        if isinstance(grant := part.get("grant"), dict):
+            yield from (f"`{name}`" for kind in ("tools", "skills", "environment") for name in grant.get(kind, ()))

@@ -99,6 +99,7 @@ class Spending(Struct, frozen=True):
 
 class Budget(Spending, frozen=True):
     rate: str | float | None = None
+    calls_per_edit: Annotated[int, Meta(ge=0)] | None = 200
     nodes: dict[str, Spending] = {}
 
 

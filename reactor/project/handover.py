@@ -32,6 +32,10 @@ def trigger_path(node: str) -> str:
     return f"/trigger/{quote(node, safe='')}"
 
 
+def node_path(node: str, action: str) -> str:
+    return f"/nodes/{quote(node, safe='')}/{action}"
+
+
 def verdict_post(verdict: Verdict) -> tuple[str, bytes]:
     """The path and the body that hand a verdict over."""
     path = f"/approvals/{quote(verdict.approval, safe='')}/{'approve' if verdict.approved else 'reject'}"

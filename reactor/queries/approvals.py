@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
 from reactor.core.records import Ask, Entry, Unit, Verdict
+from reactor.ledger.edits import asked_edit
 from reactor.ledger.format import decode_ask
 from reactor.ledger.reader import Reader
 from reactor.queries.receipts import tokens
@@ -21,7 +22,7 @@ _LONGEST = {"approval": 200, "by": 200, "choice": 2000, "note": 10_000}
 def pending(ledger: Reader) -> list[Object]:
     """Oldest first. One asked under another contract is void, and is left out."""
     contracts = {node.name: node.fingerprint for node in plan_or_empty(ledger).nodes}
-    found = held_removals(ledger)
+    found = held_removals(ledger) + held_edit(ledger)
     for receipt, _ in ledger.heads("receipt", "suspended"):
         asked = ledger.filed("receipt", receipt.approval) if receipt.approval else None
         if asked and contracts.get(receipt.node) == receipt.contract and not ledger.filed("verdict", receipt.approval):
@@ -35,9 +36,17 @@ def held_removals(ledger: Reader) -> list[Object]:
     found = []
     for question, _ in ledger.heads("question"):
         asked = ledger.filed("question", question.approval)
-        if asked and asked.data and not ledger.filed("verdict", question.approval):
+        if question.node and asked and asked.data and not ledger.filed("verdict", question.approval):
             found.append(_described(decode_ask(asked.data), Unit(question.node), question))
     return found
+
+
+def held_edit(ledger: Reader) -> list[Object]:
+    """The dear edit that waits, if one does. It goes by the node that would make the most calls."""
+    if not (asked := asked_edit(ledger)) or asked.verdict:
+        return []
+    calls = asked.ask.details["nodes"]
+    return [_described(asked.ask, Unit(max(calls, key=calls.get)), asked.question) | {"edit": True}]
 
 
 def _described(ask: Ask, unit: Unit, entry: Entry) -> Object:

@@ -18,6 +18,7 @@ from reactor.core.version import VERSION
 from reactor.web.actions import Actions
 from reactor.web.evidence import Deliveries, receivers, webhook_of
 from reactor.web.inspector import public_paths, served_pages
+from reactor.web.judging import judging_routes
 from reactor.web.listening import Guard
 from reactor.web.memory import memory_routes
 from reactor.web.messages import FLAG, NUMBER, TEXT, Endpoint, error_response, json
@@ -108,6 +109,7 @@ def _endpoints(prefix: str, runtime: Runtime, reads: Reads, deliveries: Deliveri
         Endpoint("GET", "/approvals", actions.waiting, {}),
         Endpoint("POST", "/approvals/{id}/approve", actions.approve, {"wait": FLAG}),
         Endpoint("POST", "/approvals/{id}/reject", actions.reject, {"wait": FLAG}),
+        *judging_routes(runtime),
         *question_routes(runtime),
         *memory_routes(runtime),
         Endpoint("GET", "/outbox", actions.undelivered, {}),

@@ -4,7 +4,7 @@ import asyncio
 import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from reactor.app.daemon import attend
 from reactor.app.runtime import Runtime, running
@@ -34,6 +34,7 @@ async def serve(project: Project, options: Options, service: Service) -> None:
     token = project.environment.get(TOKEN_VARIABLE, "")
     require_token(service.host, token, "spend your tokens")
     cancel_on_signals()
+    options = replace(options, dear_edits="ask")
     with suppress(asyncio.CancelledError):
         async with AsyncExitStack() as stack:
             members = project.members()
