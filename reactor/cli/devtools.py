@@ -37,7 +37,7 @@ def devtools(
 
     if copy_to and not example:
         raise UsageError("--copy-to copies the example, so it needs --example.")
-    with _opened(shared, _example(target, copy_to, force) if example else target) as inspector:
+    with _opened(shared, _example(target, copy_to, force) if example else target, not (html or describe)) as inspector:
         if html or describe:
             return _report(shared, inspector, html, describe)
         _serve(shared, inspector, host, port)
@@ -61,23 +61,19 @@ def main() -> None:
 
 
 @contextmanager
-def _opened(shared: Shared, target: Path | None) -> Iterator["Inspector"]:
+def _opened(shared: Shared, target: Path | None, follow: bool) -> Iterator["Inspector"]:
     from reactor.core.errors import ReactorError
-    from reactor.inspector.inspector import Inspector
+    from reactor.inspector.opening import inspecting
     from reactor.ledger.locating import require_ledger
-    from reactor.project.archives import opened
 
     project = None if target else shared.project()
     if project and not project.state.exists():
         remedy = "Name a state directory or an export, or try --example."
         raise ReactorError(f"There is no ledger in {project.state}. {remedy}")
     path = project.state if project else require_ledger(target or Path())
-    with opened(path) as reading:
-        with reading() as ledger:
-            ledger.compiled()  # what cannot be read fails here, and not in the browser
-        yield Inspector(
-            path, _name(project.folder if project else path), reading, (lambda: project) if project else None
-        )
+    name = _name(project.folder if project else path)
+    with inspecting(path, name, (lambda: project) if project else None, follow) as inspector:
+        yield inspector
 
 
 def _example(name: Path | None, folder: Path | None, force: bool) -> Path:
@@ -119,15 +115,17 @@ def _report(shared: Shared, inspector: "Inspector", html: Path | None, describe:
     from reactor.inspector.summary import summary
 
     found = summary(inspector, with_frames=shared.json) if describe else {}
-    written = _write_page(inspector, html) if html else {}
+    written, verdict = _write_page(inspector, html) if html else {}, inspector.verdict or {"ok": True}
     if shared.json:
-        emit(written | found)
+        emit(written | (found or {"chainVerify": verdict}))
     else:
         if found:
             _describe(found)
+        elif not verdict["ok"]:
+            _say_broken(verdict["error"])
         if written:
             say(f"Wrote {html}, with entries {written['from']:,} to {written['to']:,}. It holds their evidence.")
-    return not found or bool(found["chainVerify"]["ok"])
+    return bool(verdict["ok"])
 
 
 def _write_page(inspector: "Inspector", file: Path) -> dict[str, Any]:
@@ -163,15 +161,18 @@ def _describe(found: dict[str, Any]) -> None:
         table([f"woken by {cause}", spent(cost)] for cause, cost in sorted(found["bySurpriseCause"].items()))
         say(f"In all, {spent(found['costRollup']['total'])}.")
     if not chain["ok"]:
-        seq, node = chain["error"]["seq"], chain["error"].get("node")
-        place = f"entry {seq}: " if seq else f"`{node}`: " if node else ""
-        say(badge("failed"), f" The chain is broken: {place}{chain['error']['message'].rstrip('.')}.")
+        _say_broken(chain["error"])
     elif chain["signers"]:
         say(badge("ok"), f" The chain verifies. Signed by {' and then '.join(chain['signers'])}.")
     elif found["empty"]:
         say("The ledger is empty.")
     else:
         say(badge("ok"), " The hashes and chains verify. The ledger is unsigned, so anyone could have written it.")
+
+
+def _say_broken(error: dict[str, Any]) -> None:
+    place = f"entry {error['seq']}: " if error["seq"] else f"`{error['node']}`: " if error.get("node") else ""
+    say(badge("failed"), f" The chain is broken: {place}{error['message'].rstrip('.')}.")
 
 
 def _name(path: Path) -> str:

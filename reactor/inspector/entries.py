@@ -1,31 +1,37 @@
-"""The ledger's entries, as rows in a list and one in full, and the clipping that keeps every answer small."""
+"""The ledger's entries, as rows in a list and one in full."""
 
 from itertools import islice
 
 import msgspec
 
-from reactor.core.jsonvalue import Json, Object, decode, encode
-from reactor.core.records import Entry, Receipt
+from reactor.core.jsonvalue import Object, decode
+from reactor.core.records import Entry, Question, Receipt
+from reactor.inspector.question import Clipper
 from reactor.ledger.history import AsOf
+from reactor.ledger.rejections import rejection_of
 
 PAGE = 50
 _READ = PAGE + 1
 _ROOM = 8000
-_MEMBERS, _LEAST_TEXT = 50, 200
 
 
 def row(then: AsOf, entry: Entry) -> Object:
-    """`moved` gives for each facet how many keys moved, and the first of them."""
+    """`moved` gives for each facet how many keys moved, and the first of them. The page needs no approval's id."""
     found: Object = {"seq": entry.seq, "kind": entry.kind, "time": entry.as_of, "key": entry.key}
     found["node"] = then.history.name_now(entry.node, entry.seq)
+    if isinstance(entry, Question):  # its key is a source, and no instance
+        note = "asked whether to remove what its source no longer has" if entry.approval else "withdrew its question"
+        return found | {"key": "", "note": note + f" (`{entry.key}`)" * (entry.key != entry.node)}
     if not isinstance(entry, Receipt):
         return found | {"note": entry.gist}
+    if verdict := rejection_of(entry, then.ledger):
+        found["rejected"] = {"by": verdict.by, "note": verdict.note}
     return found | {
         "status": "retired" if entry.retired else entry.status,
         "cause": entry.wake.source,
         "moved": [[facet, len(keys), keys[:3]] for facet, keys in sorted(entry.moved.items())],
         "tokens": entry.cost.fresh + entry.cost.reused,
-        "note": entry.gist,
+        "note": entry.gist.replace(f" {entry.approval}:", ":", 1) if entry.approval else entry.gist,
     }
 
 
@@ -43,7 +49,7 @@ def listed(then: AsOf, node: str | None, key: str | None) -> Object:
     return {"rows": [row(then, entry) for entry in found[:PAGE]], "more": len(found) > PAGE}
 
 
-def in_full(then: AsOf, entry: Entry) -> Object:
+def in_full(then: AsOf, entry: Entry, clip: Clipper) -> Object:
     _, entry_hash, signature, data = then.ledger.record(entry.seq)
     members = {name: value for name, value in msgspec.to_builtins(entry).items() if name != "moved"}
     return row(then, entry) | {
@@ -60,25 +66,5 @@ def frame(then: AsOf, index: int) -> Object:
     return {"seq": then.ledger.nth("receipt", index) or then.head}
 
 
-def clip(value: Json, room: int) -> Json:
-    """`value` in about `room` bytes. A `…` stands for what is left out, and says how much."""
-    return value if len(encode(value)) <= room else _clipped(value, room)
-
-
-def _clipped(value: Json, room: int) -> Json:
-    if isinstance(value, str):
-        kept = max(room, _LEAST_TEXT)
-        return value if len(value) <= kept else f"{value[:kept]}… {len(value) - kept:,} more characters"
-    if not isinstance(value, dict | list):
-        return value
-    shown: list[tuple[Json, Json]] = []
-    for name, member in islice(value.items() if isinstance(value, dict) else enumerate(value), _MEMBERS):
-        if room <= 0:
-            break
-        # Half is held back, so that one large member does not hide those after it.
-        shown.append((name, clip(member, room // 2 if len(shown) + 1 < len(value) else room)))
-        room -= len(encode(shown[-1]))
-    rest = f"{len(value) - len(shown):,} more" if len(shown) < len(value) else None
-    if isinstance(value, dict):
-        return dict(shown) | ({"…": rest} if rest else {})
-    return [member for _, member in shown] + ([f"… {rest}"] if rest else [])
+def moment(then: AsOf) -> Object:
+    return {"time": then.ledger.entry(then.at)[0].as_of if then.at else "", "plan": then.compiled_at}

@@ -11,7 +11,9 @@ from reactor.core.plan import ATOMIC, Node
 from reactor.dataflow.operators import described
 from reactor.dataflow.partial import Gaps
 from reactor.inspector.entries import row
+from reactor.inspector.fields import declared_fields
 from reactor.ledger.history import AsOf
+from reactor.ledger.rejections import rejection_of
 from reactor.queries.status import decisions, outline, state_of
 from reactor.queries.truths import gaps_in
 
@@ -33,24 +35,44 @@ def shape(then: AsOf) -> Object:
                 facets[need.node, node.name].append(need.facet)
     boxes, routes = lay_out(names, list(facets))
     return {
-        "nodes": [outline(node) | {"place": boxes[node.name]} for node in nodes],
+        "nodes": [
+            outline(node) | {"place": boxes[node.name], "collections": sorted(node.collections)} for node in nodes
+        ],
         "edges": [{"from": a, "to": b, "facets": facets[a, b], "route": route} for (a, b), route in routes.items()],
     }
 
 
 def states(then: AsOf) -> Object:
-    gaps = gaps_at(then)
+    gaps, asking = gaps_at(then), asking_at(then)
     return {
         "at": then.at,
         "plan": then.compiled_at,
-        "entry": row(then, then.ledger.entry(then.at)[0]) if then.at else None,
-        "nodes": [_state(then, node, gaps.missing(node.name)) for node in then.plan.nodes],
+        "nodes": [_state(then, node, gaps.missing(node.name), node.name in asking) for node in then.plan.nodes],
     }
 
 
 def gaps_at(then: AsOf) -> Gaps:
     """As `status` has them now. Of the past, only what receipts show."""
     return gaps_in(then.ledger, then.plan) if then.is_now else Gaps(then.plan, then.behind())
+
+
+def rejected(then: AsOf, node: str) -> set[str]:
+    """The keys of the units whose last receipt is a person's no."""
+    if then.is_now:
+        keys = {v.key for v, _ in then.ledger.heads("verdict") if v.node == node and not v.approved}
+    else:
+        keys = {v.key for v in then.last(node, None, -1, "verdict") if not v.approved}
+    return {key for key in keys if (last := then.receipt(node, key)) and rejection_of(last, then.ledger)}
+
+
+def asking_at(then: AsOf) -> set[str]:
+    """The gateways that held a removal back until a person agreed."""
+    found = set()
+    for head, _ in then.ledger.heads("question"):
+        for question in then.last(head.node, head.key, 1, "question"):
+            verdict = then.ledger.filed("verdict", question.approval)
+            found |= {head.node} if question.approval and not (verdict and verdict.entry.seq <= then.at) else set()
+    return found
 
 
 def contract(node: Node) -> Object:
@@ -61,6 +83,8 @@ def contract(node: Node) -> Object:
         "decisions": decisions(node),
         "checks": [{"words": check.words, "cel": check.cel} for check in node.checks],
         "schema": node.schema,
+        "collections": sorted(node.collections),
+        "fields": list(declared_fields(node)),
         "program": body.program or None,
         "pure": node.pure,
         "complete": node.complete,
@@ -69,10 +93,19 @@ def contract(node: Node) -> Object:
     }
 
 
-def _state(then: AsOf, node: Node, missing: Object) -> Object:
+def shown_state(node: Node, ended: Counter[str], missing: Object, rejections: int, asking: bool) -> Object:
+    """As `status` has it, but that a rejection is a decision and no failure."""
+    found = state_of(node, ended + Counter(suspended=int(asking)), missing)
+    if rejections and rejections == ended["failed"]:
+        found["state"] = "suspended" if ended["suspended"] else "rejected"
+    return found | ({"failed": ended["failed"] - rejections, "rejected": rejections} if node.keyed else {})
+
+
+def _state(then: AsOf, node: Node, missing: Object, asking: bool) -> Object:
     """`moved` has the facets that the last wave moved, and `woken` how many units it reached."""
     groups = then.tally(node.name)
-    found = state_of(node, Counter({status: count for status, count, *_ in groups}), missing)
+    ended = Counter({status: count for status, count, *_ in groups})
+    found = shown_state(node, ended, missing, len(rejected(then, node.name)) if ended["failed"] else 0, asking)
     woken = sum(group[3] for group in groups)
     recent = then.units(node.name, after=then.wave - 1, newest_first=True, limit=WAVE_SAMPLE)
     moved = {facet for _, seq, _ in (recent if woken else ()) for facet in then.ledger.entry(seq)[0].moved}

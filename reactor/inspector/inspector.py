@@ -4,6 +4,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from reactor.audit.audit import audit
 from reactor.audit.waste import waste
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Object
+from reactor.inspector.table import Sheets
+from reactor.ledger.database import FILE_NAME
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.reader import Reader
 from reactor.project.archives import Reading
@@ -23,14 +26,42 @@ _SECONDS = (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, *(86400 * 2**n for
 
 
 class Inspector:
-    """`project` gives the project whose ledger it is, where that is known."""
+    """`project` gives the project whose ledger it is, where that is known.
 
-    def __init__(self, path: Path, name: str, reading: Reading, project: Callable[[], Project] | None = None) -> None:
-        self.path, self.name, self.reading, self.project = path, name, reading, project
-        self.series, self.proof, self.waste = Series(), Background(self._proof), Background(self._waste)
+    With no `verdict` on its chain, `path` is a state directory, which is verified again whenever its files change.
+    """
 
-    def _proof(self) -> Object:
+    def __init__(
+        self,
+        path: Path,
+        name: str,
+        reading: Reading,
+        project: Callable[[], Project] | None = None,
+        verdict: Object | None = None,
+    ) -> None:
+        self.path, self.name, self.reading, self.project, self.verdict = path, name, reading, project, verdict
+        self.series, self.sheets = Series(), Sheets(reading)
+        self._proof, self.waste = Background(self._verify, self._stamp), Background(self._waste)
+
+    def proof(self, head: int, wait: bool = False) -> Object:
+        if self.verdict:
+            return {
+                "result": self.verdict,
+                "through": min(head, self.verdict["entries"]) if self.verdict["ok"] else head,
+            }
+        return self._proof.now(head) if wait else self._proof.latest(head)
+
+    def _verify(self) -> Object:
         return audit(self.path, replay=False) | {"ledger": self.name}
+
+    def _stamp(self) -> object:
+        """It changes with any write to the database. Readers touch its other files, and leave an empty log."""
+        found = []
+        for name in (FILE_NAME, FILE_NAME + "-wal"):
+            with suppress(OSError):
+                status = (self.path / name).stat()
+                found += [(status.st_ino, status.st_size, status.st_mtime_ns)] * bool(status.st_size)
+        return found
 
     def _waste(self) -> Object:
         with self.reading() as ledger:
@@ -45,17 +76,23 @@ def _idle_renders(ledger: Reader) -> Object:
 
 
 class Background:
-    def __init__(self, work: Callable[[], Object]) -> None:
+    """A result is withdrawn when the `stamp` of what it read has changed, though the ledger has not grown."""
+
+    def __init__(self, work: Callable[[], Object], stamp: Callable[[], object] = lambda: None) -> None:
         self._work, self._idle = work, threading.Lock()
+        self._stamp, self._stamped = stamp, stamp()
         self._found: Object = {"through": None}
         self._rested = 0.0
 
     def latest(self, head: int) -> Object:
         """The last result, which covers the entries `through` one. If it is `behind`, ask again later."""
-        behind = self._found["through"] != head or time.monotonic() > self._rested + _TRUSTED_FOR
+        found = self._found
+        if head <= (found["through"] or 0) and self._stamp() != self._stamped:
+            found = self._found = {"through": None}
+        behind = found["through"] != head or time.monotonic() > self._rested + _TRUSTED_FOR
         if behind and time.monotonic() >= self._rested and self._idle.acquire(blocking=False):
             threading.Thread(target=self._pass, args=[head], daemon=True).start()
-        return self._found | {"behind": behind}
+        return found | {"behind": behind}
 
     def now(self, head: int) -> Object:
         try:
@@ -64,14 +101,14 @@ class Background:
             return {"fault": str(error), "through": head}
 
     def _pass(self, head: int) -> None:
-        started = time.monotonic()
+        started, stamp = time.monotonic(), self._stamp()
         try:
-            self._found = self.now(head)
+            found = self.now(head)
         except Exception as error:  # a damaged ledger can break a pass in any way, and the page must say so
-            self._found = {"fault": f"The ledger cannot be read: {type(error).__name__}: {error}.", "through": head}
-        finally:
-            self._rested = started + (time.monotonic() - started) * _CYCLE
-            self._idle.release()
+            found = {"fault": f"The ledger cannot be read: {type(error).__name__}: {error}.", "through": head}
+        self._stamped, self._found = stamp, found
+        self._rested = started + (time.monotonic() - started) * _CYCLE
+        self._idle.release()
 
 
 class Series:

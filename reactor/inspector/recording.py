@@ -6,7 +6,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import takewhile
+from itertools import islice, takewhile
 
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
@@ -14,13 +14,16 @@ from reactor.core.plan import Node
 from reactor.core.published import pack
 from reactor.core.records import Patch, Receipt, Unit
 from reactor.dataflow.canonical import Canonicalizer
-from reactor.inspector import entries, graph, truths
+from reactor.inspector import attention, entries, graph, truths
+from reactor.inspector.evidence import evidence
+from reactor.inspector.fields import choices_of
 from reactor.inspector.inspector import Inspector
-from reactor.inspector.views import attention, causes, pulse, signals, spend
+from reactor.inspector.question import PAGE, Clipper
+from reactor.inspector.table import ROWS, Subject, columns_of
+from reactor.inspector.views import causes, pulse, spend
 from reactor.ledger.format import decode_patch
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.reader import BEHIND
-from reactor.queries.status import state_of
 from reactor.queries.truths import read_file
 
 MOST_ENTRIES = 10_000
@@ -38,24 +41,28 @@ def recording(inspector: Inspector) -> Object:
         recorder = _Recorder(now)
         recorder.begin(start)
         recorder.follow(start, {then.at: then for then in later})
+        matters = list(islice(attention.every_matter(now, project), MOST_ENTRIES))
+        explained = _explained(now, 0 if shortened else _MOST_EXPLAINED)
+        # Reading a render's inputs again is slow where they are large, and the file has them as the producers' truths.
+        answers = (now.receipt(*unit) for unit in explained if unit.key)
+        read = {receipt.seq for receipt in answers if receipt}
+        read |= {matter.describe()["seq"] for matter in matters[:_MOST_EXPLAINED] if matter.kind == "approval"}
         return {
             "answers": {
                 "pulse": pulse(inspector, now) | {"horizon": start.at, "shortened": shortened},
                 "series": inspector.series.of(now),
                 "spend": spend(now, project),
-                "attention": attention(now, project),
-                "signals": signals(now),
-                "proof": inspector.proof.now(now.head),
+                "due": attention.due(now, project),
+                "proof": inspector.proof(now.head, wait=True),
                 "waste": _NO_WASTE if shortened else inspector.waste.now(now.head),
             },
-            "limits": {"entries": entries.PAGE, "page": truths.PAGE, "versions": truths.VERSIONS},
+            "limits": {"entries": entries.PAGE, "page": PAGE, "rows": ROWS, "versions": truths.VERSIONS},
             "plans": [_plan(then) for then in (start, *later)],
             "waves": [*takewhile(lambda seq: seq > start.at, now.waves()), start.wave],
             "entries": [recorder.entries[seq] for seq in sorted(recorder.entries)],
-            "whys": {
-                str(unit): causes(now, unit.node, unit.key or None)
-                for unit in _explained(now, 0 if shortened else _MOST_EXPLAINED)
-            },
+            "whys": {str(unit): causes(now, unit.node, unit.key or None, Clipper()) for unit in explained},
+            "evidence": {str(seq): evidence(now, str(seq), Clipper()) for seq in read},
+            "matters": list(map(attention.shown, matters)),
             "files": recorder.files,
             "states": recorder.states,
         }
@@ -68,7 +75,14 @@ def _explained(now: AsOf, most: int) -> list[Unit]:
 
 def _plan(then: AsOf) -> Object:
     contracts = [graph.contract(node) for node in then.plan.nodes]
-    return {"seq": then.compiled_at, "shape": graph.shape(then), "contracts": contracts}
+    tables = {node.name: {facet: _table(node, facet) for facet in ("", *node.collections)} for node in then.plan.nodes}
+    return {"seq": then.compiled_at, "shape": graph.shape(then), "contracts": contracts, "tables": tables}
+
+
+def _table(node: Node, facet: str) -> Object:
+    keyed_by = node.collections.get(facet, ())
+    declared, choices = columns_of(Subject(node, "", facet), []), choices_of(node, facet)
+    return {"declared": declared, "choices": choices, "keyedBy": keyed_by[0] if len(keyed_by) == 1 else None}
 
 
 class _Recorder:
@@ -99,12 +113,16 @@ class _Recorder:
         self._add_states(start.at, states.of())
         for entry, _, data in now.ledger.entries(after=start.at - 1, until=now.head, data=True):
             rules = _canonicalizers(compiles[entry.seq].plan.nodes) if entry.seq in compiles else rules
-            self.entries[entry.seq] = found = self.entries.get(entry.seq, {}) | entries.in_full(now, entry)
+            self.entries[entry.seq] = found = self.entries.get(entry.seq, {}) | entries.in_full(now, entry, Clipper())
             if entry.seq in compiles:
                 states = _States(compiles[entry.seq])
                 self._add_states(entry.seq, states.of())
             elif entry.seq > start.at and isinstance(entry, Receipt):
-                self._add_states(entry.seq, states.of(states.note(Unit(found["node"], entry.key), found["status"])))
+                moved = states.note(Unit(found["node"], entry.key), found["status"], "rejected" in found)
+                self._add_states(entry.seq, states.of(moved))
+            elif entry.seq > start.at and entry.kind in ("question", "verdict"):
+                states.asking = graph.asking_at(now.history.as_of(entry.seq))
+                self._add_states(entry.seq, states.of())
             if entry.seq > start.at and found.get("status") == "rendered" and data and found["node"] in rules:
                 self._add_truth(entry, decode_patch(data), rules[found["node"]])
         self._add_states(now.head, _States(now).of())
@@ -133,8 +151,10 @@ class _States:
         self._nodes, self._gaps = {node.name: node for node in then.plan.nodes}, graph.gaps_at(then)
         self._last = {name: {key: status for key, _, status in then.units(name)} for name in self._nodes}
         self._ended = {name: Counter(last.values()) for name, last in self._last.items()}
+        self._rejected = {name: graph.rejected(then, name) for name in self._nodes}
+        self.asking = graph.asking_at(then)
 
-    def note(self, unit: Unit, status: str) -> list[str]:
+    def note(self, unit: Unit, status: str, rejected: bool) -> list[str]:
         """Returns the nodes whose state may have changed."""
         if unit.node not in self._nodes:
             return []
@@ -142,12 +162,14 @@ class _States:
             self._ended[unit.node][before] -= 1
         self._last[unit.node][unit.key] = status
         self._ended[unit.node][status] += 1
+        (set.add if rejected else set.discard)(self._rejected[unit.node], unit.key)
         is_news = self._gaps.note(unit, status) or status in BEHIND
         return [unit.node, *(self._gaps.below(unit.node) if is_news else ())]
 
     def of(self, names: list[str] | None = None) -> Iterator[Object]:
         for name in self._nodes if names is None else names:
-            yield state_of(self._nodes[name], self._ended[name], self._gaps.missing(name))
+            ended, missing, rejections = self._ended[name], self._gaps.missing(name), len(self._rejected[name])
+            yield graph.shown_state(self._nodes[name], ended, missing, rejections, name in self.asking)
 
 
 def _canonicalizers(nodes: tuple[Node, ...]) -> dict[str, Canonicalizer]:

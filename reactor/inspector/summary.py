@@ -33,7 +33,7 @@ def summary(inspector: Inspector, with_frames: bool) -> Object:
             "costRollup": spent,
             "frames": _frames(now) if with_frames else [],
         } | {name: spent[name] for name in ("receipts", "dispositions", "bySurpriseCause")}
-    proof = inspector.proof.now(now.head) if now.head else {"result": {"ok": True, "signers": []}}
+    proof = inspector.proof(now.head, wait=True)
     verdict = proof.get("result") or {"ok": False, "error": {"seq": None, "node": "", "message": proof["fault"]}}
     return found | {"chainVerify": verdict}
 

@@ -1,117 +1,109 @@
-"""The questions that the page asks, by name, with those about causes, spend and what needs attention."""
+"""The questions that the page asks, by name, with those about causes and spend."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
-
-from msgspec import Struct
 
 from reactor.core.clock import Clock, stamp
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
 from reactor.core.published import pack
 from reactor.core.records import Unit
-from reactor.inspector import entries, graph, truths
-from reactor.inspector.entries import clip, row
+from reactor.inspector import attention, entries, graph, truths
+from reactor.inspector.evidence import evidence
 from reactor.inspector.inspector import Inspector
+from reactor.inspector.question import Clipper, Question
+from reactor.inspector.table import Copying, table
 from reactor.ledger.history import AsOf, History
-from reactor.ledger.memory import Store
+from reactor.ledger.reader import BEHIND
 from reactor.ledger.spending import recorded
-from reactor.memory.queries import blocked, tensions
 from reactor.project.config import usd_per_token
 from reactor.project.project import Project
-from reactor.queries.approvals import pending
-from reactor.queries.outbox import outbox
 from reactor.queries.receipts import rollup
-from reactor.queries.status import source_states
 from reactor.queries.truths import read_file
 from reactor.queries.why.answer import why
-from reactor.reflex.history import firings
+from reactor.queries.why.changes import Past
+from reactor.queries.why.idle import Note, not_rendered
 
 _HOPS, _CHANGES, _CHANGE_ROOM = 25, 8, 2000
-_STOPPED = ("failed", "suspended")
-_KEPT = ("id", "seq", "kind", "node", "label", "summary", "as_of", "cost")
-_SHOWN, _ROOM = 25, 8000
+_KEPT = ("id", "seq", "kind", "node", "label", "as_of", "cost")
+_APPROVAL_ID = re.compile(r"(?<=waiting for approval) [0-9a-f]{16}")
+_NO_EVIDENCE = "has had no evidence"
 
 
-class Query(Struct, frozen=True):
-    """`ref` is the hash or number of an entry, or the hash of a file. `since` is the entry to compare with."""
-
-    at: int | None = None
-    node: str | None = None
-    key: str | None = None
-    facet: str = ""
-    search: str = ""
-    status: str = ""
-    offset: int = 0
-    since: int | None = None
-    ref: str = ""
-
-
-def answer(inspector: Inspector, view: str, query: Query) -> Object:
+def answer(inspector: Inspector, view: str, question: Question) -> Object:
+    """One that is `cut` can be asked for `whole`. While a table is `copying`, it says how many rows it has."""
     if view not in _VIEWS:
         raise NotFoundError(f"The inspector has no view `{view}`.")
+    clip = Clipper(question.whole)
     with inspector.reading() as ledger:
-        return _VIEWS[view](inspector, History(ledger).as_of(query.at), query)
+        try:
+            found = _VIEWS[view](inspector, History(ledger).as_of(question.at), question, clip)
+        except Copying as copying:
+            return {"copying": copying.rows}
+    return found | ({"cut": True} if clip.cut else {})
 
 
 def pulse(inspector: Inspector, then: AsOf) -> Object:
-    signed = then.ledger.head("signer", Unit("")) is not None
-    return {"name": inspector.name, "head": then.head, "horizon": then.horizon, "signed": signed}
+    signed = then.ledger.checkpoint() is not None or then.ledger.head("signer", Unit("")) is not None
+    ends = {"head": then.head, "horizon": then.horizon, "pruned": bool(then.history.horizon)}
+    return {"name": inspector.name, "signed": signed, "plan": then.compiled_at, "fixed": bool(inspector.verdict)} | ends
 
 
-def _changes(inspector: Inspector, then: AsOf, q: Query) -> Object:
-    node = then.node(q.node or "")
-    return truths.changes(then, node, q.key if node.keyed else "", q.since, q.offset)
-
-
-_VIEWS: dict[str, Callable[[Inspector, AsOf, Query], Object]] = {
-    "pulse": lambda i, then, q: pulse(i, then),
-    "shape": lambda i, then, q: graph.shape(then),
-    "states": lambda i, then, q: graph.states(then),
-    "contract": lambda i, then, q: graph.contract(then.node(q.node or "")),
-    "entries": lambda i, then, q: entries.listed(then, q.node, q.key),
-    "entry": lambda i, then, q: entries.in_full(then, then.ledger.find(q.ref)),
-    "frame": lambda i, then, q: entries.frame(then, q.offset),
-    "truth": lambda i, then, q: truths.standing_truth(then, then.node(q.node or ""), q.key or ""),
-    "items": lambda i, then, q: truths.items(then, then.node(q.node or ""), q.key or "", q.facet, q.search, q.offset),
-    "instances": lambda i, then, q: truths.instances(then, then.node(q.node or ""), q.search, q.status, q.offset),
-    "changes": _changes,
-    "why": lambda i, then, q: causes(then, then.node(q.node or "").name, q.key),
-    "file": lambda i, then, q: pack(read_file(then.ledger, q.ref)),
-    "series": lambda i, then, q: i.series.of(then),
-    "spend": lambda i, then, q: spend(then, i.project and i.project()),
-    "attention": lambda i, then, q: attention(then, i.project and i.project()),
-    "signals": lambda i, then, q: signals(then),
-    "proof": lambda i, then, q: i.proof.latest(then.head),
-    "waste": lambda i, then, q: i.waste.latest(then.head),
+_VIEWS: dict[str, Callable[[Inspector, AsOf, Question, Clipper], Object]] = {
+    "pulse": lambda i, then, q, clip: pulse(i, then),
+    "shape": lambda i, then, q, clip: graph.shape(then),
+    "states": lambda i, then, q, clip: graph.states(then),
+    "contract": lambda i, then, q, clip: graph.contract(then.node(q.node or "")),
+    "entries": lambda i, then, q, clip: entries.listed(then, q.node, q.key),
+    "entry": lambda i, then, q, clip: entries.in_full(then, then.ledger.find(q.ref), clip),
+    "moment": lambda i, then, q, clip: entries.moment(then),
+    "frame": lambda i, then, q, clip: entries.frame(then, q.offset),
+    "truth": lambda i, then, q, clip: truths.standing_truth(then, then.node(q.node or ""), q.key or "", clip),
+    "lacks": lambda i, then, q, clip: truths.lacks(then, then.node(q.node or ""), q.key or ""),
+    "table": lambda i, then, q, clip: table(i.sheets, then, q),
+    "item": lambda i, then, q, clip: truths.item(i.sheets, then, q, clip),
+    "evidence": lambda i, then, q, clip: evidence(then, q.ref, clip),
+    "changes": lambda i, then, q, clip: truths.changes(then, then.node(q.node or ""), q, clip),
+    "why": lambda i, then, q, clip: causes(then, then.node(q.node or "").name, q.key, clip),
+    "file": lambda i, then, q, clip: pack(read_file(then.ledger, q.ref)),
+    "series": lambda i, then, q, clip: i.series.of(then),
+    "spend": lambda i, then, q, clip: spend(then, i.project and i.project()),
+    "due": lambda i, then, q, clip: attention.due(then, i.project and i.project()),
+    "attention": lambda i, then, q, clip: attention.attention(then, i.project and i.project(), q),
+    "proof": lambda i, then, q, clip: i.proof(then.head),
+    "waste": lambda i, then, q, clip: i.waste.latest(then.head),
 }
 
 
-def causes(then: AsOf, node: str, key: str | None) -> Object:
+def causes(then: AsOf, node: str, key: str | None, clip: Clipper) -> Object:
     """Of the last change, or of the last receipt if that failed or waits.
 
     There are no hops where nothing had changed yet, or where the ledger, like OpenProse's, keeps no evidence to follow.
     """
-    found: Object = {"hops": [], "not_rendered": []}
+    hops, notes = list[Object](), list[Note]()
     if then.ledger.checkpoint():
-        last, at = then.receipt(node, key), None if then.is_now else then.at
+        past, last = Past(then.ledger), then.receipt(node, key)
+        changed = next((event for event in past.receipts(node, key, until=then.at) if event.entry.moved), None)
+        explained = last if last and last.status in BEHIND else changed.entry if changed else None
         with suppress(NotFoundError):
-            found = why(then.ledger, node, key, at=last.seq if last and last.status in _STOPPED else at)
-    hops = found["hops"]
-    shown = hops if len(hops) <= _HOPS else [*hops[: _HOPS - 1], hops[-1]]  # the root cause stays
-    return {
-        "hops": list(map(_hop, shown)),
-        "more": len(hops) - len(shown),
-        "notRendered": found["not_rendered"][:_HOPS],
-    }
+            hops = why(then.ledger, node, key, at=explained.seq)["hops"] if explained else []
+            notes = not_rendered(past, then, node, key, changed)
+    shown = hops if clip.whole or len(hops) <= _HOPS else [*hops[: _HOPS - 1], hops[-1]]  # the root cause stays
+    clip.cut |= len(shown) < len(hops)
+    # The page has a form for evidence, and has no use for the command.
+    said = ((note, _NO_EVIDENCE if note.reason.startswith(_NO_EVIDENCE) else note.reason) for note in notes)
+    idle = [{"node": str(n.unit), "seq": n.seq, "reason": _APPROVAL_ID.sub("", reason)} for n, reason in said]
+    return {"hops": [_hop(hop, clip) for hop in shown], "more": len(hops) - len(shown), "notRendered": idle}
 
 
-def _hop(hop: Object) -> Object:
-    changes = [
-        {name: clip(part, _CHANGE_ROOM) for name, part in change.items()} for change in hop["changes"][:_CHANGES]
-    ]
+def _hop(hop: Object, clip: Clipper) -> Object:
+    listed = hop["changes"] if clip.whole else hop["changes"][:_CHANGES]
+    clip.cut |= len(listed) < len(hop["changes"])
+    changes = [{name: clip(part, _CHANGE_ROOM) for name, part in change.items()} for change in listed]
     more = hop["more_changes"] + len(hop["changes"]) - len(changes)
-    return {name: hop.get(name) for name in _KEPT} | {"changes": changes, "moreChanges": more}
+    said = {"summary": _APPROVAL_ID.sub("", hop["summary"]), "changes": changes, "moreChanges": more}
+    return {name: hop.get(name) for name in _KEPT} | said
 
 
 def spend(then: AsOf, project: Project | None) -> Object:
@@ -130,35 +122,3 @@ def _budgets(then: AsOf, project: Project) -> Object:
         if (allowance.per_day, allowance.per_render) != (None, None)
     ]
     return {"budgets": limits, "usdPerToken": None if rate is None else usd_per_token(str(rate))}
-
-
-def attention(then: AsOf, project: Project | None) -> Object:
-    """Each list has its first `rows`, and its `total`."""
-    ledger, names = then.ledger, {node.name for node in then.plan.nodes}
-    sources = list(source_states(ledger, project, then.plan)) if project else []
-    failed = [(name, count) for name, status, count in ledger.standing() if status == "failed" and name in names]
-    first = (seq for name, _ in failed for _, seq, _ in then.units(name, "failed", limit=_SHOWN))
-    held = [r for r, _ in ledger.heads("receipt", "suspended") if r.node in names and not r.approval]
-    stopped = [*(ledger.entry(seq)[0] for seq in first), *held[:_SHOWN]]
-    waiting = outbox(ledger, _SHOWN)
-    stuck = [message for message in waiting["messages"] if message["error"]]  # and not merely on its way
-    return {
-        "approvals": _some(pending(ledger)),
-        "failures": _some([row(then, r) for r in stopped]) | {"total": sum(dict(failed).values()) + len(held)},
-        "sources": _some([source for source in sources if not source["ok"]]),
-        "undelivered": _some(stuck) | ({"total": waiting["pending"] + waiting["failed"]} if stuck else {}),
-    }
-
-
-def signals(then: AsOf) -> Object:
-    store = Store(then.ledger)
-    return {
-        "firings": _some(firings(then.ledger, limit=_SHOWN, last=True)[::-1]),
-        "blockers": _some(blocked(store, Clock().now())["blockers"]),
-        "tensions": _some(tensions(store, group_by="none")["tensions"]),
-    }
-
-
-def _some(rows: list[Object]) -> Object:
-    shown = [{name: clip(member, _ROOM) for name, member in found.items()} for found in rows[:_SHOWN]]
-    return {"total": len(rows), "rows": shown}

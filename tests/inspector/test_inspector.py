@@ -11,7 +11,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 from support.asking import audit, invoke
-from support.browser import CHROMIUM, chromium, devtools, settled
+from support.browser import body, box, card, click, devtools, keys, send, settled
 from support.large import many_keys, tour_keys, tour_wildfires, wildfires
 from support.project import Project, cli, shared
 from support.receiver import Receiver
@@ -19,44 +19,6 @@ from support.reflexes import reflex
 
 MARKUP = "<img src=x onerror=alert(1)></script><script>alert(2)</script><b>bold</b>"
 NOTES = ["#### items", "keyed by `id`", "immaterial: `seen`"]
-PATIENCE = 120_000
-
-
-@pytest.fixture(scope="module")
-def tab():
-    """One for all, as a new one costs more than a test. While Playwright is open, this thread runs no other loop."""
-    if not CHROMIUM:
-        pytest.skip("there is no `chromium` on PATH")
-    expect.set_options(timeout=PATIENCE)
-    with chromium() as browser:
-        tab = browser.new_page(reduced_motion="reduce")
-        tab.set_default_timeout(PATIENCE)
-        yield tab
-
-
-@pytest.fixture
-def page(tab):
-    """No script may fail, open a dialog, break the page's policy, or reach another origin."""
-    faults, origins = [], set()
-
-    def note(said):
-        if said.type == "error" and not said.text.startswith("Failed to load resource"):  # which the page shows
-            faults.append(said.text)
-
-    listeners = {
-        "pageerror": lambda error: faults.append(error),
-        "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
-        "console": note,
-        "request": lambda request: origins.update(re.findall(r"^https?://([^:/]+)", request.url)),
-    }
-    for event, listener in listeners.items():
-        tab.on(event, listener)
-    tab.set_viewport_size({"width": 900, "height": 600})
-    yield tab
-    tab.goto("about:blank")
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    assert (faults, origins - {"127.0.0.1"}) == ([], set())
 
 
 @pytest.fixture
@@ -86,26 +48,6 @@ def single_page(state, file):
     return file.as_uri()
 
 
-def box(page, node):
-    return page.locator(f'.box[data-node="{node}"]')
-
-
-def body(page):
-    return page.locator(".panel-body")
-
-
-def click(page, name):
-    page.get_by_role("link", name=name, exact=True).or_(page.get_by_role("button", name=name, exact=True)).click()
-    settled(page)
-
-
-def send(page, evidence):
-    box(page, "feed").click()
-    click(page, "Send")
-    page.get_by_label("Evidence").fill(evidence if isinstance(evidence, str) else json.dumps(evidence))
-    click(page, "Send evidence")
-
-
 def test_evidence_moves_its_nodes_and_the_timeline_goes_back_to_the_old_truth(desk, page):
     with desk.serving() as service:
         page.goto(service.url)
@@ -123,22 +65,24 @@ def test_evidence_moves_its_nodes_and_the_timeline_goes_back_to_the_old_truth(de
         expect(page.locator(".change.immaterial .field")).to_have_text("seen")
 
         box(page, "echo").click()
-        page.locator("a.item").click()
-        expect(page.locator(".truth dd")).to_have_text("the second words")
+        keys(page).click()
+        answer = page.locator(".part", has_text="Its answer").locator("dd")
+        expect(answer).to_have_text("the second words")
         click(page, "Why")
         expect(page.locator(".hops > li").last).to_contain_text("evidence from http")
         click(page, "Truth")
         page.get_by_label("Timeline").fill(str(first))
-        expect(page.locator(".truth dd")).to_have_text("the first words")
+        expect(answer).to_have_text("the first words")
+        expect(page.locator(".input dd")).to_have_text(["a", "the first words"])
         expect(box(page, "count").locator(".facet")).to_have_text("n")
         expect(page).to_have_url(re.compile(f"at={first}"))
         page.keyboard.press("p")
-        expect(page.locator(".truth dd")).to_have_text("the second words")
+        expect(answer).to_have_text("the second words")
         expect(page.get_by_role("button", name="Latest")).to_be_disabled()
 
         send(page, {"id": "a", "text": MARKUP})
         click(page, "Truth")
-        expect(page.locator(".items dd .text")).to_have_text(["a", MARKUP])
+        expect(page.locator(".rows td > div").last).to_have_text(MARKUP)
         assert page.locator("#app :is(img, b, script)").count() == 0
 
         send(page, '{"id": ')
@@ -151,8 +95,7 @@ def troubled(tmp_path_factory):
     """A service with some of everything that needs attention."""
     project = Project(tmp_path_factory.mktemp("troubled") / "project")
     project.gateway()
-    asks, flag = ["`approval`: Send it?"], project.folder.with_name("mended")
-    project.node("reply", requires=["each `feed.items`"], maintains=["`text` = `item.body`"], runtime=asks)
+    flag = project.folder.with_name("mended")
     project.write("renders.py", f"import os\ndef check(ctx):\n    return {{'size': os.path.getsize({str(flag)!r})}}")
     project.node("check", requires=["`feed`"], maintains=["`size` (integer)"], runtime=["`python`: renders:check"])
     project.gateway("suppliers", ["#### suppliers", "keyed by `id`", "entity: `supplier`", "edge `buys`: `from`"])
@@ -174,40 +117,25 @@ def troubled(tmp_path_factory):
     assert audit(project.state, replay=True)["ok"]
 
 
-def test_a_step_is_approved_and_another_rejected(troubled, page):
-    service, *_ = troubled
-    page.goto(f"{service.url}/#node=reply")
-    expect(box(page, "reply")).to_contain_text("2 held")
-    expect(page).to_have_title(re.compile(r"^\([2-4]\) "))
-    click(page, "See what waits")
-    for key, verb in (("a", "Approve"), ("b", "Reject")):
-        asked = page.locator(".matters > li:has(form)", has_text=f"reply[{key}]")
-        asked.get_by_label("Your name").fill("on call")
-        asked.get_by_label("Your name").press("Enter")
-        asked.get_by_role("button", name=verb).click()
-        expect(asked).to_have_count(0)
-    click(page, "Graph")
-    expect(page.locator(".activity")).to_contain_text("rejected by on call")
-    expect(page.locator(".activity")).to_contain_text("approved by on call")
-    assert service.get("/nodes/reply/truth") == {"a": {"text": "Yes"}}
-
-
 def test_attention_has_firings_tensions_and_blockers_and_retries_what_failed(troubled, page):
     service, receiver, flag = troubled
     page.goto(f"{service.url}/#view=attention")
-    for card, words in {"Blockers": "check failed", "Tensions": "one supplier against two"}.items():
-        expect(page.locator(".card", has_text=card)).to_contain_text(words)
-    expect(page.locator(".card", has_text="Blockers")).to_contain_text("no quote")
+    expect(page).to_have_title(re.compile(r"^\(2\) "))
     flag.write_text("four")
-    failure = page.locator(".matters > li:has(button)", has_text="FileNotFoundError")
-    failure.get_by_role("button", name="Retry").click()
-    expect(failure).to_have_count(0)
+    click(page, "Retry")
+    expect(card(page, "FileNotFoundError")).to_contain_text("It has rendered.")
     receiver.answer = lambda post: 200
     click(page, "Send now")
-    expect(page.get_by_text("Undelivered")).to_have_count(0)
+    expect(card(page, "feed →")).to_contain_text("It no longer waits.")
+    click(page, "Dismiss what is over")
+    expect(page.get_by_text("Nothing needs attention")).to_be_visible()
     assert (service.get("/nodes/check/truth"), len(receiver.taken)) == ({"size": 4}, 1)
 
-    fired = page.locator(".card", has_text="Latest firings")
+    for kind, words in {"Blockers 1": "no quote", "Tensions 1": "one supplier against two"}.items():
+        click(page, kind)
+        expect(page.locator(".matter")).to_contain_text(words)
+    click(page, "Firings 1")
+    fired = page.locator(".matter")
     expect(fired).to_contain_text('bolt · status: null → "bankrupt"')
     fired.get_by_text("Its reasoning").click()
     fired.get_by_role("link", name="receipt").last.click()
@@ -223,10 +151,15 @@ def test_markup_stays_text_in_every_view_of_the_single_page(desk, page, tmp_path
     item = {"id": MARKUP, "text": MARKUP, MARKUP: [MARKUP], "__proto__": {"tag": "b"}, "n": 2**63 - 1}
     fill(desk, "feed", item)
     page.goto(single_page(desk.state, tmp_path / "one.html") + "#node=feed")
-    expect(page.locator(".items dd .text")).to_have_text([MARKUP, "b", MARKUP, MARKUP])
-    expect(page.locator(".items .literal")).to_have_text("9223372036854775807")
+    expect(page.locator(".rows td > div")).to_have_text([MARKUP, "tag: b", "9223372036854775807", MARKUP])
+    page.get_by_label("Search items").fill("<script>")
+    expect(page.locator(".rows mark")).to_have_text(["<script>"] * 3)
+    keys(page).click()
+    expect(body(page).locator("dd .text")).to_have_text([MARKUP, "b", MARKUP, MARKUP])
+    assert page.locator("#app :is(img, b, script)").count() == 0
     box(page, "page").click()
-    page.locator("a.item").click()
+    expect(page.get_by_label("Search keys")).to_be_visible()
+    keys(page).click()
     page.get_by_text("a.html").click()
     expect(page.locator("pre")).to_have_text(MARKUP)
     with page.expect_download() as download:
@@ -266,7 +199,7 @@ def test_a_token_opens_the_pages_of_several_reactors(project, page, monkeypatch)
         click(page, "Send evidence")
         expect(page.locator(".outcome")).to_contain_text("1 rendered")
         click(page, "Truth")
-        expect(page.locator(".items dd")).to_have_text(["a", "é"])
+        expect(page.locator(".rows tbody tr")).to_have_text(["aé"])
 
 
 @pytest.fixture(scope="module")
@@ -307,7 +240,7 @@ def test_the_example_by_keyboard_and_on_a_phone(example, page):
     expect(page.locator(".panel h2")).to_have_text("triage")
     page.keyboard.press("/")
     page.keyboard.type("BAKERY")
-    expect(page.locator("a.item strong")).to_have_text(["t1"])
+    expect(keys(page)).to_have_text(["t1"])
     page.keyboard.press("Escape")
     settled(page).keyboard.press("Escape")
     expect(box(page, "triage")).to_be_focused()
@@ -316,7 +249,15 @@ def test_the_example_by_keyboard_and_on_a_phone(example, page):
     assert page.locator("form, .panel-foot").count() == 0
 
     page.set_viewport_size({"width": 360, "height": 700})
-    for place in ("node=inbox&tab=changes", "receipt=4", "view=attention", "view=spend", "view=proof"):
+    for place in (
+        "node=inbox&tab=changes",
+        "receipt=4",
+        "view=table",
+        "view=table&node=triage&key=t1",
+        "view=attention",
+        "view=spend",
+        "view=proof",
+    ):
         page.goto(f"{example.url}/#{place}")
         assert settled(page).evaluate("document.documentElement.scrollWidth") == 360, place
     page.keyboard.press("Escape")
@@ -404,17 +345,19 @@ def test_every_moment_shows_what_was_true_then_when_served_and_when_recorded(pro
     assert {"failed", "retired", "rendered"} <= {status for *_, ended in then.values() for status in ended.values()}
     with devtools(project.state) as service:
         start = service.get("/inspector/views/pulse")["horizon"]
-        for at, (items, truths, ended) in then.items():
+        for at, (items, truths, ended) in chance.sample(list(then.items()), len(then)):
             if at >= start:
-                rows = service.get(f"/inspector/views/items?node=source&facet=items&at={at}")["rows"]
-                assert {row["key"]: row["value"] for row in rows} == items
-                rows = service.get(f"/inspector/views/instances?node=part&at={at}")["rows"]
-                assert {row["key"]: row["value"] for row in rows if row["value"]} == truths
-                assert {row["key"]: row["status"] for row in rows} == {k: s for k, s in ended.items() if s != "retired"}
+                rows = service.get(f"/inspector/views/table?node=source&facet=items&at={at}")["rows"]
+                assert {row["key"]: row["fields"] | {"id": row["key"]} for row in rows} == items
+                rows = service.get(f"/inspector/views/table?node=part&at={at}")["rows"]
+                assert {row["key"]: row["fields"] for row in rows if row["fields"]} == truths
+                marks = {key: ["failed"] * (status == "failed") for key, status in ended.items() if status != "retired"}
+                assert {row["key"]: row["marks"] for row in rows} == marks
         asked = [
             ("states", {}),
-            ("items", {"node": "source", "facet": "items"}),
-            ("instances", {"node": "part", "search": "3"}),
+            ("table", {"node": "source", "facet": "items", "sort": "-v", "has.v": ">0"}),
+            ("table", {"node": "part", "find": "3"}),
+            ("table", {"node": "part", "state": ["failed"]}),
             ("truth", {"node": "part", "key": "a"}),
             ("changes", {"node": "source", "since": start + 2}),
             ("changes", {"node": "part"}),

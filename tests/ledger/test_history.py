@@ -36,8 +36,8 @@ def test_a_removed_node_keeps_its_past_when_another_takes_its_name(project):
         assert re.fullmatch(r"a@\d+", removed)
         for name, value in [("a", 1), (removed, 101)]:
             assert (states[name]["state"], states[name]["instances"]) == ("ok", 1)
-            rows = service.get(f"/inspector/views/instances?node={name}&at={before}")["rows"]
-            assert [row["value"] for row in rows] == [{"v": value}]
+            rows = service.get(f"/inspector/views/table?node={name}&at={before}")["rows"]
+            assert [row["fields"] for row in rows] == [{"v": value}]
         assert [node["node"] for node in service.get("/inspector/views/states")["nodes"]] == ["feed", "a"]
 
 

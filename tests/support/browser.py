@@ -50,3 +50,32 @@ def devtools(*arguments):
         finally:
             process.terminate()
         assert (process.stderr.read(), process.wait()) == ("", 0)
+
+
+def box(page, node):
+    return page.locator(f'.box[data-node="{node}"]')
+
+
+def body(page):
+    return page.locator(".panel-body")
+
+
+def click(page, name):
+    page.get_by_role("link", name=name, exact=True).or_(page.get_by_role("button", name=name, exact=True)).click()
+    settled(page)
+
+
+def send(page, evidence):
+    box(page, "feed").click()
+    click(page, "Send")
+    page.get_by_label("Evidence").fill(evidence if isinstance(evidence, str) else json.dumps(evidence))
+    click(page, "Send evidence")
+
+
+def keys(page):
+    """Those of the rows in the open table."""
+    return page.locator(".rows a.open")
+
+
+def card(page, words):
+    return page.locator(".matter", has_text=words)

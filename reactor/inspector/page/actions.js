@@ -1,142 +1,133 @@
-// What a user can make the daemon do. Each action is one of its HTTP routes.
+// What a person can make the service do, the name that they sign with, and the outcome that stays on the page.
 
-import { refresh, request } from "./data.js";
+import { canAct, refresh, request } from "./data.js";
 import { h } from "./dom.js";
-import { count } from "./format.js";
-import { notice, prose } from "./parts.js";
-import { go, remembered, stored } from "./state.js";
+import { count, unitOf } from "./format.js";
+import { notice, prose, unitAnchor } from "./parts.js";
+import { go, parameters, remembered, stored, viewLink } from "./state.js";
 
-/** `post` sends one request at a time, and `outcome` shows how the last one went. */
+const REASONS = 3;
+const UNKNOWN =
+  "The server did not answer, so it is not known whether this was done. The page will show it once it does.";
+
+export function post(path, query = {}, body = undefined) {
+  const given = Object.fromEntries(Object.entries(query).filter(([, part]) => part));
+  return request(`${path}?${parameters(given)}`, { method: "POST", body });
+}
+
+export function trigger(node) {
+  return `trigger/${encodeURIComponent(node)}`;
+}
+
+export function faultOf(error) {
+  return {
+    tone: "failed",
+    words: prose(error.passing && !error.status ? UNKNOWN : error.message),
+    status: error.status,
+  };
+}
+
+/** `run` does one piece of work at a time, which gives `{tone, words}`. That is the `last` outcome until the next. */
 export function action(name) {
-  const [{ busy, tone, words }, tell] = remembered(`action ${name}`, {});
-  const post = async (path, query, body, said) => {
+  const [last, tell] = remembered(`action ${name}`, {});
+  const run = async (work) => {
+    if (remembered(`action ${name}`, {})[0].busy) return;
     tell({ busy: true });
     go({ at: undefined });
-    try {
-      const given = Object.entries(query).filter(([, part]) => part);
-      const answer = await request(`${path}?${new URLSearchParams(given)}`, { method: "POST", body });
-      tell({ tone: answer.ok === false ? "failed" : "ok", words: said ?? settled(answer) });
-    } catch (error) {
-      tell({ tone: "failed", words: error.message });
-    }
+    tell((await work().catch(faultOf)) ?? {});
     refresh();
   };
-  return {
-    busy,
-    post,
-    outcome: h("div.outcome", { role: "status" }, words && notice(tone, h("p.text", prose(words)))),
-  };
+  const outcome = h("div.outcome", { key: "outcome", role: "status" }, last.words && notice(last.tone, last.words));
+  return { busy: Boolean(last.busy), blocked: Boolean(last.busy) || !canAct(), last, tell, run, outcome };
 }
 
-export function evidenceForm(node) {
-  const { busy, post, outcome } = action(`send ${node.name}`);
-  const [draft, keep] = remembered(`draft ${node.name}`, "");
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const { evidence, file, snapshot } = event.target.elements;
-    const [chosen] = file.files;
-    // With no body, the route would look at the node again instead.
-    evidence.setCustomValidity(
-      chosen?.size || (!chosen && evidence.value.trim())
-        ? ""
-        : "Write some evidence, or choose a file that holds some.",
-    );
-    const query = { snapshot: snapshot.checked, name: chosen?.name ?? "the evidence" };
-    if (evidence.reportValidity()) post(trigger(node), query, chosen ?? evidence.value);
+/** What came of a call to the graph. `gateway` is the one that was sent evidence. */
+export function settled({ dispositions = [], cost }, gateway) {
+  const word = ({ node, disposition, reason = "" }) => {
+    if (disposition === "removed") return unitOf(node).node === gateway ? "removed" : "retired";
+    return disposition === "suspended" ? "held" : reason.startsWith("rejected by ") ? "rejected" : disposition;
   };
-  const placeholder = "One item or a list, as JSON, JSON Lines, CSV or YAML";
-  return h(
-    "form.stack",
-    { onsubmit, novalidate: true },
+  const { removed, ...rest } = Object.groupBy(dispositions, word);
+  const tally = Object.entries(rest).map(([status, all]) => count(all.length, status, status));
+  const said = [removed && `${count(removed.length, "item")} removed`, ...tally].filter(Boolean).join(", ");
+  const causes = [...Map.groupBy(rest.failed ?? [], ({ reason }) => reason)].slice(0, REASONS);
+  const cause = ([reason = "", [first, ...others]]) =>
     h(
-      "label",
-      "Evidence",
-      h("textarea", {
-        name: "evidence",
-        rows: 9,
-        spellcheck: "false",
-        placeholder,
-        value: draft,
-        oninput: (event) => keep(event.target.value),
-      }),
-    ),
-    h("label", "Or a file", h("input", { name: "file", type: "file" })),
-    h("label.check", h("input", { name: "snapshot", type: "checkbox" }), "These are all the items: remove the others"),
-    h("div.buttons", h("button.primary", { disabled: busy }, busy ? "Settling…" : "Send evidence")),
-    outcome,
-  );
+      "p.text",
+      unitAnchor(unitOf(first.node)),
+      others.length > 0 && ` and ${count(others.length, "other")}`,
+      ": ",
+      prose(reason),
+    );
+  return {
+    tone: rest.failed ? "failed" : rest.held ? "suspended" : "ok",
+    words: [
+      gateway && h("strong", "Stored. "),
+      said ? `${said}; ${cost?.fresh ? count(cost.fresh, "fresh token") : "no tokens"}. ` : "There was nothing to do.",
+      causes.map(cause),
+      (rest.failed || rest.held) &&
+        gateway &&
+        h("p", h("a", { href: viewLink("attention") }, "See what needs attention")),
+    ],
+  };
 }
 
-export function retryButton(node, key, { busy, post }) {
-  return h(
-    "button.primary",
-    { type: "button", disabled: busy, onclick: () => post(trigger({ name: node }), { key }) },
-    "Retry",
-  );
+/** Renders a node or an instance again: what is behind, or if `force` though nothing has moved. */
+export function renderAgain(doing, node, key, force) {
+  return doing.run(async () => settled(await post(trigger(node), { key, force })));
 }
 
-export function retryButtons(node, key, state) {
+export function button(label, onclick, { primary, ...more } = {}) {
+  return h("button", { key: label, type: "button", class: primary && "primary", onclick, ...more }, label);
+}
+
+export function retryButtons(node, key, state, instances) {
   if (node.kind === "gateway" && state !== "failed") return null;
   const doing = action(`retry ${node.name} ${key}`);
-  const force = () => {
-    const sure = key || !node.keyed || confirm(`Render every instance of ${node.name} again? That may cost tokens.`);
-    if (sure) doing.post(trigger(node), { key, force: true });
-  };
+  const [asking, ask] = remembered(`sure ${node.name}`, false);
+  const [all, disabled] = [node.keyed && !key, doing.blocked];
+  const force = () => (ask(false), renderAgain(doing, node.name, key, true));
   const title = "Renders though nothing moved, which may cost tokens";
+  const sure = notice(
+    "waiting",
+    h("p", `Render all ${count(instances ?? 0, "instance")} again? That may cost tokens.`),
+    h(
+      "div.buttons",
+      button("Render them all", force, { disabled }),
+      button("Cancel", () => ask(false)),
+    ),
+  );
   return h(
     "footer.panel-foot",
     { key: "retry" },
-    doing.outcome,
+    all && asking ? sure : doing.outcome,
     h(
       "div.buttons",
-      state === "failed" && retryButton(node.name, key, doing),
-      h("button", { type: "button", title, disabled: doing.busy, onclick: force }, "Render again"),
+      button("Render again", all ? () => ask(true) : force, { title, disabled }),
+      state === "failed" && button("Retry", () => renderAgain(doing, node.name, key), { primary: true, disabled }),
     ),
   );
 }
 
-export function verdictForm({ id, options }) {
-  const { busy, post, outcome } = action(`verdict ${id}`);
-  const onsubmit = (event) => {
-    event.preventDefault();
-    const { by, note, choice } = Object.fromEntries(new FormData(event.target));
-    const verb = event.submitter.name;
-    stored("localStorage", "name", by);
-    post(
-      `approvals/${encodeURIComponent(id)}/${verb}`,
-      {},
-      JSON.stringify({ by, note, choice: verb === "approve" ? choice : null }),
-    );
-  };
-  const option = (words) =>
-    h("label.check", h("input", { type: "radio", name: "choice", required: true, value: words }), words);
-  const placed = (input) => (input.value = stored("localStorage", "name") ?? "");
-  // Enter in a field would press the first button, and an approval has to be meant.
-  const onkeydown = (event) => event.key === "Enter" && event.target.localName === "input" && event.preventDefault();
-  return h(
-    "form.stack",
-    { onsubmit, onkeydown },
-    options.length > 1 && h("fieldset", h("legend", "Choose one"), options.map(option)),
-    h(
-      "div.pair",
-      h("label", "Your name", h("input", { name: "by", maxlength: 200, autocomplete: "name", placed })),
-      h("label", "Note", h("input", { name: "note" })),
-    ),
-    h(
-      "div.buttons",
-      h("button.primary", { name: "approve", disabled: busy }, "Approve"),
-      h("button", { name: "reject", formnovalidate: true, disabled: busy }, "Reject"),
-    ),
-    outcome,
-  );
+/** The one name on all of a person's decisions. */
+export function nameField() {
+  const [name, keep] = remembered("name", stored("localStorage", "name") ?? "");
+  const oninput = ({ target }) => (target.setCustomValidity(""), keep(stored("localStorage", "name", target.value)));
+  const about = { "aria-label": "Your name", placeholder: "Your name", title: "It is recorded with each decision" };
+  return h("input.signer", {
+    key: "name",
+    id: "name",
+    maxlength: 200,
+    autocomplete: "name",
+    value: name,
+    oninput,
+    ...about,
+  });
 }
 
-function trigger(node) {
-  return `trigger/${encodeURIComponent(node.name)}`;
-}
-
-function settled({ dispositions = [], cost }) {
-  const tally = Object.entries(Object.groupBy(dispositions, (found) => found.disposition));
-  const said = tally.map(([status, all]) => count(all.length, status, status)).join(", ");
-  return said ? `${said}; ${cost?.fresh ? count(cost.fresh, "fresh token") : "no tokens"}.` : "Nothing to do.";
+/** The name to sign with. If there is none, the person is asked for it. */
+export function signature() {
+  const field = document.getElementById("name");
+  field.setCustomValidity(field.value.trim() ? "" : "Give your name first. It is recorded with each decision.");
+  return field.reportValidity() ? field.value.trim() : null;
 }

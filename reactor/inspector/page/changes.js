@@ -4,8 +4,8 @@ import { session, use } from "./data.js";
 import { h } from "./dom.js";
 import { count, shortTime } from "./format.js";
 import { isObject, write } from "./json.js";
-import { entryAnchor, fold, paging, quiet, shown } from "./parts.js";
-import { go, route } from "./state.js";
+import { entryAnchor, fold, notice, pager, quiet, shown, wholeButton } from "./parts.js";
+import { go, remembered, route } from "./state.js";
 import { labelOf, value } from "./value.js";
 
 const MOST_WORDS = 600;
@@ -14,20 +14,30 @@ const MAY_LACK = "No difference is stored. An OpenProse ledger may lack the trut
 const SHORT = 26;
 
 export function changes(node, key) {
-  const list = paging(`changes ${node.name} ${key} ${route.since}`);
-  const found = use("changes", { node: node.name, key, at: route.at, since: route.since, offset: list.query.offset });
+  const [offset, turn] = remembered(`changes ${node.name} ${key} ${route.since}`, 0);
+  const found = use("changes", { node: node.name, key, at: route.at, since: route.since, offset });
   return shown(found, (page) => {
     if (!page.to) return quiet("It has no truth yet, so there is nothing to compare.");
     const { true: material, false: immaterial } = Object.groupBy(page.rows, (row) => row.material);
     return [
-      comparison(page),
+      page.to > (page.pruned ?? 0) && comparison(page),
+      page.pruned && pruning(page),
       material && group(count(page.material, "material change"), "", material),
       immaterial &&
         group(count(page.total - page.material, "immaterial change"), "Stored, and woke nothing.", immaterial),
-      !page.total && quiet(session.pulse.signed ? "Nothing differs." : MAY_LACK),
-      list.pager(page),
+      !page.total && !page.pruned && quiet(session.pulse.signed ? "Nothing differs." : MAY_LACK),
+      page.total > page.size && pager(page, turn),
+      wholeButton(found),
     ];
   });
+}
+
+function pruning({ pruned, to, total }) {
+  const rest =
+    to <= pruned
+      ? "Its last change was among them, so what that changed cannot be shown."
+      : `This compares with how it stood then${total ? "." : ", and nothing has changed since."}`;
+  return notice("waiting", `The versions up to #${pruned} were pruned. ${rest}`);
 }
 
 /** Changes to fields of one object are shown together, under its path and what a person would call it. */
@@ -47,7 +57,7 @@ export function changeList(rows, name) {
   return h("ul.changes", [...groups.values()].map(together));
 }
 
-function change({ path, before, after }, list) {
+function change({ path, before, after, pruned }, list) {
   const name = `${list} ${write(path)}`;
   const field = h("span.field", path.at(-1) ?? "the truth");
   if ([before, after].every((side) => side !== undefined && write(side).length <= SHORT && !isObject(side))) {
@@ -57,7 +67,8 @@ function change({ path, before, after }, list) {
   const side = (kind, sign, held, words) =>
     held !== undefined &&
     h(`div.side.${kind}`, h("span.sign", { title: kind }, sign), h("div", words ?? whole(held, `${name} ${kind}`)));
-  return h("div.edit", field, side("before", "−", before, sides?.[0]), side("after", "+", after, sides?.[1]));
+  const gone = pruned && h("span.field", "What it was before is pruned.");
+  return h("div.edit", field, gone, side("before", "−", before, sides?.[0]), side("after", "+", after, sides?.[1]));
 }
 
 /** A large object that came or went is folded, so that it does not bury the other changes. */

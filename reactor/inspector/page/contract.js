@@ -17,9 +17,7 @@ export function contract(node) {
       node.checks.length > 0 && ["Checks", h("ul.bare", node.checks.map(check))],
       ["Fingerprint", h("code.hash", node.contract_fingerprint)],
     ]),
-    node.words.map(
-      ([heading, words]) => heading !== "Goal" && section(heading, h("div.words", words.split("\n").map(line))),
-    ),
+    wording(node.words.filter(([heading]) => heading !== "Goal")),
     section(
       "Compiled decisions",
       node.decisions.length ? h("ul.decisions", node.decisions.map(decision)) : quiet("The ledger records none."),
@@ -31,6 +29,12 @@ export function contract(node) {
       }),
     fold(`schema ${node.name}`, "JSON Schema", () => h("pre", write(node.schema, 2)), { class: "aside" }),
   ];
+}
+
+/** A contract's sections, with the goal first. */
+export function wording(sections) {
+  const ordered = sections.toSorted(([a], [b]) => (b === "Goal") - (a === "Goal"));
+  return ordered.map(([heading, words]) => section(heading, h("div.words", words.split("\n").map(line))));
 }
 
 function line(words) {

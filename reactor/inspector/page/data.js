@@ -3,42 +3,56 @@
 
 import { parse } from "./json.js";
 import { Recording } from "./recording.js";
-import { redraw, stored } from "./state.js";
+import { parameters, redraw, remembered, stored } from "./state.js";
 
 const BEAT = 700;
 const HIDDEN_BEAT = 5000;
+const PATIENCE = 4000; // for a pulse, which takes a millisecond
+const OFFLINE = "The server does not answer.";
 const embedded = document.getElementById("recording");
 const recording = embedded && new Recording(parse(embedded.textContent));
 const slots = new Map();
 
-/** `pulse` is the last word on the ledger's end. `trouble` is why there is none newer. */
-export const session = { recorded: Boolean(recording), pulse: null, trouble: null, locked: false, token: "" };
+/** `pulse` is the last word on the ledger's end. `trouble` is why there is none newer. `refused` is a wrong token. */
+export const session = { recorded: Boolean(recording), pulse: null, trouble: null, locked: false, refused: null };
 session.token = stored("sessionStorage", "token") ?? "";
 
-export async function request(path, options = {}) {
+/** An error has the `status` of the answer, if there was one. One that is `passing` is worth asking again. */
+export async function respond(path, options = {}) {
+  const { token } = session;
   const headers = { ...options.headers };
-  if (session.token)
-    headers.authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(session.token))}`;
-  const response = await fetch(path, { ...options, headers }).catch(() => {
-    throw Object.assign(new Error("The server does not answer."), { passing: true });
-  });
-  session.locked = response.status === 401;
-  const text = await response.text();
-  if (response.ok) return parse(text);
-  const message = text.startsWith('{"error"') ? parse(text).error : `The server answered ${response.status}.`;
-  throw Object.assign(new Error(message), { passing: response.status === 401 || response.status >= 500 });
+  if (token) headers.authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(token))}`;
+  const response = await fetch(path, { ...options, headers }).catch(unanswered);
+  const { status } = response;
+  if (token === session.token) Object.assign(session, { locked: status === 401, refused: status === 401 && token });
+  if (response.ok) return response;
+  const text = await response.text().catch(unanswered);
+  const message = text.startsWith('{"error"') ? parse(text).error : `The server answered ${status}.`;
+  throw Object.assign(new Error(forThePage(message)), { status, passing: status === 401 || status >= 500 });
 }
 
-export async function ask(view, query = {}) {
-  if (recording) return recording.answer(view, query);
-  const given = Object.entries(query).filter(([, value]) => value !== undefined);
-  return request(`inspector/views/${view}?${new URLSearchParams(given)}`);
+export async function request(path, options) {
+  return parse(await (await respond(path, options)).text().catch(unanswered));
 }
 
-/** Gives `{data, error}`. An answer is asked for again when the ledger grows, or `every` so many milliseconds. */
-export function use(view, query = {}, { every = 0 } = {}) {
-  const name = JSON.stringify([view, query.node, query.key, query.facet, query.ref]);
-  const slot = slots.get(name) ?? slots.set(name, { rested: 0 }).get(name);
+export async function ask(view, query = {}, options = {}) {
+  return recording ? recording.answer(view, query) : request(`inspector/views/${view}?${parameters(query)}`, options);
+}
+
+/** Whether a person can act now. */
+export function canAct() {
+  return Boolean(session.pulse.serving) && !session.trouble;
+}
+
+/**
+ * Gives `{data, error, query}`, where `query` is the one that `data` answers. An answer is asked for again when the
+ * ledger grows, or `every` so many milliseconds. If it is cut short, `askWhole` asks for all of it from then on.
+ */
+export function use(view, given = {}, { every = 0 } = {}) {
+  const name = JSON.stringify([view, given.node, given.key, given.facet, given.item, given.ref]);
+  const [whole, setWhole] = remembered(`whole ${name}`);
+  const query = { ...given, whole };
+  const slot = slots.get(name) ?? slots.set(name, { rested: 0, askWhole: () => setWhole(true) }).get(name);
   const question = JSON.stringify(query);
   const head = query.at === undefined ? session.pulse.head : Math.min(query.at, session.pulse.head);
   const now = performance.now();
@@ -48,16 +62,26 @@ export function use(view, query = {}, { every = 0 } = {}) {
   if (!slot.asking && (slot.question !== question || ((slot.behind || aged) && now >= slot.rested))) {
     Object.assign(slot, { asking: true, question, head });
     ask(view, query)
-      .then((data) => Object.assign(slot, { data, error: null }))
+      .then((data) => {
+        const copying = data.copying !== undefined;
+        Object.assign(slot, { copying: data.copying, error: null }, copying ? { head: null } : { data, query });
+      })
       .catch((error) => Object.assign(slot, { error, data: error.passing ? slot.data : undefined }))
       .finally(() => {
         // A busy ledger is not asked the same thing more than a third of the time.
-        const rest = (performance.now() - now) * 2;
+        const rest = slot.copying === undefined ? Math.min((performance.now() - now) * 2, 10_000) : 0;
         Object.assign(slot, { asking: false, rested: performance.now() + rest });
         redraw();
         setTimeout(() => slot.behind && redraw(), rest + 1);
       });
   }
+  // The answer to an earlier question may stand in for a moment, but not for one that is not coming.
+  const stuck = session.trouble || slot.error || slot.copying !== undefined;
+  if (stuck && JSON.stringify(slot.query) !== question)
+    return {
+      copying: slot.copying,
+      error: session.trouble ? new Error(`${OFFLINE} This cannot be shown.`) : slot.error,
+    };
   return slot;
 }
 
@@ -70,29 +94,40 @@ export function drawn(drawing) {
 }
 
 export function isBusy() {
-  return [...slots.values()].some((slot) => slot.asking || slot.behind);
+  return !session.trouble && [...slots.values()].some((slot) => slot.asking || slot.behind);
 }
 
 export function refresh() {
-  for (const slot of slots.values()) slot.head = null;
+  for (const slot of slots.values()) Object.assign(slot, { head: null, rested: 0 });
   return beat();
 }
 
 export function signIn(token) {
   session.token = stored("sessionStorage", "token", token);
+  session.refused = null;
   return refresh();
+}
+
+export async function keepUp() {
+  if (!session.locked || session.trouble) await beat();
+  if (!recording) setTimeout(keepUp, document.hidden ? HIDDEN_BEAT : BEAT);
 }
 
 async function beat() {
   try {
-    Object.assign(session, { pulse: await ask("pulse"), trouble: null });
+    Object.assign(session, { pulse: await ask("pulse", {}, { signal: AbortSignal.timeout(PATIENCE) }), trouble: null });
   } catch (error) {
-    session.trouble = error.message;
+    session.trouble = error.status === 401 ? null : error.message;
   }
   redraw();
 }
 
-export async function keepUp() {
-  if (!session.locked) await beat();
-  if (!recording) setTimeout(keepUp, document.hidden ? HIDDEN_BEAT : BEAT);
+function unanswered() {
+  throw Object.assign(new Error(OFFLINE), { passing: true });
+}
+
+/** The service's messages are written for a terminal too. Their advice on which command to run is left out. */
+function forThePage(message) {
+  const sentences = message.split(/(?<=[.?]) (?=[A-Z`])/);
+  return sentences.filter((sentence, index) => !index || !/`(reactor|GET|POST) /.test(sentence)).join(" ");
 }

@@ -55,17 +55,30 @@ function update(node, child) {
   const [old, props] = [node.props ?? {}, child.props];
   node.props = props;
   for (const name of new Set([...Object.keys(old), ...Object.keys(props)])) {
-    if (name !== "value" && old[name] !== props[name]) set(node, name, props[name]);
+    if (name !== "value" && name !== "checked" && old[name] !== props[name]) set(node, name, props[name]);
   }
   if (child.tag !== "textarea") patch(node, child.children);
   if ("value" in props && node.value !== String(props.value)) node.value = props.value;
+  if ("checked" in props) node.checked = props.checked;
 }
 
 function set(node, name, value) {
   if (name === "key" || name === "placed") return;
-  if (name.startsWith("on")) node[name] = value ?? null;
+  // A button that is really disabled loses the focus, as Next page would on the last one.
+  if (name === "disabled" && node.localName === "button") set(node, "aria-disabled", Boolean(value));
+  else if (name.startsWith("on")) node[name] = value ?? null;
   else if (name === "style")
     node.style.cssText = value ?? ""; // the policy refuses it as an attribute
   else if (value === null || value === undefined || value === false) node.removeAttribute(name);
   else node.setAttribute(name, value === true && !name.startsWith("aria-") ? "" : value);
 }
+
+addEventListener(
+  "click",
+  (event) => {
+    if (!event.target.closest?.("[aria-disabled]")) return;
+    event.preventDefault();
+    event.stopPropagation();
+  },
+  true,
+);

@@ -4,8 +4,21 @@ import { session, use } from "./data.js";
 import { h } from "./dom.js";
 import { entryRow } from "./feed.js";
 import { CAUSES, count, dateTime, movement, number } from "./format.js";
-import { badge, facts, fold, iconButton, notice, prose, quiet, section, shown, unitAnchor } from "./parts.js";
-import { entryLink, link, route } from "./state.js";
+import {
+  badge,
+  facts,
+  fold,
+  iconButton,
+  notice,
+  prose,
+  quiet,
+  section,
+  shown,
+  statusOf,
+  unitAnchor,
+  wholeButton,
+} from "./parts.js";
+import { entryLink, link, remembered, route, unlisted } from "./state.js";
 import { value } from "./value.js";
 
 const SHOWN_CAUSES = 6;
@@ -25,20 +38,22 @@ export function entryPanel(ref) {
   return [
     h(
       "header.panel-head.ruled",
-      h("div.title", close, h("h2", { tabindex: -1 }, title), found.data?.status && badge(found.data.status)),
+      h("div.title", close, h("h2", { tabindex: -1 }, title), found.data?.status && badge(statusOf(found.data))),
     ),
-    h("div.panel-body", { key: ref }, shown(found, details)),
+    h("div.panel-body", { key: ref }, shown(found, details), wholeButton(found)),
   ];
 }
 
 /** The entries that woke a receipt. */
-export function causes({ members }) {
-  const refs = members.wake?.refs ?? [];
-  const rows = refs.slice(-SHOWN_CAUSES).map((ref) => useEntry(ref).data);
+export function causes({ seq, members }) {
+  const [limit, setLimit] = remembered(`causes ${seq}`, SHOWN_CAUSES);
+  const refs = (members.wake?.refs ?? []).filter((ref) => !ref.startsWith("…"));
+  const rows = refs.slice(-limit).map((ref) => useEntry(ref).data);
+  const more = h("button.more", { type: "button", onclick: () => setLimit(limit * 3) }, "Earlier ones");
   return (
     rows.some(Boolean) && [
       h("ol.feed", rows.filter(Boolean).map(entryRow)),
-      refs.length > SHOWN_CAUSES && quiet("And earlier ones."),
+      refs.length > limit && h("div.buttons", more),
     ]
   );
 }
@@ -58,13 +73,20 @@ function details(entry) {
   const { cost = {} } = members;
   const tokens = `${number(cost.fresh ?? 0)} fresh and ${number(cost.reused ?? 0)} reused tokens`;
   const spent = cost.calls ? `${tokens}, in ${count(cost.calls, "call")}` : entry.tokens && tokens;
-  const then = { receipt: undefined, since: undefined, at: seq, node: node || route.node, key: key || undefined };
+  const then = {
+    ...unlisted(),
+    receipt: undefined,
+    since: undefined,
+    at: seq,
+    node: node || route.node,
+    key: key || undefined,
+  };
   const reachable = seq >= session.pulse.horizon;
   const woken = causes(entry);
   const hash = (text) => text && h("code.hash", text);
   const linked = (text) => text && h("a", { href: entryLink(text) }, hash(text));
   return [
-    note && notice(status === "failed" || status === "suspended" ? status : "note", h("p.text", prose(note))),
+    note && notice(status === "failed" || status === "suspended" ? statusOf(entry) : "note", h("p.text", prose(note))),
     facts([
       ["Node", node && unitAnchor(entry)],
       ["Time", dateTime(entry.time)],

@@ -3,7 +3,7 @@
 import { use } from "./data.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
-import { fold, shown } from "./parts.js";
+import { fold, save, shown } from "./parts.js";
 
 const PREVIEW = 20_000;
 
@@ -21,11 +21,7 @@ export function files(published) {
 
 function content(name, { text, base64 }) {
   const bytes = () => (text === undefined ? Uint8Array.from(atob(base64), (letter) => letter.charCodeAt(0)) : text);
-  const save = () => {
-    const href = URL.createObjectURL(new Blob([bytes()], { type: "application/octet-stream" }));
-    Object.assign(document.createElement("a"), { href, download: name.split("/").pop() }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-  };
+  const onclick = () => save(name.split("/").pop(), bytes());
   const note =
     text === undefined
       ? "It is not text."
@@ -33,6 +29,6 @@ function content(name, { text, base64 }) {
   return h(
     "div.truth",
     text !== undefined && h("pre", text.slice(0, PREVIEW)),
-    h("div.buttons", h("button", { type: "button", onclick: save }, "Download"), note && h("span.quiet", note)),
+    h("div.buttons", h("button", { type: "button", onclick }, "Download"), note && h("span.quiet", note)),
   );
 }

@@ -4,7 +4,7 @@ import { session, use } from "./data.js";
 import { h } from "./dom.js";
 import { brief, count, number, shortTime } from "./format.js";
 import { badge, iconButton, quiet, shown } from "./parts.js";
-import { nodeLink, remembered, route } from "./state.js";
+import { link, remembered, route, unlisted } from "./state.js";
 
 const ROOMY = { width: 196, height: 92, along: 84, across: 26 };
 const COMPACT = { width: 156, height: 54, along: 40, across: 10 };
@@ -151,7 +151,14 @@ function box(flow, node, state, selected, { at }) {
   ];
   const props = {
     key: `node ${node.name}`,
-    href: nodeLink(node.name),
+    href: link({
+      ...unlisted(),
+      node: node.name,
+      key: undefined,
+      tab: undefined,
+      receipt: undefined,
+      since: undefined,
+    }),
     class: kinds.filter(Boolean).join(" "),
     style: `left:${x}px;top:${y}px;width:${flow.box.width}px;height:${flow.box.height}px`,
     "data-node": node.name,
@@ -185,10 +192,12 @@ function reveal({ parentElement: shownBox }) {
   canvas.scrollBy(away("left", "right"), away("top", "bottom"));
 }
 
-function describe(node, { instances, failed, suspended, last }) {
+function describe(node, { instances, failed, suspended, rejected, last }) {
   if (!node.keyed)
     return [node.kind === "gateway" ? "gateway" : node.body, last?.tokens ? ` · ${brief(last.tokens)} tokens` : ""];
-  const troubles = [failed && `${number(failed)} failed`, suspended && `${number(suspended)} held`].filter(Boolean);
+  const troubles = Object.entries({ failed, held: suspended, rejected })
+    .filter(([, amount]) => amount)
+    .map(([word, amount]) => `${number(amount)} ${word}`);
   return [count(instances, "key"), ...(troubles.length ? troubles : [node.body])].join(" · ");
 }
 

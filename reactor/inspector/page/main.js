@@ -1,5 +1,6 @@
 // The page's frame: its header, which view is shown, the token, and the keyboard.
 
+import { nameField } from "./actions.js";
 import { attentionPage, waiting } from "./attention.js";
 import { drawn, isBusy, keepUp, session, signIn, use } from "./data.js";
 import { h, patch } from "./dom.js";
@@ -7,20 +8,29 @@ import { entryPanel } from "./entry.js";
 import { feed } from "./feed.js";
 import { number } from "./format.js";
 import { graph, useShape } from "./graph.js";
-import { nodePanel } from "./node.js";
+import { closeRow, nodePanel } from "./node.js";
 import { iconButton, notice, prose, quiet, shown } from "./parts.js";
-import { proofPage, seal } from "./proof.js";
+import { breach, proofPage, seal } from "./proof.js";
 import { spendPage } from "./spend.js";
-import { go, link, onRedraw, route, stored } from "./state.js";
+import { drawNow, go, link, onRedraw, route, stored, unlisted, viewLink, visit } from "./state.js";
+import { tableView } from "./table-view.js";
+import { stepRow } from "./table.js";
 import { followViewerLink, playOrPause, step, timeline } from "./timeline.js";
 
-const PAGES = { attention: ["Attention", attentionPage], spend: ["Spend", spendPage], proof: ["Proof", proofPage] };
-const KEYS = {
+const OF_A_MOMENT = {
   ",": () => step(-1),
   ".": () => step(1),
   p: playOrPause,
-  "/": () => document.querySelector(".search")?.focus(),
-  Escape: toGraph,
+  j: () => stepRow(1),
+  k: () => stepRow(-1),
+};
+// A view with no `label` is reached from another. One that follows the timeline has the `keys` of a moment.
+const VIEWS = {
+  graph: { label: "Graph", draw: () => atTheMoment(workspace), keys: OF_A_MOMENT },
+  table: { label: "Table", draw: () => atTheMoment(tables), keys: OF_A_MOMENT },
+  attention: { label: "Attention", draw: () => paper(attentionPage()) },
+  spend: { label: "Spend", draw: () => paper(spendPage()) },
+  proof: { label: "Proof", draw: () => paper(proofPage()) },
 };
 const root = document.documentElement;
 let [opened, viewed] = ["", route.view];
@@ -28,37 +38,71 @@ let [opened, viewed] = ["", route.view];
 function page() {
   if (session.locked) return lock();
   if (!session.pulse) return h("main.gate", session.trouble && notice("failed", prose(session.trouble)));
-  if (route.at < session.pulse.horizon) go({ at: session.pulse.horizon });
-  const view = Object.hasOwn(PAGES, route.view) && route.view;
+  if (route.at < session.pulse.horizon && !session.pulse.pruned && !session.pulse.shortened)
+    go({ at: session.pulse.horizon });
   const due = waiting();
   document.title = `${due ? `(${number(due)}) ` : ""}${session.pulse.name} · Reactor`;
-  const content = view ? h("main.page", { key: view }, h("div", PAGES[view][1]())) : workspace();
-  return [header(view, due), h("div.banners", { key: "banners", role: "status" }, banners()), content];
+  // Banners stand below the view, where one that comes or goes moves nothing in it.
+  const [main, footer] = [VIEWS[viewName()].draw()].flat();
+  return [header(viewName(), due), main, h("div.banners", { key: "banners", role: "status" }, banners()), footer];
+}
+
+function viewName() {
+  return Object.hasOwn(VIEWS, route.view) ? route.view : "graph";
+}
+
+function paper(content) {
+  return h("main.page", { key: route.view }, h("div", content));
+}
+
+/** A moment that is gone is never shown as another. */
+function atTheMoment(draw) {
+  const { horizon, pruned } = session.pulse;
+  if (!(route.at < horizon)) return [draw(), timeline()];
+  const gone = h(
+    "div.empty",
+    h("h2", pruned ? `Entry #${route.at} has been pruned` : `This file does not reach back to entry #${route.at}`),
+    quiet(`How things stood before #${horizon} can no longer be shown.`),
+    h("a.button", { href: link({ at: horizon }) }, `Go to #${horizon}`),
+  );
+  return [h("main.gate", { key: "gone" }, gone), timeline()];
+}
+
+function tables() {
+  const past = route.at !== undefined && use("moment", { at: route.at });
+  return past?.error ? h("main.gate", shown({ error: past.error })) : tableView(past?.data?.plan ?? session.pulse.plan);
 }
 
 function workspace() {
   const states = use("states", { at: route.at });
   // The last node is the one that the rest of the graph works for.
   const selected = route.node ?? states.data?.nodes.at(-1)?.node;
-  const panel = route.receipt
-    ? entryPanel(route.receipt)
-    : shown(states, (found) => selected && nodePanel(selected, found));
-  return [
-    h(
-      "main.workspace",
-      { key: "workspace" },
-      graph(states, useShape(states), route.receipt ? null : selected),
-      h("aside.panel", { "aria-label": "Details" }, panel),
-      h("section.activity", h("h2", "Activity"), h("div.scroll", feed())),
-    ),
-    timeline(states),
-  ];
+  const ofTheNode = ({ plan, nodes }) =>
+    selected &&
+    nodePanel(
+      selected,
+      plan,
+      nodes.find(({ node }) => node === selected),
+    );
+  return h(
+    "main.workspace",
+    { key: "workspace" },
+    graph(states, useShape(states), route.receipt ? null : selected),
+    h("aside.panel", { "aria-label": "Details" }, route.receipt ? entryPanel(route.receipt) : shown(states, ofTheNode)),
+    h("section.activity", h("h2", "Activity"), h("div.scroll", feed())),
+  );
 }
 
 function header(view, due) {
   const { name, reactors = [], serving } = session.pulse;
-  const tab = (id, label, ...more) =>
-    h("a", { href: link({ view: id }), "aria-current": (view || undefined) === id }, label, more);
+  const tab = ([id, { label }]) =>
+    label &&
+    h(
+      "a",
+      { href: viewLink(id === "graph" ? undefined : id), "aria-current": view === id },
+      label,
+      id === "attention" && h("span.due", { hidden: !due }, due > 999 ? "999+" : due),
+    );
   const onchange = ({ target }) => (location.href = `../${encodeURIComponent(target.value)}/`);
   const [tone, mode] = session.trouble
     ? ["failed", "Offline"]
@@ -79,18 +123,12 @@ function header(view, due) {
           )
         : h("span", name),
     ),
-    h(
-      "nav.views",
-      { "aria-label": "Views" },
-      tab(undefined, "Graph"),
-      Object.entries(PAGES).map(([id, [label]]) =>
-        tab(id, label, id === "attention" && due > 0 && h("span.due", number(due))),
-      ),
-    ),
+    h("nav.views", { "aria-label": "Views" }, Object.entries(VIEWS).map(tab)),
     h(
       "div.standing",
       seal(),
       h("span.mode", { "data-tone": tone }, mode),
+      serving && nameField(),
       iconButton("theme", "Switch between light and dark", switchTheme),
     ),
   );
@@ -99,7 +137,9 @@ function header(view, due) {
 function banners() {
   const { reloadError, waitingFor, signed, head, horizon, shortened } = session.pulse;
   return [
-    session.trouble && notice("failed", prose(session.trouble), " This is how things last stood."),
+    session.trouble &&
+      notice("failed", h("strong", "Offline. "), prose(session.trouble), " This is how things last stood."),
+    breach(),
     reloadError &&
       notice(
         "failed",
@@ -138,9 +178,11 @@ function lock() {
         }),
       ),
       h("div.buttons", h("button.primary", "Open")),
-      session.token
-        ? notice("failed", "That is not this service's token.")
-        : quiet(prose("This service needs its `REACTOR_TOKEN`. It is kept until you close this tab.")),
+      session.trouble
+        ? notice("failed", h("strong", "Offline. "), prose(session.trouble), " The token is tried when it does.")
+        : session.refused
+          ? notice("failed", "That is not this service's token.")
+          : quiet(prose("This service needs its `REACTOR_TOKEN`. It is kept until you close this tab.")),
     ),
   );
 }
@@ -154,36 +196,57 @@ function switchTheme() {
 function lead() {
   if (route.view !== viewed) scrollTo(0, 0);
   viewed = route.view;
-  const now = route.view ? opened : [route.node, route.key, route.receipt].join("");
+  const now = [route.node, route.key, route.item, route.receipt].join("");
   const heading = document.querySelector(".panel h2");
+  if (!heading && route.view === "table") opened = now;
   if (now === opened || !heading || isBusy()) return;
   opened = now;
-  if (document.activeElement?.closest(".tabs, .timeline, form, input")) return;
+  const stacked = matchMedia("(max-width: 860px)").matches;
+  if (document.activeElement?.closest(".tabs, .timeline, form, input, .rows") && !(stacked && route.view)) return;
   heading.focus({ preventScroll: true });
-  if (now)
-    heading.closest(".panel").scrollIntoView({ block: matchMedia("(max-width: 860px)").matches ? "start" : "nearest" });
+  if (now) heading.closest(".panel").scrollIntoView({ block: stacked ? "start" : "nearest" });
 }
 
-function toGraph() {
-  if (route.view) location.hash = link({ view: undefined });
+/** One step out: from a row to its list, from a view to the graph, and there to the boxes. */
+function stepOut() {
+  const row = document.querySelector(".rows a[aria-current]");
+  if (document.querySelector(".closer")) (closeRow(), drawNow(), row?.focus());
+  else if (route.view) visit(viewLink(undefined));
   else (document.querySelector(".box[aria-current]") ?? document.querySelector(".box"))?.focus();
+}
+
+/** With no list in sight it opens the table, so that what is typed next is never taken for other keys. */
+function toSearch() {
+  const box = () => document.querySelector(".toolbar .search");
+  if (!box()?.checkVisibility()) {
+    visit(viewLink("table", { ...unlisted(), key: undefined, tab: undefined }));
+    drawNow();
+  }
+  box()?.focus();
 }
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;
-  const leaving = key === "Escape" && !target.value; // in a search, the first press clears it
-  const typing = target.matches("textarea, select, input:not([type=range])") && !leaving;
-  if (typing || event.ctrlKey || event.metaKey || event.altKey || !session.pulse) return;
-  if (!Object.hasOwn(KEYS, key) || (route.view && key !== "Escape")) return;
+  if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || !session.pulse || session.locked)
+    return;
+  if (target.matches("textarea, select, input:not([type=range], [type=radio], [type=checkbox])")) {
+    // In a search, the first Escape clears it. Elsewhere it leaves the field, and what was typed stays.
+    if (key !== "Escape" || (target.type === "search" && target.value)) return;
+    if (target.type !== "search") return target.blur();
+  }
+  const arrows = target.closest(".rows") ? { ArrowDown: OF_A_MOMENT.j, ArrowUp: OF_A_MOMENT.k } : {};
+  const keys = { "/": toSearch, Escape: stepOut, ...arrows, ...VIEWS[viewName()].keys };
+  if (!Object.hasOwn(keys, key)) return;
   event.preventDefault();
-  KEYS[key]();
+  keys[key](event);
 });
 
 const asOpened = new URLSearchParams(`${location.search.slice(1)}&${location.hash.slice(1)}`);
 root.dataset.theme = stored("localStorage", "theme") ?? "";
 onRedraw(() => {
   patch(document.getElementById("app"), drawn(page));
-  document.body.ariaBusy = String(isBusy() || !(session.pulse || session.trouble));
+  document.body.ariaBusy = String(isBusy() || !(session.pulse || session.trouble || session.locked));
+  document.body.classList.toggle("offline", Boolean(session.trouble));
   lead();
 });
 keepUp().then(() => session.pulse && followViewerLink(asOpened));

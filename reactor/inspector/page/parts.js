@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { number, unit } from "./format.js";
-import { entryLink, nodeLink, remembered } from "./state.js";
+import { entryLink, kept, nodeLink, redraw, remembered } from "./state.js";
 
 const ICONS = {
   play: "M5 3.2v9.6L13 8z",
@@ -14,6 +14,11 @@ const ICONS = {
   theme: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 2v12M8 5h5M8 8h6M8 11h5",
   plus: "M8 3.5v9M3.5 8h9",
   minus: "M3.5 8h9",
+  close: "M4 4l8 8M12 4l-8 8",
+  up: "M8 13V3M4.5 6.5 8 3l3.5 3.5",
+  down: "M8 3v10M4.5 9.5 8 13l3.5-3.5",
+  tick: "M3.5 8.5l3 3 6-7",
+  wide: "M9.5 2.5h4v4M6.5 13.5h-4v-4M13.5 2.5 9 7M2.5 13.5 7 9",
   fit: "M2.5 6V2.5H6M10 2.5h3.5V6M13.5 10v3.5H10M6 13.5H2.5V10",
 };
 
@@ -25,7 +30,17 @@ export function iconButton(name, label, onclick, more = {}) {
   return h("button.plain", { type: "button", title: label, "aria-label": label, onclick, ...more }, icon(name));
 }
 
-export function badge(status, words = status) {
+/** What a receipt's status or a row's mark is called. */
+export function statusWord(status) {
+  return status === "suspended" ? "held" : status;
+}
+
+/** A person's no is a failed receipt, and is shown as the decision that it is. */
+export function statusOf(row) {
+  return row?.rejected ? "rejected" : row?.status;
+}
+
+export function badge(status, words = statusWord(status)) {
   return h("span.badge", { "data-tone": status }, words);
 }
 
@@ -51,8 +66,9 @@ export function prose(words) {
 }
 
 /** Draws an answer, or why there is none. */
-export function shown({ data, error }, draw) {
+export function shown({ data, error, copying }, draw) {
   if (data !== undefined) return draw(data);
+  if (copying !== undefined && !error) return quiet(`Laying out the table: ${number(copying)} rows so far…`);
   return error ? notice("waiting", prose(error.message)) : h("p.quiet.loading", "Loading…");
 }
 
@@ -83,24 +99,56 @@ export function fold(name, summary, content, { open: initial = false, class: kin
   return h("details", { key: name, open, class: kind }, h("summary", { onclick }, summary), open && content());
 }
 
-/** The search and the page of a list: its part of a query, a search box, and a pager. */
-export function paging(name) {
-  const [query, setQuery] = remembered(`list ${name}`, { search: "", offset: 0 });
-  const change = (changes) => setQuery({ ...query, offset: 0, ...changes });
-  const oninput = (event) => change({ search: event.target.value });
-  return {
-    query,
-    change,
-    box: (label) =>
-      h("input.search", { type: "search", placeholder: label, "aria-label": label, oninput, value: query.search }),
-    pager: ({ total, offset, size }) =>
-      total > size &&
-      h(
-        "nav.pager",
-        { key: "pager", "aria-label": "Pages" },
-        h("span", `${number(offset + 1)}–${number(Math.min(total, offset + size))} of ${number(total)}`),
-        iconButton("back", "Previous page", () => change({ offset: offset - size }), { disabled: !offset }),
-        iconButton("on", "Next page", () => change({ offset: offset + size }), { disabled: offset + size >= total }),
-      ),
-  };
+/** Where an answer was cut short, the way to the whole of it. */
+export function wholeButton({ data, askWhole, asking }) {
+  const props = { key: "whole", type: "button", onclick: askWhole, disabled: asking };
+  return data?.cut && h("div.buttons", h("button.more", props, "Show all of it"));
+}
+
+export function searchBox(label, value, onsearch) {
+  const oninput = (event) => onsearch(event.target.value);
+  return h("input.search", { key: "search", type: "search", placeholder: label, "aria-label": label, oninput, value });
+}
+
+export function pager({ total, offset, size }, turn) {
+  const [first, last] = [Math.min(total, offset + 1), Math.min(total, offset + size)];
+  return h(
+    "nav.pager",
+    { key: "pager", "aria-label": "Pages" },
+    h("span", total ? `${number(first)}–${number(last)} of ${number(total)}` : "none"),
+    iconButton("back", "Previous page", () => turn(Math.max(0, offset - size)), { disabled: !offset }),
+    iconButton("on", "Next page", () => turn(offset + size), { disabled: last >= total }),
+  );
+}
+
+export function chip(label, amount, pressed, onclick, more = {}) {
+  const props = { key: more.key ?? label, type: "button", "aria-pressed": String(pressed), onclick, ...more };
+  return h("button.chip", props, h("span", label), " ", h("span.tally", number(amount)));
+}
+
+export function keyHint(key) {
+  return h("kbd", { "aria-hidden": true }, key);
+}
+
+/**
+ * A list's rows in the order that they had, for as long as the mouse is over it, so that a click opens the row that
+ * it was aimed at. Gives the rows, whether newer ones are `held` back, and the properties for the list's element.
+ */
+export function steady(name, question, rows, keyOf) {
+  const was = kept(`steady ${name}`, () => ({ rows: [] }));
+  const isOver = was.element?.isConnected && was.isMouse && was.element.matches(":hover");
+  const now = new Map(rows.map((row) => [keyOf(row), row]));
+  const moved = was.rows.some((row, index) => index >= rows.length || keyOf(rows[index]) !== keyOf(row));
+  const held = Boolean(isOver && moved && was.question === question);
+  Object.assign(was, { question, rows: held ? was.rows.map((row) => now.get(keyOf(row)) ?? row) : rows });
+  const onpointermove = (event) =>
+    Object.assign(was, { element: event.currentTarget, isMouse: event.pointerType === "mouse" });
+  return { rows: was.rows, held, props: { onpointermove, onpointerleave: redraw } };
+}
+
+/** Saves bytes as a file, which is never opened as a page. */
+export function save(name, bytes) {
+  const href = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

@@ -5,23 +5,39 @@ import { h } from "./dom.js";
 import { count, number } from "./format.js";
 import { badge, card, entryAnchor, facts, icon, notice, prose, quiet } from "./parts.js";
 import { passed, usePass } from "./spend.js";
-import { link, nodeLink } from "./state.js";
+import { nodeLink, route, viewLink } from "./state.js";
+import { some } from "./value.js";
 
-const SHOWN = 200;
 const LAG = 100; // entries that the last pass may lack without the header saying so, lest it flicker
 
 export function seal() {
   const [tone, words] = standing(usePass("proof").data ?? {});
-  const props = { href: link({ view: "proof" }), "data-tone": tone };
+  const props = { href: viewLink("proof"), "data-tone": tone };
   return h("a.seal", props, icon(tone === "failed" || tone === "waiting" ? "warning" : "shield"), words);
 }
 
 export function proofPage() {
-  return session.pulse.head ? passed(usePass("proof"), verdict) : quiet("The ledger is empty.");
+  const found = usePass("proof");
+  return isEmpty(found.data ?? {}) ? quiet("The ledger is empty.") : passed(found, verdict);
+}
+
+/** What every view says while the chain is broken. */
+export function breach() {
+  const { result } = usePass("proof").data ?? {};
+  if (result?.ok !== false || isEmpty({ result }) || route.view === "proof") return null;
+  const { seq } = result.error;
+  const rest = seq > session.pulse.head ? "Only what comes before it is shown." : "What this page shows may be false.";
+  const more = h("a", { href: viewLink("proof") }, "See where");
+  return notice("failed", h("strong", `The chain is broken${seq ? ` at entry #${seq}` : ""}.`), ` ${rest} `, more);
+}
+
+/** A ledger that breaks at its first entry has nothing to show, and is not empty. */
+function isEmpty({ result }) {
+  return !session.pulse.head && !(session.pulse.fixed && result?.ok === false);
 }
 
 function standing({ result, fault, through }) {
-  if (!session.pulse.head) return ["note", "Empty"];
+  if (isEmpty({ result })) return ["note", "Empty"];
   if (fault) return ["failed", "Not verified"];
   if (result?.ok === false) return ["failed", "Chain broken"];
   if (!session.pulse.signed) return ["waiting", "Unsigned"];
@@ -55,7 +71,12 @@ function verdict({ ok, error, entries, receipts, head, signers, pruned, nodes, n
           "failed",
           h("h2", "The chain is broken"),
           h("p", place(error), prose(error.message), "."),
-          h("p", "Nothing that this page shows from there on can be trusted."),
+          h(
+            "p",
+            error.seq > session.pulse.head
+              ? "Nothing from there on can be trusted, so it is not shown."
+              : "Nothing that this page shows from there on can be trusted.",
+          ),
         ),
     notes.map((note) => quiet(prose(note))),
     pruned &&
@@ -71,14 +92,15 @@ function verdict({ ok, error, entries, receipts, head, signers, pruned, nodes, n
     signers.length > 0 && signedBy(signers, ok ? "Last entry" : "Last sound entry", head),
     card(
       "Receipts by node",
-      h("ul.chains", nodes.slice(0, SHOWN).map(chain)),
-      nodes.length > SHOWN && quiet(`And ${count(nodes.length - SHOWN, "more node")}.`),
+      some(nodes, "chains", (first) => h("ul.chains", first.map(chain))),
     ),
   ];
 }
 
 function place({ seq, node }) {
-  return seq ? ["At entry ", entryAnchor(seq), ": "] : node && ["In ", h("code", node), ": "];
+  return seq
+    ? ["At entry ", seq > session.pulse.head ? `#${seq}` : entryAnchor(seq), ": "]
+    : node && ["In ", h("code", node), ": "];
 }
 
 function signedBy(signers, last, head) {

@@ -1,8 +1,13 @@
 // Answers the page's questions from what `--html` put inside it, as the server does from a ledger.
 
+import { unitOf } from "./format.js";
 import { isObject, member, write } from "./json.js";
+import { tableOf } from "./recorded-table.js";
+import { holds, wordsIn } from "./search.js";
 
 const ATOMIC = "@atomic";
+const BEHIND = ["failed", "suspended"];
+const SIGNALS = ["firing", "blocker", "tension"];
 const WAVE_SAMPLE = 100;
 
 export class Recording {
@@ -18,7 +23,7 @@ export class Recording {
   answer(view, query) {
     const { head, horizon } = this.answers.pulse;
     const at = Math.max(horizon, Math.min(query.at ?? head, head));
-    return this.answers[view] ?? this[`${view}Of`]({ offset: 0, search: "", ...query, at });
+    return this.answers[view] ?? this[`${view}Of`]({ ...query, offset: query.offset ?? 0, at });
   }
 
   shapeOf({ at }) {
@@ -35,13 +40,13 @@ export class Recording {
     const [plan, wave] = [this.plan(at), this.wave(at)];
     const nodes = plan.contracts.map(({ name }) => {
       const units = [...this.latest(name, at).values()].sort((a, b) => a.seq - b.seq);
-      const [, state] = member(this.states, name).findLast(([seq]) => seq <= at);
+      const state = this.stateOf(name, at);
       const woken = units.filter((unit) => unit.seq >= wave);
       const facets = new Set(woken.slice(-WAVE_SAMPLE).flatMap((unit) => unit.moved.map(([facet]) => facet)));
       const moved = [...facets].sort((a, b) => (a === ATOMIC) - (b === ATOMIC) || order(a, b));
       return { ...state, last: units.at(-1) ?? null, woken: woken.length, moved };
     });
-    return { at, plan: plan.seq, entry: this.bySeq.get(at) ?? null, nodes };
+    return { at, plan: plan.seq, nodes };
   }
 
   entriesOf({ at, node, key }) {
@@ -79,30 +84,55 @@ export class Recording {
     return { last, version, fields: stored.fields, counted: counted.fields, collections, files: version.files };
   }
 
-  itemsOf({ at, node, key = "", facet, search, offset }) {
-    const held = this.truths(node, key, at).get(key);
-    const items = [...(held?.stored.items.get(facet) ?? [])].filter(([name, item]) => matches(search, name, item));
-    const rows = items.map(([name, value]) => ({
-      key: name,
-      value,
-      counted: held.counted.items.get(facet)?.get(name),
-    }));
-    return this.page(
-      rows.sort((a, b) => order(a.key, b.key)),
-      offset,
-    );
+  momentOf({ at }) {
+    return { time: this.bySeq.get(at)?.time, plan: this.plan(at).seq };
   }
 
-  instancesOf({ at, node, search, status, offset }) {
-    const truths = this.truths(node, undefined, at);
-    const rows = [...this.latest(node, at).values()]
-      .filter((unit) => unit.key && unit.status !== "retired" && (!status || status === unit.status))
-      .filter(({ key }) => !search || matches(search, key, truths.has(key) ? whole(truths.get(key).stored) : undefined))
-      .map((unit) => ({ key: unit.key, status: unit.status, value: truths.get(unit.key)?.stored.fields ?? {} }));
-    return this.page(
-      rows.sort((a, b) => order(a.key, b.key)),
-      offset,
-    );
+  /** The file has what a node lacks, and not what each of its instances does. */
+  lacksOf({ at, node }) {
+    return this.stateOf(node, at);
+  }
+
+  evidenceOf({ ref }) {
+    return member(this.evidence, ref) ?? { seq: +ref, inputs: [], words: [], details: {}, absent: "unrecorded" };
+  }
+
+  itemOf({ at, node, key = "", facet, item }) {
+    const held = this.truths(node, key, at).get(key);
+    const [value, counted] = [held?.stored, held?.counted].map((truth) => truth?.items.get(facet)?.get(item) ?? null);
+    return { value, counted };
+  }
+
+  tableOf(query) {
+    const { at, node, key = "", facet = "" } = query;
+    const truths = this.truths(node, facet ? key : undefined, at);
+    const { missing = [] } = this.stateOf(node, at);
+    const lacked = missing.map((unit) => unitOf(unit.node).key);
+    const partial = (own) => (lacked.some((other) => !own || other === own || !other) ? ["partial"] : []);
+    const instance = (last) => ({
+      key: last.key,
+      fields: truths.has(last.key) ? whole(truths.get(last.key).stored) : {},
+      marks: [
+        ...(BEHIND.includes(last.status) ? [last.rejected ? "rejected" : last.status] : []),
+        ...partial(last.key),
+      ],
+    });
+    const rows = facet
+      ? [...(truths.get(key)?.stored.items.get(facet) ?? [])].map(([name, fields]) => ({
+          key: name,
+          fields,
+          marks: partial(key),
+        }))
+      : [...this.latest(node, at).values()].filter((last) => last.key && last.status !== "retired").map(instance);
+    const found = tableOf(rows, member(member(this.plan(at).tables, node), facet), query);
+    return { ...found, ...this.page(found.rows, query.offset, this.limits.rows) };
+  }
+
+  attentionOf({ kind, find = "", offset }) {
+    const found = this.matters.filter(({ id, approval, message, ...said }) => holds(wordsIn(said), find));
+    const kinds = Object.entries(Object.groupBy(found, (matter) => matter.kind)).map(([one, all]) => [one, all.length]);
+    const listed = found.filter((matter) => (kind ? matter.kind === kind : !SIGNALS.includes(matter.kind)));
+    return { ...this.page(listed, offset), kinds: Object.fromEntries(kinds), ended: {} };
   }
 
   changesOf({ at, node, key, since, offset }) {
@@ -111,7 +141,8 @@ export class Recording {
     if (!versions.length) return { ...this.page([], 0), versions };
     const [to, { horizon }] = [versions[0].seq, this.answers.pulse];
     const wanted = since < to ? since : (only === undefined ? this.wave(to) || to : to) - 1;
-    const from = horizon > 1 ? Math.max(wanted, horizon) : wanted;
+    const pruned = (horizon > 1 || this.answers.pulse.pruned) && wanted < horizon ? horizon : null;
+    const from = pruned ?? wanted;
     const sides = [from, Math.max(from, to)].map((seq) => this.truths(node, only, seq));
     const found = [...new Set(sides.flatMap((side) => [...side.keys()]))].sort(order).flatMap((unit) => {
       const values = (form) => sides.map((side) => (side.has(unit) ? whole(side.get(unit)[form]) : {}));
@@ -127,7 +158,11 @@ export class Recording {
     const material = found.filter((change) => change.material);
     const rows = [...material, ...found.filter((change) => !change.material)];
     const kept = versions.filter((version) => version.seq >= horizon);
-    return { ...this.page(rows, offset), material: material.length, from, to, versions: kept };
+    return { ...this.page(rows, offset), material: material.length, from, to, pruned, versions: kept };
+  }
+
+  stateOf(node, at) {
+    return member(this.states, node).findLast(([seq]) => seq <= at)[1];
   }
 
   plan(at) {
@@ -161,8 +196,7 @@ export class Recording {
     return found;
   }
 
-  page(rows, wanted) {
-    const size = this.limits.page;
+  page(rows, wanted, size = this.limits.page) {
     const offset = Math.min(wanted, Math.floor(Math.max(0, rows.length - 1) / size) * size);
     return { total: rows.length, offset, size, rows: rows.slice(offset, offset + size) };
   }
@@ -192,10 +226,6 @@ function differences(path, stored, counted) {
     const inner = (sides) => sides.map((side) => member(side, name));
     return differences([...path, name], inner(stored), inner(counted));
   });
-}
-
-function matches(search, key, value) {
-  return !search || `${key}\n${write(value) ?? ""}`.toLowerCase().includes(search.toLowerCase());
 }
 
 function order(a, b) {

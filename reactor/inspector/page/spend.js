@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { CAUSES, brief, count, dateTime, number } from "./format.js";
 import { card, notice, prose, quiet, shown } from "./parts.js";
 import { nodeLink } from "./state.js";
+import { some } from "./value.js";
 
 const SHOWN = 20;
 const SPANS = [
@@ -113,10 +114,7 @@ function shares(byName, label, coloured) {
       h("span.amount", number(tokens)),
     );
   if (!all.length) return quiet("Nothing has rendered yet.");
-  return [
-    h("ul.shares", all.slice(0, SHOWN).map(row)),
-    all.length > SHOWN && quiet(`And ${count(all.length - SHOWN, "cheaper node")}.`),
-  ];
+  return some(all, `shares ${coloured}`, (first) => h("ul.shares", first.map(row)), SHOWN);
 }
 
 function meter(share, cause) {
@@ -159,6 +157,6 @@ function wasted({ renders, wasted: lost, fields }) {
     );
   return [
     h("p", `${number(lost.renders)} of ${count(renders, "render")} moved nothing, for ${count(lost.tokens, "token")}.`),
-    h("ul.waste", fields.slice(0, SHOWN).map(row)),
+    some(fields, "waste", (first) => h("ul.waste", first.map(row)), SHOWN),
   ];
 }

@@ -11,13 +11,13 @@ const ENTRY = 600; // milliseconds, at a speed of 1
 const FRAME = 150;
 const player = { timer: null, speed: 1 };
 
-export function timeline(states) {
+export function timeline() {
   const { head, horizon } = session.pulse;
   const at = Math.min(route.at ?? head, head);
   const series = use("series").data;
   const oninput = ({ target }) => (pause(), seek(+target.value));
   const onchange = ({ target }) => (player.speed = +target.value);
-  const time = states.data?.entry?.time;
+  const time = at > 0 && use("moment", { at }).data?.time;
   const speeds = [...new Set([...SPEEDS, player.speed])].map((speed) => h("option", { value: speed }, `${speed}×`));
   return h(
     "footer.timeline",
@@ -88,7 +88,7 @@ function seek(at) {
 function play() {
   if (route.at === undefined) seek(0);
   const advance = () => {
-    if (route.at === undefined || route.view) return pause();
+    if (route.at === undefined || session.trouble || (route.view ?? "table") !== "table") return pause();
     const wait = Math.max(FRAME, ENTRY / player.speed);
     if (!isBusy()) seek(route.at + Math.round((wait * player.speed) / ENTRY));
     player.timer = setTimeout(advance, wait);

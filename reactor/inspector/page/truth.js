@@ -1,25 +1,30 @@
-// A truth with its collections and files, and the instances of a keyed node.
+// A unit's truth: its fields beside what it read, its collections and its files. And one item of a collection.
 
 import { use } from "./data.js";
 import { h } from "./dom.js";
-import { count, dateTime, number } from "./format.js";
+import { useEvidence, whatItRead, whatItWasAsked } from "./evidence.js";
 import { files } from "./files.js";
-import { badge, entryAnchor, fold, notice, paging, prose, quiet, section, shown } from "./parts.js";
-import { link, nodeLink, route } from "./state.js";
-import { preview, value } from "./value.js";
+import { dateTime } from "./format.js";
+import { entryAnchor, fold, notice, prose, quiet, section, shown, statusOf, wholeButton } from "./parts.js";
+import { lighting, wordsOf } from "./search.js";
+import { go, route, unlisted, viewLink } from "./state.js";
+import { table } from "./table.js";
+import { value } from "./value.js";
 
-export function truth(node, key, { last, version, fields, counted, collections, files: published }) {
+export function truth(node, key, standing) {
+  const { last, version, fields, counted, collections = [], files: published } = standing.data;
   const stopped = ["failed", "suspended"].includes(last?.status) && stoppage(last, version);
-  if (!version) return stopped || quiet(absence(node, last));
+  if (!version && !stopped) return quiet(absence(node, last));
   const name = `${node.name} ${key}`;
-  return [
-    stopped,
+  const answer = version && [
     h(
       "div.truth",
       { key: "truth" },
-      (Object.keys(fields).length > 0 || !collections.length) && value(fields, name, counted),
+      (Object.keys(fields).length > 0 || !collections.length) &&
+        value(inOrder(fields, node.fields), name, counted, searched()),
     ),
-    collections.map((facet) => items(node, key, facet)),
+    wholeButton(standing),
+    collections.length > 0 && items(node, key, collections),
     published.length > 0 && section("Published files", files(published)),
     h(
       "p.stamp",
@@ -29,100 +34,82 @@ export function truth(node, key, { last, version, fields, counted, collections, 
       version.time && `, ${dateTime(version.time)}`,
     ),
   ];
-}
-
-export function instances(node, state) {
-  const list = paging(node.name);
-  const found = use("instances", { node: node.name, at: route.at, ...list.query });
-  const filter = (status, words, total) =>
-    h(
-      "button.chip",
-      { type: "button", "aria-pressed": (list.query.status ?? "") === status, onclick: () => list.change({ status }) },
-      `${number(total)} ${words}`,
-    );
-  const row = ({ key, status, value: held }) =>
-    h(
-      "li",
-      { key },
-      h(
-        "a.item",
-        { href: nodeLink(node.name, key) },
-        preview(key, held),
-        ["failed", "suspended"].includes(status) && badge(status, status === "failed" ? status : "held"),
-      ),
-    );
-  const troubled = state && (state.failed > 0 || state.suspended > 0 || Boolean(list.query.status));
+  const read = () => {
+    const found = useEvidence((version ?? last).seq);
+    return [whatItRead(found, wordsOf(route.find)), whatItWasAsked(found)];
+  };
+  if (!key)
+    return [
+      stopped,
+      answer,
+      node.needs.length > 0 && fold(`read ${name}`, "What it read", read, { class: "aside read" }),
+    ];
   return [
-    state?.suspended > 0 &&
-      route.at === undefined &&
-      notice("suspended", `${count(state.suspended, "render is", "renders are")} held. `, toAttention()),
-    list.box("Search keys and truths"),
-    h(
-      "div.chips",
-      troubled && [
-        filter("", "in all", state.instances),
-        filter("failed", "failed", state.failed),
-        filter("suspended", "held", state.suspended),
-      ],
-    ),
-    shown(found, (page) => [
-      page.total
-        ? h("ul.items", page.rows.map(row))
-        : quiet(list.query.search || list.query.status ? "No key matches." : "It has no instances."),
-      list.pager(page),
-    ]),
+    stopped,
+    h("div.beside", { key: "beside" }, answer && section("Its answer", answer), section("What it read", read())),
   ];
 }
 
-function items(node, key, facet) {
-  const name = `${node.name} ${key} ${facet}`;
-  const list = paging(name);
-  const found = use("items", { node: node.name, key, facet, at: route.at, ...list.query });
-  const row = (item, _, all) =>
+export function item(node, key) {
+  const { facet, item: name, at } = route;
+  const found = use("item", { node: node.name, key, facet, item: name, at });
+  const draw = ({ value: held, counted }) =>
+    held
+      ? h("div.truth", value(held, `${node.name} ${key} ${facet} ${name}`, counted, searched()))
+      : quiet(`There is no such item in ${facet}.`);
+  return [shown(found, draw), wholeButton(found)];
+}
+
+/** As the contract has them, and then the others. */
+export function inOrder(fields, declared) {
+  const place = ([field]) => (declared.includes(field) ? declared.indexOf(field) : declared.length);
+  return Object.fromEntries(Object.entries(fields).sort((a, b) => place(a) - place(b)));
+}
+
+function searched() {
+  return lighting(wordsOf(route.find));
+}
+
+function items(node, key, collections) {
+  const whole = (facet) => viewLink("table", { ...unlisted(), node: node.name, key, facet, tab: undefined });
+  if (key)
+    return h(
+      "div.buttons",
+      collections.map((facet) => h("a.button", { href: whole(facet) }, `Open ${facet} as a table`)),
+    );
+  const facet = collections.includes(route.facet) ? route.facet : collections[0];
+  const choice = (one) =>
     h(
-      "li",
-      { key: item.key },
-      fold(
-        `${name} ${item.key}`,
-        h("span.item", preview(item.key, item.counted ?? item.value)),
-        () => h("div.truth", value(item.value, `${name} ${item.key} value`, item.counted)),
-        { open: all.length === 1 },
-      ),
+      "button.chip",
+      { type: "button", "aria-pressed": String(one === facet), onclick: () => go({ ...unlisted(), facet: one }) },
+      one,
     );
   return h(
-    "section.part",
-    { key: name },
-    h(
-      "h3",
-      facet,
-      found.data &&
-        h(
-          "span.quiet",
-          count(found.data.total, list.query.search ? "match" : "item", list.query.search ? "matches" : "items"),
-        ),
-    ),
-    list.box(`Search ${facet}`),
-    shown(found, (page) => [h("ul.items", page.rows.map(row)), list.pager(page)]),
+    "section.table",
+    { key: "items" },
+    collections.length > 1 && h("div.chips", { key: "facets of the node" }, collections.map(choice)),
+    table({ node: node.name, facet }),
   );
 }
 
 function stoppage(last, version) {
-  const heading = last.status === "failed" ? "Its last render failed" : "Its render is held";
+  const stands = version ? ", so the truth from before stands." : ".";
+  if (last.rejected)
+    return notice(
+      "rejected",
+      h("strong", `${last.rejected.by} rejected its last draft${stands}`),
+      last.rejected.note && h("p.text", last.rejected.note),
+    );
   return notice(
-    last.status,
-    h("strong", heading, version ? ", so the truth from before stands." : "."),
+    statusOf(last),
+    h("strong", last.status === "failed" ? "Its last render failed" : "Its render is held", stands),
     h("p.text", prose(last.note)),
-    h(
-      "p",
-      "Receipt ",
-      entryAnchor(last.seq),
-      last.status === "suspended" && [" · ", toAttention()],
-    ),
+    h("p", "Receipt ", entryAnchor(last.seq), last.status === "suspended" && [" · ", toAttention()]),
   );
 }
 
-function toAttention() {
-  return h("a", { href: link({ view: "attention" }) }, "See what waits");
+export function toAttention() {
+  return h("a", { href: viewLink("attention") }, "See what waits");
 }
 
 function absence(node, last) {

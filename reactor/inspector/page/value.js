@@ -3,19 +3,23 @@
 import { h } from "./dom.js";
 import { count, number } from "./format.js";
 import { isObject, member } from "./json.js";
-import { fold } from "./parts.js";
+import { fold, quiet, searchBox } from "./parts.js";
+import { holds, wordsIn } from "./search.js";
 import { remembered } from "./state.js";
 
 const STEP = 100;
 const SHORT = 32;
 const LABELS = /^(name|title|subject|label)$/i;
 
-/** `name` tells this value from others. Fields that its canonical form, `counted`, lacks are set aside. */
-export function value(shown, name, counted = shown) {
-  if (Array.isArray(shown)) return list(shown, name, counted);
-  if (isObject(shown)) return fields(shown, name, counted);
+/**
+ * `name` tells this value from others. Fields that its canonical form, `counted`, lacks are set aside. `light` draws a
+ * text, with what is to stand out in it.
+ */
+export function value(shown, name, counted = shown, light = (text) => text) {
+  if (Array.isArray(shown)) return list(shown, name, counted, light);
+  if (isObject(shown)) return fields(shown, name, counted, light);
   if (typeof shown !== "string") return h("span.literal", { class: shown === null && "null" }, String(shown));
-  return shown.trim() ? h("span.text", shown) : h("span.literal.null", JSON.stringify(shown));
+  return shown.trim() ? h("span.text", light(shown)) : h("span.literal.null", JSON.stringify(shown));
 }
 
 /** What a person would call a value, whose key is often an id. */
@@ -31,27 +35,7 @@ export function labelOf(shown, depth = 2) {
   );
 }
 
-/** An item in a list: its name, its key, and a line of what it holds. */
-export function preview(key, shown) {
-  const label = labelOf(shown);
-  const title = h("strong", { title: key, class: (label || key).length > 8 && "long" }, label || key);
-  const said = [glimpse(shown, [key, label]), label && label !== key && key].filter(Boolean);
-  return [title, h("span.glimpse", said.join(" · "))];
-}
-
-function glimpse(shown, but) {
-  const said = [];
-  const walk = (part, name) => {
-    if (said.length > 12 || part === null || part === false || but.includes(part.trim?.())) return;
-    if (typeof part === "object") {
-      for (const [inner, held] of Object.entries(part).slice(0, 12)) walk(held, Array.isArray(part) ? name : inner);
-    } else said.push(part === true ? name : typeof part === "string" ? part.slice(0, 200) : `${name} ${part}`);
-  };
-  walk(shown, "");
-  return said.filter(Boolean).join(" · ");
-}
-
-function fields(shown, name, counted) {
+function fields(shown, name, counted, light) {
   const members = Object.entries(shown);
   if (!members.length) return h("span.literal.null", "{}");
   const { true: material = [], false: aside = [] } = Object.groupBy(members, ([field]) =>
@@ -66,7 +50,7 @@ function fields(shown, name, counted) {
             "div",
             { class: isBlock(held) && "block" },
             h("dt", field),
-            h("dd", value(held, `${id}.${field}`, member(counted, field))),
+            h("dd", value(held, `${id}.${field}`, member(counted, field), light)),
           ),
         ),
       ),
@@ -78,12 +62,12 @@ function fields(shown, name, counted) {
   ];
 }
 
-function list(shown, name, counted) {
+function list(shown, name, counted, light) {
   if (!shown.length) return h("span.literal.null", "[]");
   // An unordered list is sorted in its canonical form, where an element is then not at its own index.
   const kept =
     Array.isArray(counted) && counted !== shown && shown.every(isObject) ? Object.assign({}, ...counted) : null;
-  const element = (held, index) => h("li", value(held, `${name}.${index}`, kept ? namesOf(held, kept) : held));
+  const element = (held, index) => h("li", value(held, `${name}.${index}`, kept ? namesOf(held, kept) : held, light));
   return some(shown, name, (first) => h(isBlock(shown) ? "ol.elements" : "ul.inline", first.map(element)));
 }
 
@@ -91,14 +75,17 @@ function namesOf(element, kept) {
   return Object.fromEntries(Object.entries(element).filter(([field]) => Object.hasOwn(kept, field)));
 }
 
-function some(all, name, draw) {
-  const [limit, setLimit] = remembered(`more ${name}`, STEP);
-  const more = h(
-    "button.more",
-    { type: "button", onclick: () => setLimit(limit * 4) },
-    `${number(all.length - limit)} more`,
-  );
-  return [draw(all.slice(0, limit)), all.length > limit && more];
+/** The first of a long list, with a way to the rest, and a search. */
+export function some(all, name, draw, step = STEP) {
+  if (all.length <= step) return draw(all);
+  const [{ limit, search }, set] = remembered(`more ${name}`, { limit: step, search: "" });
+  const found = search ? all.filter((one) => holds(wordsIn(one), search)) : all;
+  const onclick = () => set({ search, limit: limit * 4 });
+  return [
+    searchBox(`Search these ${number(all.length)}`, search, (typed) => set({ limit: step, search: typed })),
+    found.length ? draw(found.slice(0, limit)) : quiet("None holds those words."),
+    found.length > limit && h("button.more", { type: "button", onclick }, `Show more of ${number(found.length)}`),
+  ];
 }
 
 function isBlock(held) {

@@ -6,14 +6,15 @@ import { h } from "./dom.js";
 import { causes, useEntry } from "./entry.js";
 import { entryRow } from "./feed.js";
 import { count, dateTime, unitOf } from "./format.js";
-import { entryAnchor, notice, prose, quiet, section, shown, unitAnchor } from "./parts.js";
-import { route } from "./state.js";
+import { entryAnchor, notice, prose, quiet, section, shown, statusOf, unitAnchor, wholeButton } from "./parts.js";
+import { link, route, unlisted } from "./state.js";
 
 export function why(node, key, last) {
   const stopped = ["failed", "suspended"].includes(last?.status);
+  const found = use("why", { node: node.name, key, at: route.at });
   return [
-    stopped && notice(last.status, h("p.text", prose(last.note))),
-    shown(use("why", { node: node.name, key, at: route.at }), ({ hops, more, notRendered }) => [
+    stopped && notice(statusOf(last), h("p.text", prose(last.note))),
+    shown(found, ({ hops, more, notRendered }) => [
       hops.length > 0 &&
         section(
           stopped ? "What led to it" : "Its last change",
@@ -23,6 +24,7 @@ export function why(node, key, last) {
       notRendered.length > 0 && section("Since then", h("ul.hops", notRendered.map(idle))),
       !hops.length && (last ? wake(last) : !notRendered.length && quiet("It has not run yet.")),
     ]),
+    wholeButton(found),
   ];
 }
 
@@ -34,8 +36,13 @@ function hop({ id, seq, kind, node, label, summary, as_of, changes, moreChanges:
     h("p", h("strong", unitAnchor(unitOf(node)), label && ` ${label}`), " ", prose(summary)),
     h("p.stamp", entryAnchor(seq), ` · ${dateTime(as_of)}`, tokens > 0 && ` · ${count(tokens, "token")}`),
     changes.length > 0 && changeList(changes, id),
-    more > 0 && quiet("And more."),
+    more > 0 && kind === "receipt" && h("p", h("a", { href: changesLink(node, seq) }, "All that it changed")),
   );
+}
+
+function changesLink(name, at) {
+  const { node, key } = unitOf(name);
+  return link({ ...unlisted(), view: undefined, node, key, tab: "changes", since: undefined, at });
 }
 
 function idle({ node, seq, reason }) {

@@ -1,0 +1,88 @@
+// What lies behind an answer: what its render read, with the quotes marked in place, and what it was asked.
+
+import { wording } from "./contract.js";
+import { use } from "./data.js";
+import { h } from "./dom.js";
+import { count, number, unitOf } from "./format.js";
+import { isObject } from "./json.js";
+import { fold, notice, prose, quiet, shown, statusWord, unitAnchor, wholeButton } from "./parts.js";
+import { lighting } from "./search.js";
+import { value } from "./value.js";
+
+const ABSENT = {
+  pruned: "What it read has been pruned.",
+  large: "What it read is too large to show unasked.",
+  unrecorded: "This file has that only for the instances that rendered last.",
+};
+
+/** A receipt never changes, so what it read is not asked for again as the ledger grows. */
+export function useEvidence(seq) {
+  return use("evidence", { ref: String(seq), at: 0 });
+}
+
+export function whatItRead(found, searched = []) {
+  return shown(found, ({ seq, inputs, absent, quotes = [] }) => {
+    const [inQuote, inSearch] = [lighting(quotes, { class: "quote", placed: reveal }), lighting(searched)];
+    const light = (text) => [inQuote(text)].flat().map((piece) => (piece.tag ? piece : inSearch(piece)));
+    return [
+      absent && quiet(ABSENT[absent]),
+      inputs.map((one) => input(one, `read ${seq} ${one.name}`, light)),
+      wholeButton(found),
+    ];
+  });
+}
+
+export function whatItWasAsked({ data }) {
+  if (!data?.words.length) return null;
+  const title = data.body === "model" ? "What the model was asked" : "Its contract at the time";
+  return fold(
+    "asked",
+    title,
+    () => h("div.inset.asked", data.model && quiet(`It was put to ${data.model}.`), wording(data.words)),
+    { class: "aside" },
+  );
+}
+
+/** What a node or an instance lacks, after the `opening` words. */
+export function lackNotice(opening, { missing, missingCount } = {}) {
+  return missing && notice("partial", h("p.text", opening, lacked({ missing, missingCount }), "."));
+}
+
+export function lacked({ missing, missingCount }) {
+  const named = missing.map(({ node, status }, n) => [
+    n > 0 && ", ",
+    unitAnchor(unitOf(node)),
+    ` (${statusWord(status)})`,
+  ]);
+  return [named, missingCount > missing.length && ` and ${number(missingCount - missing.length)} more`];
+}
+
+function input({ name, node, how, role, keyed, value: held }, id, light) {
+  const size = keyed && isObject(held) && !("…" in held) ? Object.keys(held).length : null;
+  const [one, many] = role === "lookup" ? ["match", "matches"] : ["item", "items"];
+  return h(
+    "section.input",
+    { key: name },
+    h(
+      "h4",
+      h("strong", name === node ? unitAnchor({ node }) : name.replace(`${node}.`, "")),
+      name !== node && [" from ", unitAnchor({ node })],
+      role && h("span.role", role),
+      size !== null && h("span.quiet", count(size, one, many)),
+    ),
+    how && h("p.how", prose(how)),
+    size === 0
+      ? quiet(role === "lookup" ? "Nothing matched." : "It was empty.")
+      : h("div.truth", { tabindex: 0 }, value(held, id, held, light)),
+  );
+}
+
+/** Scrolls a long input, and not the page, to its first quote. */
+function reveal(mark) {
+  const box = mark.closest(".truth");
+  queueMicrotask(() => {
+    if (box.querySelector("mark.quote") !== mark) return;
+    const below = mark.getBoundingClientRect().bottom - box.getBoundingClientRect().bottom;
+    if (below > 0) box.scrollTop += below + box.clientHeight / 2;
+  });
+}
