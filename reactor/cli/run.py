@@ -53,7 +53,9 @@ def ingest(
     """Give a gateway evidence, and settle."""
     from reactor.cli.calls import Caller, Request, load
 
-    request = Request(node, *load(file), select=select, format=format, encoding=encoding, sheet=sheet, snapshot=snapshot)
+    request = Request(
+        node, *load(file), select=select, format=format, encoding=encoding, sheet=sheet, snapshot=snapshot
+    )
     return Caller(shared, shared.project()).send(request, "ingested")
 
 

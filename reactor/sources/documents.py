@@ -94,6 +94,11 @@ def _markdown(page: Any) -> str:
     for table in page.select("table:has(table, h1, h2, h3), table[role=presentation]"):  # which only lays a page out
         for part in [part for part in table.select("tr, td, th") if part.find_parent("table") is table] + [table]:
             part.name = "div"
-    options: Object = {"heading_style": "atx", "bullets": "-", "table_infer_header": True, "strip": ["b", "strong", "i", "em"]}
+    options: Object = {
+        "heading_style": "atx",
+        "bullets": "-",
+        "table_infer_header": True,
+        "strip": ["b", "strong", "i", "em"],
+    }
     text = Converter(**options, wrap=True, wrap_width=None).convert_soup(page)
     return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)[ \t]+$", "", text)).strip()

@@ -83,7 +83,12 @@ class Dovecot(Server):
     def prepare(self):
         self_signed(self.folder, "127.0.0.1")
         (self.folder / "users").write_text("".join(f"desk{n}@example.org:{{PLAIN}}{PASSWORD}\n" for n in range(100)))
-        names = {"user": USER.pw_name, "group": grp.getgrgid(USER.pw_gid).gr_name, "uid": USER.pw_uid, "gid": USER.pw_gid}
+        names = {
+            "user": USER.pw_name,
+            "group": grp.getgrgid(USER.pw_gid).gr_name,
+            "uid": USER.pw_uid,
+            "gid": USER.pw_gid,
+        }
         ports = {"port": self.port, "tls_port": self.tls_port}
         (self.folder / "dovecot.conf").write_text(_CONFIG.format(folder=self.folder, **names, **ports))
 

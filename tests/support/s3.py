@@ -16,7 +16,9 @@ class S3(Server):
 
     def __init__(self):
         super().__init__()
-        self._program = program("weed", "conda-forge has it as seaweedfs", str(Path(__file__).parents[2] / ".tools/bin"))
+        self._program = program(
+            "weed", "conda-forge has it as seaweedfs", str(Path(__file__).parents[2] / ".tools/bin")
+        )
         ports = set()
         while len(ports) < 8:
             ports.add(free_port())

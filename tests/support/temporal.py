@@ -7,12 +7,8 @@ import socket
 import ssl
 import subprocess
 from contextlib import asynccontextmanager, contextmanager, suppress
-from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from temporalio.client import Client
 
 from support.certificates import self_signed
