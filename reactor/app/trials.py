@@ -183,12 +183,12 @@ class Trials:
                 before = after if is_same else self._known(ledger, _Question(node, filed.unit, then, epoch), filed.case)
                 rows.append(_Row(before, after, filed.case.values, filed.stands and now is not None))
                 corrected |= {unit.key} if filed.stands else set()
-            units = world.inputs.units(tried.name)
+            units = world.inputs.units(tried.name) if sample else ()
             others = (unit for unit in units if unit.key not in corrected and world.head(unit).truth)
             # By their keys' hashes, so that a second trial takes the same sample, and a larger one includes it.
             for unit in nsmallest(sample, others, key=lambda unit: fingerprint(unit.key)):
                 rows.append(self._sampled(ledger, world, node, unit))
-            return rows, _Due.of(world, tried, units), unusable
+            return rows, _Due.of(world, tried), unusable
 
     def _sampled(self, ledger: Reader, world: World, node: Node, unit: Unit) -> _Row:
         work, tried, truth = world.work(unit, anyway=True), world.nodes[unit.node], world.head(unit).truth
@@ -292,10 +292,12 @@ class _Due:
     example: Context
 
     @classmethod
-    def of(cls, world: World, node: Node, units: list[Unit]) -> "_Due":
+    def of(cls, world: World, node: Node) -> "_Due":
         corrected = (unit for unit in world.corrections.by_unit if unit.node == node.name and world.inputs.wanted(unit))
         covered = {u.key for u in corrected if leaves_nothing(node, world.work(u, anyway=True).corrected or {})}
-        return cls(len(units), covered, world.work(units[0], anyway=True).context if units else Context({}))
+        first = next(units := world.inputs.units(node.name), None)
+        example = world.work(first, anyway=True).context if first else Context({})
+        return cls(bool(first) + sum(1 for _ in units), covered, example)
 
 
 def _require_sense(request: Request, node: Node) -> None:

@@ -135,6 +135,38 @@ async def _evaluate(shared: Shared, request: "Request") -> dict[str, Any]:
     )
 
 
+def named_models(found: dict[str, Any]) -> str:
+    """The `models` behind a node's truths, with their numbers where there are several."""
+    models = found.get("models", {})
+    return ", ".join(f"{model} ({number:,})" if len(models) > 1 else model for model, number in models.items())
+
+
+def say_earlier(node: str, truths: int, key: str | None = None, err: bool = False) -> None:
+    if truths:
+        name = f"{node}[{key}]" if key else node
+        remedy = f"`reactor trigger '{name}' --force` renders {'anew' if key else 'all anew'}."
+        say(badge("note"), f": `{name}` has {count(truths, 'truth')} made under an earlier contract. {remedy}", err=err)
+
+
+def say_judged(status: dict[str, Any]) -> None:
+    """The lines of `status` about kept truths, lapsed corrections, and an edit that is not taken up."""
+    from reactor.core.jsonvalue import brief
+    from reactor.core.records import Unit
+
+    for node in status["nodes"]:
+        say_earlier(node["node"], node.get("earlier", 0))
+    corrected = status["corrections"]
+    for one in corrected["toReview"]:
+        unit, values = Unit(one["node"], one["key"] or ""), brief(one["values"], 100)
+        say(("lapsed", "yellow"), f" {unit}: its inputs have moved since {one['by']} set {values}. Look at it again.")
+    if more := corrected["toReviewCount"] - len(corrected["toReview"]):
+        say(f"… and {more:,} more, which `reactor corrections` lists.")
+    if (edit := status["edit"]) and edit["rejectedBy"]:
+        say(badge("note"), f": {edit['rejectedBy']} rejected an edit. Undo it, or take it up with `reactor run`.")
+    elif edit:
+        say(badge("waiting"), f": {edit['question']} Answer with `reactor approve {edit['id']}`, or `reject`.")
+
+
 def _share(written: str | None) -> float | None:
     """`95%` or `0.95`. A bare number above 1 is in per cent too."""
     from reactor.core.errors import UsageError
@@ -203,8 +235,11 @@ def _print_confusion(name: str, confusion: dict[str, dict[str, int]]) -> None:
         table(rows, [f"{name} ↓  answered →", *answers], right=range(1, len(answers) + 1))
         return
     lines = (
-        [right, f"{given.get(right, 0):,} of {sum(given.values()):,}"]
-        + [", ".join(f"{answer} ({number:,})" for answer, number in given.items() if answer != right)]
+        [
+            right,
+            f"{given.get(right, 0):,} of {sum(given.values()):,}",
+            ", ".join(f"{answer} ({number:,})" for answer, number in given.items() if answer != right),
+        ]
         for right, given in confusion.items()
     )
     table(lines, [name, "right", "answered instead"], right=(1,))

@@ -76,10 +76,12 @@ def cost(
     rate: Annotated[str | None, typer.Option(help="A price: `3`, `$3/Mtok` or `500000tpd`.")] = None,
 ) -> None:
     """Add up the tokens, by node and by cause."""
+    from reactor.cli.judging import named_models
+    from reactor.queries.origins import models_by_node
     from reactor.queries.receipts import priced, rollup
 
     with shared.project().reading() as ledger:
-        found = rollup(ledger, *_only(ledger, node))
+        found = rollup(ledger, *_only(ledger, node)) | {"models": models_by_node(ledger, *_only(ledger, node))}
     found = found if rate is None else priced(found, rate)
     if shared.json:
         emit(found)
@@ -89,6 +91,8 @@ def cost(
             rows = ([name, *(f"{c[column]:,}" for column in ("calls", "fresh", "reused"))] for name, c in costs.items())
             table(rows, [heading, "calls", "fresh", "reused"], right=(1, 2, 3))
             say()
+    for name, models in found["models"].items():
+        say(f"The truths of `{name}` are by {named_models({'models': models})}.")
     price = f", ${found['dollars']['total']:,.4f} at {found['rate']['label']}" if rate is not None else ""
     say(f"{count(found['receipts'], 'receipt')}: {spent(found['total'])}{price}.")
     if found["unmetered"]:

@@ -95,6 +95,7 @@ def inspect(
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 if the chain is broken.")] = False,
 ) -> bool:
     """Show what compile decided about a node, and its last receipt."""
+    from reactor.cli.judging import named_models, say_earlier
     from reactor.cli.ledger import receipt_row
     from reactor.cli.proof import chain_line, chain_verdict
     from reactor.queries import status
@@ -109,7 +110,9 @@ def inspect(
         emit(found)
     else:
         traits = [found["kind"], f"{found['body']} body", *(name for name in ("keyed", "pure") if found[name])]
-        say((entry.name, "bold"), f": {', '.join(traits)}. Contract {entry.fingerprint[:12]}.")
+        models = f" Answered by {named_models(found)}." * ("models" in found)
+        say((entry.name, "bold"), f": {', '.join(traits)}. Contract {entry.fingerprint[:12]}.{models}")
+        say_earlier(entry.name, found.get("earlier", 0), key if entry.keyed else None)
         _print_decisions(found["decisions"], named=False)
         table([receipt_row(found["lastReceipt"])] if found["lastReceipt"] else [])
         say(f"{count(found['receipts'], 'receipt')}, {spent(found['cost'])}. {chain_line(found['chain'])}")

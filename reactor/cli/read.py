@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import KeyOption, NodeArgument, Shared
+from reactor.cli.judging import named_models, say_earlier, say_judged
 from reactor.cli.output import badge, count, emit, print_tree, say, say_sources, spent, table
 from reactor.cli.proof import Target, reading, require_ours, say_unsigned, unsigned
 
@@ -29,6 +30,7 @@ def show(
 ) -> None:
     """Print a node's truth."""
     from reactor.core.errors import UsageError
+    from reactor.queries.origins import made_earlier
     from reactor.queries.truths import gaps_in, lacking, locate, recorded_plan, truth
 
     if form is not None and shared.json:
@@ -51,6 +53,8 @@ def show(
         behind = (r for ended in ("failed", "suspended") for r, _ in ledger.heads("receipt", ended))
         failures = [r for r in behind if r.node == found.name and key in (None, r.key)]
         missing = gaps_in(ledger, plan).missing(found.name, key if found.keyed else None) if at is None else {}
+        earlier = made_earlier(ledger, found, key) if at is None else 0
+    say_earlier(found.name, earlier, key if found.keyed else None, err=True)
     if missing:
         say(badge("partial"), f": `{found.name}` {lacking(missing)}. See `reactor status`.", err=True)
     for receipt in failures[:5] if at is None else ():
@@ -147,9 +151,9 @@ def status(shared: Shared, target: Target = None) -> None:
         instances = count(node["instances"], "instance") if "instances" in node else ""
         instances += f", {node['failed']:,} failed" if node.get("failed") else ""
         figures = [f"{cost.get(name, 0):,}" for name in ("calls", "fresh")]
-        return [node["node"], badge(node["state"]), node["body"], *figures, instances]
+        return [node["node"], badge(node["state"]), node["body"], *figures, instances, named_models(node)]
 
-    table(map(row, found["nodes"]), ["node", "state", "body", "calls", "tokens", ""], right=(3, 4))
+    table(map(row, found["nodes"]), ["node", "state", "body", "calls", "tokens", "", ""], right=(3, 4))
     say()
     for failure in found["failures"]:
         say(badge(failure["status"]), f" {failure['node']}: {failure['reason']}")
@@ -158,6 +162,7 @@ def status(shared: Shared, target: Target = None) -> None:
     for node in (node for node in found["nodes"] if "unwired" in node):
         remedy = "Name a producer under Requires, or add a gateway that supplies it."
         say(badge("waiting"), f" {node['node']}: no node provides {'; '.join(node['unwired'])}. {remedy}")
+    say_judged(found)
     say_sources(found["sources"])
     if waiting := undelivered_line(found["outbox"]):
         say(badge("warning"), f": {waiting}. See `reactor outbox`.")

@@ -99,12 +99,25 @@ def _print_why(found: Object) -> None:
         say(f"This change cost {spent(found['cost'])}, over {count(len(hops), 'hop')}.")
     else:
         say((found["node"], "bold"), " has no truth.")
+    _print_corrections(found["corrections"])
     if found["not_rendered"]:
         say()
         say(("Since then" if hops and found["hops"][0]["status"] == "rendered" else "Why not", "bold"))
     for note in found["not_rendered"]:
         colour = "red" if note["cause"] == "failed" else ""
         say("  ", note["node"], " ", (note["reason"], colour), (f"  #{note['seq']}" if note["seq"] else "", "dim"))
+
+
+def _print_corrections(corrections: list[Object]) -> None:
+    from reactor.core.jsonvalue import brief
+
+    if corrections:
+        say()
+        say(("Corrections", "bold"))
+    for one in corrections:
+        said = f" {one['by']} {'confirmed' if one['confirmed'] else 'set'} {brief(one['values'], _VALUE)}"
+        state = one["state"], "green" if one["state"] == "standing" else "yellow"
+        say("  ", state, said, f": {one['note']}" * bool(one["note"]), (f"  #{one['seq']}", "dim"))
 
 
 def _print_what_if(found: Object) -> None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reactor.core.records import Case, Corrected, Unit
 from reactor.ledger.format import decode_case
 from reactor.ledger.history import History
+from reactor.ledger.reader import Reader
 
 
 class Filing(NamedTuple):
@@ -45,3 +46,12 @@ def by_unit(history: History, node: str | None = None, key: str | None = None) -
 
 def with_hash(history: History, unit: Unit, entry_hash: str) -> Filing | None:
     return next((filing for filing in of_unit(history, unit) if filing.hash == entry_hash), None)
+
+
+def ever_corrected(ledger: Reader) -> Iterator[tuple[Unit, bool]]:
+    """Each such unit, and whether its last receipt names a correction, with none made or withdrawn since."""
+    query = """SELECT c.node, c.key, json_extract(CAST(body AS TEXT), '$.inputs."@correction"') IS NOT NULL
+            AND c.seq <= json_extract(CAST(body AS TEXT), '$.pinned')
+        FROM heads AS c LEFT JOIN heads AS r ON r.kind = 'receipt' AND r.node = c.node AND r.key = c.key
+        LEFT JOIN entries ON entries.seq = r.seq WHERE c.kind = 'correction' ORDER BY c.node, c.key"""
+    return ((Unit(node, key), bool(stands)) for node, key, stands in ledger._rows(query))

@@ -8,7 +8,7 @@ from reactor.core.plan import Node, Plan
 from reactor.core.records import Case, Corrected, Receipt, Unit
 from reactor.dataflow.answers import fields_of
 from reactor.dataflow.corrections import CORRECTION
-from reactor.ledger.corrections import by_unit
+from reactor.ledger.corrections import by_unit, ever_corrected
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.queries.truths import plan_or_empty
@@ -30,7 +30,7 @@ class Filed(NamedTuple):
 
 
 def cases(ledger: Reader, node: str | None = None, key: str | None = None) -> Iterator[Filed]:
-    """Standing or lapsed, each with its inputs, by node and key and then oldest first. They are read as they are taken."""
+    """Standing or lapsed, each with its inputs, by node and key and then oldest first. Read as they are taken."""
     for unit, filings in by_unit(History(ledger), node, key):
         last: Receipt | None = head[0] if (head := ledger.head("receipt", unit)) else None
         # One that is newer than all that the unit has read was made on the inputs that it is about to read.
@@ -47,7 +47,7 @@ def corrections(ledger: Reader, node: str | None = None, key: str | None = None)
 
 
 def describe(filed: Filed, node: Node | None) -> Object:
-    """`was` has the body's own values for those fields, where they are known. If they are the same, it is `confirmed`."""
+    """`was` has the body's own values for those fields, where known. If they are the same, it is `confirmed`."""
     entry, case = filed.entry, filed.case
     fields = dict(fields_of(case.values, node.schema if node else {}))
     was = None if case.answer is None else {".".join(path): member_at(case.answer, path) for path in fields}
@@ -67,12 +67,15 @@ def describe(filed: Filed, node: Node | None) -> Object:
 
 
 def summary(ledger: Reader, plan: Plan) -> Object:
-    """For `status`: how many stand and have lapsed, and the first of those that want another look."""
+    """For `status`: how many units have one that stands, or only lapsed ones, and the first that want another look."""
     nodes, standing, lapsed, wanting = {node.name: node for node in plan.nodes}, 0, 0, 0
     listed: list[Object] = []
-    for filed in cases(ledger):
-        if node := nodes.get(filed.unit.node):
-            standing, lapsed, wanting = standing + filed.stands, lapsed + (not filed.stands), wanting + filed.wants_look
-            if filed.wants_look and len(listed) < _LISTED:
-                listed.append(describe(filed, node))
+    for unit, stands in ever_corrected(ledger):
+        held = list(cases(ledger, *unit)) if unit.node in nodes and not stands else []
+        if unit.node in nodes and (stands or any(filed.stands for filed in held)):
+            standing += 1
+        elif held:
+            lapsed, wanting = lapsed + 1, wanting + held[-1].wants_look
+            if held[-1].wants_look and len(listed) < _LISTED:
+                listed.append(describe(held[-1], nodes[unit.node]))
     return {"standing": standing, "lapsed": lapsed, "toReview": listed, "toReviewCount": wanting}

@@ -8,7 +8,7 @@ from reactor.ledger.history import History
 from reactor.ledger.reader import Reader, Total
 from reactor.project.config import usd_per_token
 
-_WHERE_SET = ("reason", "approval", "verdicts", "files")
+_WHERE_SET = ("reason", "approval", "verdicts", "files", "model")
 
 
 def tokens(cost: Cost) -> Object:

@@ -10,11 +10,14 @@ from reactor.core.jsonvalue import Object, decode
 from reactor.core.plan import Need, Node, Plan
 from reactor.core.records import Unit
 from reactor.dataflow.partial import UNFINISHED
+from reactor.ledger.edits import asked_edit
 from reactor.ledger.history import History
 from reactor.ledger.lock import holder_of
 from reactor.ledger.reader import Reader
 from reactor.project.project import Project
+from reactor.queries import corrections
 from reactor.queries.approvals import held_removals
+from reactor.queries.origins import origins
 from reactor.queries.receipts import describe, rollup, tokens
 from reactor.queries.truths import gaps_in, recorded_plan
 from reactor.sources.poll import FAULT, PASSED_OVER, REFUSED, cursor_name
@@ -113,12 +116,22 @@ def status(ledger: Reader, project: Project) -> Object:
             "model": entry.cost.model or "none",
         },
         "nodes": [
-            state_of(node, standing[node.name], gaps.missing(node.name), node.name in busy) for node in plan.nodes
+            state_of(node, standing[node.name], gaps.missing(node.name), node.name in busy) | origins(ledger, node)
+            for node in plan.nodes
         ],
+        "corrections": corrections.summary(ledger, plan),
+        "edit": _edit_left_out(ledger),
         "failures": failures,
         "sources": list(source_states(ledger, project, plan)),
         "signer": signer[0].public_key if signer else None,
     }
+
+
+def _edit_left_out(ledger: Reader) -> Object | None:
+    """A dear edit that waits for a person, or that one has rejected."""
+    if not (asked := asked_edit(ledger)) or (asked.verdict and asked.verdict.approved):
+        return None
+    return {"id": asked.ask.id, "question": asked.ask.question, "rejectedBy": asked.verdict and asked.verdict.by}
 
 
 def source_states(ledger: Reader, project: Project, plan: Plan) -> Iterator[Object]:
@@ -148,6 +161,7 @@ def inspection(ledger: Reader, node: Node, key: str | None) -> Object:
     return (
         outline(node)
         | missing
+        | origins(ledger, node, key)
         | {
             "partial": bool(missing),
             "known": True,

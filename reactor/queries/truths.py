@@ -6,7 +6,7 @@ from reactor.core.errors import NotFoundError, ReactorError, suggest
 from reactor.core.jsonvalue import Json, Object, decode, digest, same
 from reactor.core.plan import Node, Plan
 from reactor.core.published import unpack
-from reactor.core.records import Unit
+from reactor.core.records import Receipt, Unit
 from reactor.dataflow.partial import UNFINISHED, UNWIRED, Gaps
 from reactor.ledger.cursors import unfinished
 from reactor.ledger.history import History
@@ -60,12 +60,13 @@ def truth(ledger: Reader, node: Node, key: str | None = None, at: int | None = N
 
 
 def difference(ledger: Reader, node: Node, key: str | None, before: int | None, after: int | None) -> Object:
-    """Between two entries. By default, what the last change of the truth was."""
+    """Between two entries. By default, what the last change of the truth was, in all the instances that it moved."""
     instance = key if node.keyed else ""
     after = ledger.last_change(node.name, instance) if after is None else after
     if after is None:
         raise NoTruth(f"`{Unit(node.name, instance or '')}` has no truth yet, so there is nothing to compare.")
-    before = after - 1 if before is None else before
+    if before is None:
+        before = _set_off_at(ledger, after) if node.keyed and key is None else after - 1
     old, new = (History(ledger).as_of(seq).truths(node.name, instance) for seq in (before, after))
     from reactor.dataflow.canonical import Canonicalizer
 
@@ -82,6 +83,13 @@ def difference(ledger: Reader, node: Node, key: str | None, before: int | None, 
             if key is None or node.keyed or path[1:2] == (key,):
                 changes.append(change | {"material": was is not now and not same(was, now)})
     return {"node": str(Unit(node.name, key or "")), "from": before, "to": after, "changes": changes}
+
+
+def _set_off_at(ledger: Reader, seq: int) -> int:
+    """The evidence, edit, tick or correction that led to a receipt. Other evidence may have come while it waited."""
+    history, entry = History(ledger), ledger.entry(seq)[0]
+    wakers = ledger.with_hashes(entry.wake.refs, history.horizon, seq) if isinstance(entry, Receipt) else []
+    return max(history.as_of(wakers[0][0].seq if wakers else seq).wave, history.horizon)
 
 
 def published(ledger: Reader, node: Node, key: str | None, at: int | None = None) -> dict[str, str]:

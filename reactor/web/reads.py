@@ -14,6 +14,7 @@ from reactor.core.records import Receipt
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.queries import status
+from reactor.queries.origins import models_by_node
 from reactor.queries.receipts import described, rollup
 from reactor.queries.tables import Table, table_of
 from reactor.queries.truths import gaps_in, locate, named_file, published, truth
@@ -66,7 +67,7 @@ class Reads:
     async def cost(self, request: Request) -> Response:
         """Tokens, by node and by cause."""
         with self._reading() as ledger:
-            return named(self._runtime, rollup(ledger))
+            return named(self._runtime, rollup(ledger) | {"models": models_by_node(ledger)})
 
     async def topology(self, request: Request) -> Response:
         """The nodes and edges."""

@@ -3,10 +3,11 @@
 from reactor.core.errors import NotFoundError, UsageError
 from reactor.core.jsonvalue import Object, brief
 from reactor.core.plan import Node, Path
-from reactor.core.records import FREE, Compiled, Cost, Evidence, Receipt, Tick, Unit
+from reactor.core.records import FREE, Compiled, Corrected, Cost, Evidence, Receipt, Tick, Unit
 from reactor.ledger.format import decode_delivery
 from reactor.ledger.reader import END, Reader
 from reactor.memory.queries import recorded_with
+from reactor.queries.corrections import corrections
 from reactor.queries.receipts import tokens
 from reactor.queries.truths import locate, recorded_plan
 from reactor.queries.why.changes import Change, Event, Gap, Past, Pattern
@@ -50,9 +51,11 @@ def why(
         target = hop_of(past, past.entry(notes[0].seq), patterns)
     hops = walk(past, target, depth) if target else []
     asked = str(Unit(node.name, key or ""))
+    unit = target.event.unit if target else Unit(node.name, key or "")
     return _answer(asked, hops, [_described(past, hop) for hop in hops]) | {
         "node": asked,
         "field": field,
+        "corrections": [] if at else corrections(ledger, *unit),
         "not_rendered": [
             {"node": str(unit), "seq": seq, "cause": word, "reason": reason} for unit, seq, word, reason in notes
         ],
@@ -130,6 +133,8 @@ def _summary(past: Past, hop: Hop) -> str:
         return done + renamed + f" ({entry.reason})" * bool(entry.reason)
     if isinstance(entry, Compiled):
         return "its contract was added" if () in hop.changes else "its contract was edited"
+    if isinstance(entry, Corrected):
+        return entry.gist
     if isinstance(entry, Tick):
         return _TICKS.get(entry.cause, entry.cause)
     if isinstance(entry, Evidence):

@@ -1,4 +1,4 @@
-"""The walk from a receipt back to the evidence, edits, lapses and verdicts behind it."""
+"""The walk from a receipt back to the evidence, edits, lapses, verdicts and corrections behind it."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -12,6 +12,7 @@ from reactor.core.errors import NotFoundError, UsageError, suggest
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import EDITION, Node, Path
 from reactor.core.records import Evidence, Receipt, Unit
+from reactor.dataflow.corrections import CORRECTION
 from reactor.dataflow.matching import Condition
 from reactor.dataflow.operators import chain, described, only_key
 from reactor.ledger.reader import END
@@ -85,6 +86,8 @@ def _causes(past: Past, hop: Hop, most: int) -> list[tuple[Event, list[Change]]]
         found.append((past.entry(receipt.epoch), []))
     for verdict in filter(None, (past.ledger.filed("verdict", approval) for approval in receipt.verdicts)):
         found.append((past.event(verdict.entry, verdict.hash), []))
+    if not receipt.retired and receipt.inputs.get(CORRECTION) != (standing and standing.inputs.get(CORRECTION)):
+        found += _correction(past, hop.event, since)
     if node.gateway:
         delivered = [e for e in past.named(receipt.wake.refs, 0, receipt.seq) if isinstance(e.entry, Evidence)]
         hop.more = len(delivered) > most
@@ -101,6 +104,15 @@ def _causes(past: Past, hop: Hop, most: int) -> list[tuple[Event, list[Change]]]
         behind.setdefault(event.entry.seq, (event, []))[1].append(change)
     hop.more = len(behind) > most or len(arrived) > _WEIGHED
     return list(behind.values())[:most] + found
+
+
+def _correction(past: Past, event: Event, since: int) -> list[tuple[Event, list[Change]]]:
+    """The one that has come to stand, or else a withdrawal after entry `since`. One that has lapsed is no cause."""
+    mark = event.entry.inputs.get(CORRECTION)
+    for entry, entry_hash, _ in past.history.entries(*event.unit, "correction", until=event.entry.seq):
+        if entry_hash == mark or (not mark and entry.withdrawn and entry.seq > since):
+            return [(past.event(entry, entry_hash), [])]
+    return []
 
 
 def _arrivals(
