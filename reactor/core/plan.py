@@ -15,6 +15,7 @@ from reactor.core.keys import last, without_last
 
 ATOMIC = "@atomic"
 EDITION = 3  # of the rules. A plan keeps the one that it was compiled under, so that its receipts replay
+QUOTE_OF = "quoteOf"  # in the schema of a text, the path of the input in which its words must stand
 STRATEGIES = ("tier-priority", "recency", "frequency", "relevance")
 
 Path: TypeAlias = tuple[str, ...]
