@@ -5,7 +5,7 @@ import sys
 from itertools import chain, islice, zip_longest
 
 from reactor.cli.output import Piece, badge, printable, say
-from reactor.core.errors import UsageError
+from reactor.core.errors import ReactorError, UsageError
 from reactor.core.jsonvalue import Json
 from reactor.queries.table_files import format_named
 from reactor.queries.tables import Table, as_text
@@ -20,12 +20,17 @@ def write_table(table: Table, ending: str) -> None:
     form = format_named(ending)
     if ending.lower() == "xlsx" and sys.stdout.isatty():
         raise UsageError(f"A workbook is not text. Send it to a file, with `> {table.name}.xlsx`.")
-    for chunk in form.write(table):
-        if sys.stdout.isatty():
+    if sys.stdout.isatty():
+        for chunk in form.write(table):
             say(chunk.decode("utf-8-sig").removesuffix("\n"))
-        else:
-            sys.stdout.buffer.write(chunk)
-    sys.stdout.buffer.flush()
+        return
+    try:
+        sys.stdout.buffer.writelines(form.write(table))
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:  # its reader has had enough, which is no error to report
+        raise
+    except OSError as error:
+        raise ReactorError(f"Cannot write all of the table: {error.strerror}. Send it somewhere else.") from None
 
 
 def print_grid(table: Table) -> bool:

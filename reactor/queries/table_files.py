@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from datetime import date, datetime
 from functools import partial
 from itertools import islice
@@ -80,7 +81,9 @@ class _Sheet:
         self._sheet = book.add_worksheet(re.sub(r"[^\w .-]", "_", table.name)[:31])
         # With the format `@`, a cell is still text after someone has edited it.
         self._text, self._heading = (book.add_format({"num_format": "@", "bold": bold}) for bold in (False, True))
-        self._date, self._whole = (book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "0"))
+        self._date, self._time, self._whole = (
+            book.add_format({"num_format": form}) for form in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss", "0")
+        )
 
     def fill(self) -> None:
         sheet, layout = self._sheet, self._table.layout
@@ -106,6 +109,8 @@ class _Sheet:
             self._sheet.write_number(y, x, _Exact(value), self._whole if kind == "integer" else None)
         elif kind == "date" and value >= _FIRST_DAY:
             self._sheet.write_datetime(y, x, date.fromisoformat(value), self._date)
+        elif kind == "text" and column.declared == "date" and (moment := _clock_time(value)):
+            self._sheet.write_datetime(y, x, moment, self._time)
         else:
             self._write_text(y, x, as_text(value), self._text)
 
@@ -117,6 +122,14 @@ class _Sheet:
             self._sheet.write_rich_string(y, x, words[0], words[1], words[2:], style)
         else:
             self._sheet.write_string(y, x, words, style)
+
+
+def _clock_time(value: str) -> datetime | None:
+    """A date with a time, if a cell can hold all of it. A cell has no zone."""
+    with suppress(ValueError):
+        if value >= _FIRST_DAY and (moment := datetime.strptime(value, "%Y-%m-%dT%H:%M:%S")).isoformat() == value:
+            return moment
+    return None
 
 
 class _Exact(float):

@@ -119,12 +119,20 @@ class Table:
         """What holds for every row."""
         return self._state("")
 
+    @cached_property
+    def split_gaps(self) -> set[Unit]:
+        """The units that are behind and bear on rows with other keys than their own, as through a join or fan-out."""
+        reaches = ((unit, self._gaps.below(unit.node).get(self.node.name)) for unit, _ in self._gaps.behind())
+        return {unit for unit, reach in reaches if reach and any(reach.lanes)}
+
     def rows(self) -> Iterator[Row]:
         """In the order of their keys. What is behind and has no value yet is a row with no fields."""
         if self.key is not None:
             yield from filter(None, [self.row(self.key)])
             return
         empty = True
+        if self.split_gaps and not self.state:
+            yield Row("", {}, "partial")  # rows may be missing, and their keys cannot be told
         # Of two with one key, `merge` gives the stored one first.
         every = merge(self._stored(), ((key, {}) for key in sorted(self._awaited)), key=lambda pair: pair[0])
         for key, same in groupby(every, lambda pair: pair[0]):
@@ -165,7 +173,10 @@ class Table:
         return Layout(columns, count, marked, is_ascii and "".join(fields).isascii())
 
     def changed_since(self, seq: int, most: int) -> set[str] | None:
-        """The keys of the rows that may differ from those at an entry, if `state` is the same. None if any may."""
+        """The keys of the rows that may differ from those at an entry, or None if any may.
+
+        That takes `state` and `split_gaps` to be as they were.
+        """
         if not (self.node.keyed or self.facet in self.node.collections):
             return None
         keys = {""}

@@ -34,7 +34,9 @@ _KEY = "{key}"
 _LONGEST_KEY = 150  # bytes, where a file's name has 255
 _CHUNK = 1 << 20
 _ENDINGS = {ending: ending for ending in FORMATS} | {"ndjson": "jsonl"}
-_UNWRITTEN = ("xls", "xlsm", "xlsb", "ods", "docx", "pdf", "parquet")  # no program would open text under such a name
+# No program would open text under such a name.
+_UNWRITTEN = ("xls", "xlsm", "xlsb", "ods", "doc", "docx", "odt", "pdf", "parquet", "zip", "gz")
+_DATABASES = ("db", "sqlite", "sqlite3")
 _SUFFIXES, _NAMES = (".prose.md", ".py", *REFLEX_SUFFIXES), (*FILE_NAMES, "reactor.lock", ".env")
 _PROJECT_FILE = re.compile(
     rf"(?i)(?:{'|'.join(map(re.escape, _SUFFIXES))}|(?:^|/)(?:{'|'.join(map(re.escape, _NAMES))}))(?:/|$)"
@@ -58,6 +60,8 @@ class File(Mirror):
             raise Wrong("path", "an entry above writes to it too. Give each its own.")
         if not written.file and (ending := _ending(written.path)) in _UNWRITTEN:
             raise Wrong("path", f"Reactor does not write `.{ending}`. End it in `.xlsx`, `.csv`, `.jsonl` or `.json`.")
+        if not written.file and _ending(written.path) in _DATABASES:
+            raise Wrong("path", f"for a database, write `sql: sqlite:///{written.path}` and `table: {node.name}`.")
         try:
             if self.shows_state(rule):
                 facet_of(node, rule.facet)

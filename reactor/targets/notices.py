@@ -65,7 +65,7 @@ class Notices:
             assert rule.node and isinstance(rule.target, Mirror)
             reach = commit.world.gaps.below(receipt.node).get(rule.node.name)
             if reach or rule.node.name == receipt.node:
-                only_its_own = not reach or not (reach.every or reach.keys)
+                only_its_own = not reach or not (reach.every or reach.keys or any(reach.lanes))
                 self._ledger.outbox.enqueue(rule.target.message(rule, receipt.key if only_its_own else None))
 
     def _follow_gaps(self, commit: Commit) -> None:

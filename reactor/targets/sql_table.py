@@ -16,6 +16,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import Json, digest
+from reactor.core.records import Unit
 from reactor.ledger.reader import Reader
 from reactor.project.config import Notify
 from reactor.project.databases import cause_of, engine_for
@@ -49,6 +50,7 @@ class _Known(NamedTuple):
 
     seq: int
     state: str
+    split_gaps: set[Unit]
     layout: Layout
     columns: list[_Kept]
     found: "_Found"
@@ -122,7 +124,7 @@ class SqlTable:
         named = f"{entry.node}.{entry.facet}" if entry.facet else entry.node
         table = Table(ledger, *subject(plan_or_empty(ledger), named), settled=True)
         found = self._own(f"reactor_{next(ledger.entries()).hash[:16]}_")
-        if known and (known.found, known.state) == (found, table.state):
+        if known and (known.found, known.state, known.split_gaps) == (found, table.state, table.split_gaps):
             keys = table.changed_since(known.seq, _MOST_FOLLOWED)
             if keys is not None and all(_fits(known, key, table.row(key)) for key in keys):
                 self._write(known.columns, ((key, table.row(key)) for key in keys))
@@ -131,7 +133,7 @@ class SqlTable:
         columns = self._shaped(found, layout)
         self._write(columns, ((row.key, row) for row in table.rows()))
         self._delete_strays(table)
-        return _Known(ledger.end(), table.state, layout, columns, self._own(found.mark))
+        return _Known(ledger.end(), table.state, table.split_gaps, layout, columns, self._own(found.mark))
 
     def _own(self, start: str) -> _Found:
         """The table as it is, which is made if there is none."""

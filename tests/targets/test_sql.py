@@ -7,7 +7,7 @@ import random
 import pytest
 from support.postgres import PASSWORD
 from support.project import eventually, until
-from support.tables import AWKWARD, Sqlite, stored
+from support.tables import AWKWARD, Sqlite, csv_rows, stored
 
 EACH = ["each `items` from `feed`"]
 
@@ -163,6 +163,46 @@ async def test_a_row_that_is_behind_says_so_until_it_has_caught_up(project, data
         assert await after({"id": "a", "n": 2}, {"id": "b", "_deleted": True}) == {"a": {"share": 2}}
 
 
+@pytest.mark.parametrize(
+    ("needs", "form"),
+    [
+        (["each `lines` from `orders`"], "{order}/{line}"),
+        (["each `orders`", "each `items` from `parts` where `item.id in this.lines`"], "{order}/{line}"),
+        (["each `items` from `parts`", "each `orders` where `this.id in item.lines`"], "{line}/{order}"),
+    ],
+    ids=["fan-out", "first of a join", "second of a join"],
+)
+async def test_rows_that_come_of_a_failed_instance_are_marked_and_so_is_their_absence(project, tmp_path, needs, form):
+    def rows_of(*orders):
+        return {form.format(order=order, line=line) for order in orders for line in "xy"}
+
+    project.gateway()
+    project.gateway("parts")
+    lines = ["`share` = `1 / item.n`", "#### lines", "keyed by `id`", "`lines` = `[{'id': 'x'}, {'id': 'y'}]`"]
+    project.node("orders", requires=["each `items` from `feed`"], maintains=lines)
+    project.node("out", requires=needs, maintains=["`one` = `1`"])
+    database = Sqlite(tmp_path / "shop.db")
+    targets = [{"sql": database.url, "table": "out"}, {"path": "each/{key}.csv"}]
+    project.configure(notify=[{"node": "out"} | target for target in targets])
+    async with project.open() as r:
+
+        async def marked_after(key, n):
+            await r.ingest("feed", {"id": key, "n": n})
+            await delivered(project)
+            marked = {key for key, row in stored(database).items() if row.get("_state") == "partial"}
+            files = [row for path in project.folder.glob("each/*") for row in csv_rows(path.read_bytes())]
+            assert {row["key"] for row in files if row.get("_state")} == marked - {""}
+            return marked
+
+        await r.ingest("parts", [{"id": "x"}, {"id": "y"}])
+        assert [await marked_after(key, 1) for key in ("a", "ab")] == [set(), set()]
+        assert await marked_after("c", 0) == {""}
+        assert await marked_after("a", 0) == {"", *rows_of("a")}
+        assert await marked_after("a", 1) == {""}
+        assert await marked_after("c", 1) == set()
+    assert set(stored(database)) == rows_of("a", "ab", "c")
+
+
 def test_a_table_that_it_did_not_make_is_never_written(project, database):
     mirrored(project, database)
     theirs = ["create table out (key text primary key, n bigint)", "insert into out values ('mine', 1)"]
@@ -251,6 +291,8 @@ def test_a_password_is_in_no_message_and_no_file_of_the_state(project, postgres,
         ({"sql": "sqlite:///a.db", "table": "t", "on": "fails"}, "no other event"),
         ({"path": "t.csv", "table": "t"}, "which database"),
         ({"path": "t.ods"}, "does not write `.ods`"),
+        ({"path": "t.csv.gz"}, "does not write `.gz`"),
+        ({"path": "t.db"}, "`sql: sqlite:///t.db` and `table: out`"),
     ],
 )
 def test_a_rule_that_cannot_work_is_refused_at_its_line(project, entry, words):

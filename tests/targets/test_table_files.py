@@ -9,6 +9,7 @@ import re
 import subprocess
 import urllib.request
 import zipfile
+from pathlib import Path
 
 import pytest
 from support.project import REACTOR, until
@@ -48,6 +49,15 @@ def test_show_http_and_a_file_give_the_same_table(shares):
         assert [service.request("GET", f"/nodes/{path}")[0] for path in asked] == [400, 400, 404]
 
 
+def test_a_full_disk_is_an_error_that_says_so(shares):
+    shares.ingest("feed", {"id": "a", "n": 2, "note": "x"})
+    with Path("/dev/full").open("w") as full:
+        command = [*REACTOR, "show", "out", "--format", "csv"]
+        done = subprocess.run(command, cwd=shares.folder, stdout=full, stderr=subprocess.PIPE, text=True)
+    said = "error: Cannot write all of the table: No space left on device. Send it somewhere else.\n"
+    assert (done.returncode, done.stderr) == (1, said)
+
+
 def test_a_collection_a_list_one_row_and_the_past_are_tables_too(shares):
     def shown(*words):
         return shares.cli("show", *words, "--format", "csv").out
@@ -67,11 +77,15 @@ def test_a_collection_a_list_one_row_and_the_past_are_tables_too(shares):
 
 
 async def test_text_stays_text(project):
-    project.gateway(maintains=["#### items", "keyed by `id`", "`due` (date, optional)"])
+    project.gateway(
+        maintains=["#### items", "keyed by `id`", *(f"`{n}` (date, optional)" for n in ("due", "at", "utc"))]
+    )
     file, texts = files_of(project, "feed"), [*AWKWARD, " =1+1", "\t=1+1", "bell\x07"]
     figures = {
         "id": "z",
         "due": "2026-03-01",
+        "at": "2026-03-01T10:30:07",
+        "utc": "2026-03-01T10:30:07Z",
         "long": 10**18 + 1,
         "third": 0.1 + 0.2,
         "loss": -2,
@@ -82,6 +96,7 @@ async def test_text_stays_text(project):
     *rows, last = sheet_rows(file("xlsx"))
     assert [(row["key"], row["=name"]) for row in rows] == [(f"{n:02}", words) for n, words in enumerate(texts)]
     assert [last[name] for name in ("due", "long", "third")] == [datetime.date(2026, 3, 1), str(10**18 + 1), 0.1 + 0.2]
+    assert (last["at"], last["utc"]) == (datetime.datetime(2026, 3, 1, 10, 30, 7), figures["utc"])
     assert "[cut: it has 20,000 characters" in last["vast"]
     sheet = zipfile.ZipFile(io.BytesIO(file("xlsx"))).read("xl/worksheets/sheet1.xml")
     assert not re.search(rb"<f[ >]|<hyperlink", sheet)
