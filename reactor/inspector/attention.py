@@ -18,6 +18,7 @@ from reactor.ledger.sheet import natural, words_in
 from reactor.memory.queries import blocked, tensions
 from reactor.project.project import Project
 from reactor.queries.approvals import pending
+from reactor.queries.corrections import cases
 from reactor.queries.outbox import outbox
 from reactor.queries.status import source_states
 from reactor.reflex.history import firings
@@ -75,6 +76,9 @@ def every_matter(then: AsOf, project: Project | None) -> Iterator[Matter]:
     messages = outbox(then.ledger, -1)["messages"]
     if any(message["error"] for message in messages):  # and not merely on their way
         yield from (_given("undelivered", m["id"], m | {"message": m["id"]}) for m in messages)
+    lapsed = Counter(filed.unit.node for filed in cases(then.ledger) if filed.wants_look)
+    for node in (node.name for node in then.plan.nodes if node.name in lapsed):
+        yield _given("lapsed", node, {"node": node, "count": lapsed[node]})
     store = Store(then.ledger)
     yield from (_given("firing", str(f["seq"]), f) for f in firings(then.ledger, limit=_MOST_FIRINGS, last=True)[::-1])
     stopped = {str(unit) for unit, _ in then.behind()}  # which have cards of their own

@@ -6,6 +6,7 @@ import msgspec
 
 from reactor.core.jsonvalue import Object, decode
 from reactor.core.records import Entry, Question, Receipt
+from reactor.inspector.judgements import LEARNED
 from reactor.inspector.question import Clipper
 from reactor.ledger.history import AsOf
 from reactor.ledger.rejections import rejection_of
@@ -26,6 +27,8 @@ def row(then: AsOf, entry: Entry) -> Object:
         return found | {"note": entry.gist}
     if verdict := rejection_of(entry, then.ledger):
         found["rejected"] = {"by": verdict.by, "note": verdict.note}
+    if entry.model == LEARNED:
+        found["learned"] = True
     return found | {
         "status": "retired" if entry.retired else entry.status,
         "cause": entry.wake.source,

@@ -5,6 +5,7 @@ from reactor.core.jsonvalue import Object
 from reactor.core.records import Question, Receipt, Unit
 from reactor.dataflow.operators import key_levels, written
 from reactor.dataflow.partial import Gaps
+from reactor.inspector.graph import roles
 from reactor.inspector.question import Clipper
 from reactor.ledger.format import decode_ask
 from reactor.ledger.history import AsOf
@@ -38,7 +39,7 @@ def evidence(then: AsOf, ref: str, clip: Clipper) -> Object:
         return found | {"inputs": [], "absent": "large"}
     inputs = [
         {"name": need.name, "node": then.history.name_now(need.node, entry.seq), "each": need.each}
-        | {"how": written(need).strip(), "keyed": key_levels(need, nodes[need.node]) > 0}
+        | {"how": written(need).strip(), "roles": roles(need), "keyed": key_levels(need, nodes[need.node]) > 0}
         | {"value": clip(read[need.name], _ROOM)}
         for need in sorted(node.needs, key=lambda need: not need.each)
     ]

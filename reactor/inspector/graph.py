@@ -7,7 +7,8 @@ from statistics import fmean
 from typing import NamedTuple, TypeAlias
 
 from reactor.core.jsonvalue import Object
-from reactor.core.plan import ATOMIC, Node
+from reactor.core.plan import ATOMIC, Need, Node
+from reactor.dataflow.corrections import is_correctable
 from reactor.dataflow.operators import described
 from reactor.dataflow.partial import Gaps
 from reactor.inspector.entries import row
@@ -28,18 +29,32 @@ _LANE = 0.25
 
 def shape(then: AsOf) -> Object:
     nodes, names = then.plan.nodes, [node.name for node in then.plan.nodes]
-    known, facets = set(names), defaultdict[tuple[str, str], list[str]](list)
+    known, reads = set(names), defaultdict[Edge, list[Need]](list)
     for node in nodes:
         for need in node.needs:
             if need.node in known:
-                facets[need.node, node.name].append(need.facet)
-    boxes, routes = lay_out(names, list(facets))
+                reads[need.node, node.name].append(need)
+    boxes, routes = lay_out(names, list(reads))
     return {
-        "nodes": [
-            outline(node) | {"place": boxes[node.name], "collections": sorted(node.collections)} for node in nodes
+        "nodes": [_outline(node) | {"place": boxes[node.name]} for node in nodes],
+        "edges": [
+            {"from": a, "to": b, "facets": [need.facet for need in reads[a, b]], "route": route}
+            | {"roles": [role for need in reads[a, b] for role in roles(need)]}
+            | {"words": [described(need) for need in reads[a, b]]}
+            for (a, b), route in routes.items()
         ],
-        "edges": [{"from": a, "to": b, "facets": facets[a, b], "route": route} for (a, b), route in routes.items()],
     }
+
+
+def roles(need: Need) -> list[str]:
+    """What its operators make of a need, in the manual's words. One that only selects has none."""
+    matched = "join" if need.each else "lookup"
+    has = {matched: need.this, "fan-out": need.fan_out, "sections": need.sections, "groups": need.by}
+    return [role for role, argument in (has | {"in parts": need.parts}).items() if argument]
+
+
+def _outline(node: Node) -> Object:
+    return outline(node) | {"collections": sorted(node.collections), "correctable": is_correctable(node)}
 
 
 def states(then: AsOf) -> Object:
@@ -77,13 +92,12 @@ def asking_at(then: AsOf) -> set[str]:
 
 def contract(node: Node) -> Object:
     body = node.body
-    return outline(node) | {
+    return _outline(node) | {
         "words": list(node.words.items()),
         "needs": [{"node": need.node, "words": described(need)} for need in node.needs],
         "decisions": decisions(node),
         "checks": [{"words": check.words, "cel": check.cel} for check in node.checks],
         "schema": node.schema,
-        "collections": sorted(node.collections),
         "fields": list(declared_fields(node)),
         "program": body.program or None,
         "pure": node.pure,

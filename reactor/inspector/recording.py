@@ -6,7 +6,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import groupby, islice, takewhile
 
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
@@ -18,6 +18,7 @@ from reactor.inspector import attention, entries, graph, truths
 from reactor.inspector.evidence import evidence
 from reactor.inspector.fields import choices_of
 from reactor.inspector.inspector import Inspector
+from reactor.inspector.judgements import judgement
 from reactor.inspector.question import PAGE, Clipper
 from reactor.inspector.table import ROWS, Subject, columns_of
 from reactor.inspector.views import causes, pulse, spend
@@ -63,6 +64,7 @@ def recording(inspector: Inspector) -> Object:
             "whys": {str(unit): causes(now, unit.node, unit.key or None, Clipper()) for unit in explained},
             "evidence": {str(seq): evidence(now, str(seq), Clipper()) for seq in read},
             "matters": list(map(attention.shown, matters)),
+            "judgements": _judgements(now, start.at),
             "files": recorder.files,
             "states": recorder.states,
         }
@@ -71,6 +73,18 @@ def recording(inspector: Inspector) -> Object:
 def _explained(now: AsOf, most: int) -> list[Unit]:
     """Every node, and the instances that ran last."""
     return [*(Unit(node.name) for node in now.plan.nodes), *now.ledger.last_rendered(most)]
+
+
+def _judgements(now: AsOf, start: int) -> Object:
+    """For each unit that was ever corrected, its judgement from each entry at which that changed."""
+    found: Object = {}
+    for head, _ in now.ledger.heads("correction"):
+        if node := next((node for node in now.plan.nodes if node.name == head.node), None):
+            later = now.history.entries(*head.unit, "receipt", "correction", after=start)
+            moments = [start, *(entry.seq for entry, *_ in later)]
+            judged = ((seq, judgement(now.history.as_of(seq), node, head.key)) for seq in moments)
+            found[str(head.unit)] = [next(same) for _, same in groupby(judged, lambda pair: pair[1])]
+    return found
 
 
 def _plan(then: AsOf) -> Object:

@@ -15,6 +15,7 @@ from reactor.core.records import Unit
 from reactor.dataflow.partial import UNFINISHED, Gaps
 from reactor.inspector.fields import choices_of, declared_fields
 from reactor.inspector.graph import gaps_at, rejected
+from reactor.inspector.judgements import every_label, labels
 from reactor.inspector.question import Clipper, Question, page_at
 from reactor.ledger.format import decode_patch
 from reactor.ledger.history import AsOf, History
@@ -95,10 +96,21 @@ class _Follower:
         if then.is_now and then.at < self._marked_at:  # a later question has come first
             return
         if then.at != self._at:
-            self.sheet.put(_moved(then, self._subject, *sorted((self._at, then.at))))
+            self._copy(then, *sorted((self._at, then.at)))
         if then.at != self._marked_at:
             self.sheet.mark(*marks_at(then, self._subject))
         self._at = self._marked_at = then.at
+
+    def _copy(self, then: AsOf, after: int, until: int) -> None:
+        """The rows that were touched between two entries, as they stood `then`, which is one of the two."""
+        node = self._subject.node
+        if self._subject.facet:
+            self.sheet.put(_moved_items(then, self._subject, after, until))
+            return
+        between = then.history.entries(node.name, None, "receipt", "correction", after=after, until=until)
+        if keys := {entry.key for entry, *_ in between} - {""}:
+            self.sheet.put((key, _instance(then, node, key)) for key in keys)
+            self.sheet.label(labels(then, node, keys))
 
     def _fill(self, reading: Reading) -> None:
         try:
@@ -108,6 +120,7 @@ class _Follower:
                 then = then if then.head - then.at > _RECENT else then.history.as_of()
                 self._at = then.at
                 self.sheet.put(_every(then, self._subject))
+                self.sheet.label(() if self._subject.facet else every_label(then, self._subject.node))
         except Exception as error:  # a damaged ledger can break this in any way, and the page must say so
             self._fault = error
         finally:
@@ -135,18 +148,15 @@ def _every(then: AsOf, subject: Subject) -> Iterator[tuple[str, Object | None]]:
     yield from ((key, {}) for key in lacking)
 
 
-def _moved(then: AsOf, subject: Subject, after: int, until: int) -> Iterator[tuple[str, Object | None]]:
-    """The rows that the receipts between two entries touched, as they stood `then`, which is one of the two."""
+def _instance(then: AsOf, node: Node, key: str) -> Object | None:
+    truth, last = then.truths(node.name, key), then.receipt(node.name, key)
+    absent: Object | None = {} if last and last.status in BEHIND else None
+    return next((held.value() for held in truth.values()), absent)
+
+
+def _moved_items(then: AsOf, subject: Subject, after: int, until: int) -> Iterator[tuple[str, Object | None]]:
     node, key, facet = subject
-    between = then.history.entries(
-        node.name, key if facet else None, "receipt", after=after, until=until, data=bool(facet)
-    )
-    if not facet:
-        for instance in {receipt.key for receipt, *_ in between} - {""}:
-            truth, last = then.truths(node.name, instance), then.receipt(node.name, instance)
-            absent: Object | None = {} if last and last.status in BEHIND else None
-            yield instance, next((held.value() for held in truth.values()), absent)
-        return
+    between = then.history.entries(node.name, key, "receipt", after=after, until=until, data=True)
     items: Object = {}
     for receipt, _, data in between:
         if receipt.status == "rendered" and data:

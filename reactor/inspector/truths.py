@@ -12,6 +12,7 @@ from reactor.core.truth import Truth
 from reactor.dataflow.canonical import Canonicalizer
 from reactor.inspector.entries import row
 from reactor.inspector.graph import gaps_at
+from reactor.inspector.judgements import is_learned, judgement
 from reactor.inspector.question import Clipper, Question, page_of
 from reactor.inspector.table import Sheets, Subject
 from reactor.ledger.history import AsOf
@@ -26,6 +27,7 @@ def standing_truth(then: AsOf, node: Node, key: str, clip: Clipper) -> Object:
     """Its plain facets. Its collections are only named."""
     last, version = then.receipt(node.name, key), next(iter(then.versions(node.name, key, 1)), None)
     found: Object = {"last": last and row(then, last), "version": None}
+    found |= {"judgement": judgement(then, node, key), "learned": is_learned(then, node, key)}
     if version is None or version.retired or (outline := then.outline(Unit(node.name, key))) is None:
         return found
     fields = clip(outline.fields, _FIELDS_ROOM)

@@ -9,9 +9,10 @@ from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
 from reactor.core.published import pack
 from reactor.core.records import Unit
-from reactor.inspector import attention, entries, graph, truths
+from reactor.inspector import attention, entries, graph, review, truths
 from reactor.inspector.evidence import evidence
 from reactor.inspector.inspector import Inspector
+from reactor.inspector.judgements import LEARNED
 from reactor.inspector.question import Clipper, Question
 from reactor.inspector.table import Copying, table
 from reactor.ledger.history import AsOf, History
@@ -63,6 +64,9 @@ _VIEWS: dict[str, Callable[[Inspector, AsOf, Question, Clipper], Object]] = {
     "lacks": lambda i, then, q, clip: truths.lacks(then, then.node(q.node or ""), q.key or ""),
     "table": lambda i, then, q, clip: table(i.sheets, then, q),
     "item": lambda i, then, q, clip: truths.item(i.sheets, then, q, clip),
+    "queue": lambda i, then, q, clip: review.queue(i.sheets, then, q),
+    "answer": lambda i, then, q, clip: review.answer_to_judge(then, then.node(q.node or ""), q.key or ""),
+    "models": lambda i, then, q, clip: {"models": sorted(then.ledger.made_by(q.node or "").keys() - {LEARNED})},
     "evidence": lambda i, then, q, clip: evidence(then, q.ref, clip),
     "changes": lambda i, then, q, clip: truths.changes(then, then.node(q.node or ""), q, clip),
     "why": lambda i, then, q, clip: causes(then, then.node(q.node or "").name, q.key, clip),

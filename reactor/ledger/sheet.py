@@ -20,13 +20,14 @@ from reactor.ledger.reader import marks as places
 MOST_COLUMNS = 100  # the words of further fields are still found by a search
 NONE = ""  # the choice of a row that has none of those declared
 _BATCH, _SORTED_BY, _MOST_VALUES = 2000, 64, 30_000
+_MARKS = "mark || ' ' || label"
 _DIGITS = re.compile(r"[0-9]+")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _COMPARISON = re.compile(r"([<>]=?|=)\s*(\S.*)|(\S+?)\s*\.\.\s*(\S+)")
 # What is sorted and counted stands apart from what is searched and shown, so that a scan of it reads few pages.
 _TABLES = """
 PRAGMA journal_mode = OFF; PRAGMA cache_size = -65536;
-CREATE TABLE rows (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, rank TEXT, lot INTEGER, mark TEXT);
+CREATE TABLE rows (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, rank TEXT, lot INTEGER, mark TEXT, label TEXT);
 CREATE TABLE texts (id INTEGER PRIMARY KEY, rest TEXT);
 CREATE TABLE held (id INTEGER PRIMARY KEY, value BLOB);
 CREATE TABLE found (id INTEGER PRIMARY KEY);
@@ -118,15 +119,23 @@ class Sheet:
                 self._database.executemany("UPDATE rows SET mark = ? WHERE key = ?", moved)
             self._tallied = None, []
 
+    def label(self, labels: Iterable[tuple[str, Sequence[str]]]) -> None:
+        """Gives rows the marks that they keep until they are put again, such as `corrected`."""
+        with self._writing():
+            self._database.executemany("UPDATE rows SET label = ? WHERE key = ?", ((" ".join(m), k) for k, m in labels))
+        self._tallied = None, []
+
     def counts(self, wanted: Wanted) -> Counts:
         closed = [field for field in self.columns if field in self.choices]
-        found, columns = self._search(wanted), ", ".join(["mark", *(f"c{self.columns[field]}" for field in closed)])
+        found = self._search(wanted)
+        columns = ", ".join(["mark", "label", *(f"c{self.columns[field]}" for field in closed)])
         if self._tallied[0] != (asked := (found, found and self._searched)):
             self._index(columns)
             query = f"SELECT count(*), {columns} FROM rows WHERE {found or 'true'} GROUP BY {columns}"
             self._tallied = asked, self._run(query)
         total, choices, marks = 0, {field: Counter[str]() for field in closed}, Counter[str]()
-        for count, mark, *numbers in self._tallied[1]:
+        for count, state, label, *numbers in self._tallied[1]:
+            mark = f"{state} {label}"
             chosen = {f: NONE if n is None else self.choices[f][n] for f, n in zip(closed, numbers, strict=True)}
             unmet = {f for f, choice in chosen.items() if wanted.among.get(f) and choice not in wanted.among[f]}
             is_marked = self._is_marked(mark, wanted)
@@ -155,7 +164,7 @@ class Sheet:
         """Each key with its marks, in an order that is as good as random, and that no other row can change."""
         self._index("lot")
         with self._explained():
-            for key, mark in self._database.execute("SELECT key, mark FROM rows ORDER BY lot"):
+            for key, mark in self._database.execute(f"SELECT key, {_MARKS} FROM rows ORDER BY lot"):
                 yield key, self._marks_of(mark)
 
     def close(self) -> None:
@@ -170,7 +179,8 @@ class Sheet:
             lot = int.from_bytes(blake2b(key.encode(), digest_size=6).digest())
             values = [(field, fields.get(field)) for field in columns]
             rest = [words_in(v, f) for f, v in fields.items() if f not in self.columns] * (len(columns) >= MOST_COLUMNS)
-            rows.append([row_id, key, natural(key), lot, self._marks.get(key, ""), *[self._rank(*v) for v in values]])
+            ranks = [self._rank(*value) for value in values]
+            rows.append([row_id, key, natural(key), lot, self._marks.get(key, ""), "", *ranks])
             texts.append([row_id, "\n".join([key.lower(), *rest]), *[words_in(v, f) for f, v in values]])
             held.append([row_id, encode(fields)])
         self._last_id += len(batch)
@@ -238,8 +248,9 @@ class Sheet:
                 )
                 tests.append(f"coalesce(c{self.columns[field]}, -1) IN ({', '.join(map(str, numbers))})")
         if not self._is_marked("", wanted):
-            known = (mark for mark in set(self._marks.values()) if self._is_marked(mark, wanted))
-            tests.append(f"mark IN ({', '.join(map(repr, known))})")  # marks are Reactor's own words
+            words = [mark for mark in wanted.marks if mark.isascii() and mark.isalpha()]  # as Reactor's own all are
+            held = [f"instr(' ' || {_MARKS} || ' ', ' {word} ')" for word in words]
+            tests.append(f"({' OR '.join(held) or 'false'})")
         return " AND ".join(tests)
 
     def _marks_of(self, mark: str) -> list[str]:
@@ -249,7 +260,7 @@ class Sheet:
         return not wanted.marks or any(one in wanted.marks for one in self._marks_of(mark))
 
     def _read(self, ids: list[int]) -> Iterator[Row]:
-        query = f"SELECT id, key, value, mark FROM rows JOIN held USING (id) WHERE id IN ({places(ids)})"
+        query = f"SELECT id, key, value, {_MARKS} FROM rows JOIN held USING (id) WHERE id IN ({places(ids)})"
         found = {n: Row(key, decode(value), self._marks_of(mark)) for n, key, value, mark in self._run(query, *ids)}
         return (found[row_id] for row_id in ids)
 

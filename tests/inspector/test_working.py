@@ -8,7 +8,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 from support.asking import ask
-from support.browser import body, box, card, click, keys, send, settled
+from support.browser import body, box, button, card, click, keys, send, settled
 from support.endpoint import Raw
 from support.receiver import Receiver
 
@@ -24,10 +24,6 @@ CONTRAST = """(button) => {
     const [ink, paper] = [light(color), light(backgroundColor)];
     return Math.max(ink / paper, paper / ink);
 }"""
-
-
-def button(holder, name):
-    return holder.get_by_role("button", name=name, exact=True)
 
 
 def middle(target):

@@ -60,6 +60,10 @@ def body(page):
     return page.locator(".panel-body")
 
 
+def button(holder, name):
+    return holder.get_by_role("button", name=name, exact=True)
+
+
 def click(page, name):
     page.get_by_role("link", name=name, exact=True).or_(page.get_by_role("button", name=name, exact=True)).click()
     settled(page)

@@ -104,6 +104,10 @@ export function retryButtons(node, key, state, instances) {
     h(
       "div.buttons",
       button("Render again", all ? () => ask(true) : force, { title, disabled }),
+      node.correctable && [
+        h("a.button", { href: viewLink("review", { node: node.name, key }) }, all ? "Review" : "Confirm or correct"),
+        !key && h("a.button", { href: viewLink("try", { node: node.name }) }, "Try a change"),
+      ],
       state === "failed" && button("Retry", () => renderAgain(doing, node.name, key), { primary: true, disabled }),
     ),
   );

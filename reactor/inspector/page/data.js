@@ -85,6 +85,13 @@ export function use(view, given = {}, { every = 0 } = {}) {
   return slot;
 }
 
+/** An object that lasts for as long as each drawing asks for it. */
+export function whileShown(name, make) {
+  const slot = slots.get(name) ?? slots.set(name, { held: make() }).get(name);
+  slot.used = true;
+  return slot.held;
+}
+
 /** Draws with `drawing`, and forgets the answers that it did not use. */
 export function drawn(drawing) {
   for (const slot of slots.values()) slot.used = false;

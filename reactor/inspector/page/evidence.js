@@ -57,9 +57,10 @@ export function lacked({ missing, missingCount }) {
   return [named, missingCount > missing.length && ` and ${number(missingCount - missing.length)} more`];
 }
 
-function input({ name, node, how, role, keyed, value: held }, id, light) {
+function input({ name, node, how, roles, keyed, value: held }, id, light) {
   const size = keyed && isObject(held) && !("…" in held) ? Object.keys(held).length : null;
-  const [one, many] = role === "lookup" ? ["match", "matches"] : ["item", "items"];
+  const isLookup = roles.includes("lookup");
+  const [one, many] = isLookup ? ["match", "matches"] : ["item", "items"];
   return h(
     "section.input",
     { key: name },
@@ -67,12 +68,12 @@ function input({ name, node, how, role, keyed, value: held }, id, light) {
       "h4",
       h("strong", name === node ? unitAnchor({ node }) : name.replace(`${node}.`, "")),
       name !== node && [" from ", unitAnchor({ node })],
-      role && h("span.role", role),
+      roles.map((role) => h("span.role", role)),
       size !== null && h("span.quiet", count(size, one, many)),
     ),
     how && h("p.how", prose(how)),
     size === 0
-      ? quiet(role === "lookup" ? "Nothing matched." : "It was empty.")
+      ? quiet(isLookup ? "Nothing matched." : "It was empty.")
       : h("div.truth", { tabindex: 0 }, value(held, id, held, light)),
   );
 }

@@ -54,3 +54,13 @@ export function movement({ status, moved }) {
   );
   return named.length ? `moved ${named.join(", ")}` : moved.length ? "moved" : "moved nothing";
 }
+
+/** Never 0% or 100% for a share that is neither. */
+export function percent(share) {
+  return `${share > 0 && share < 1 ? Math.min(Math.max(Math.round(share * 100), 1), 99) : share * 100}%`;
+}
+
+export function price({ calls, tokens, usd }, roughly = "") {
+  const dollars = usd ? ` or $${usd.toFixed(usd < 0.1 ? 4 : 2)}` : "";
+  return calls ? `${count(calls, "call")}, ${roughly}${count(tokens, "token")}${dollars}` : "no model calls";
+}

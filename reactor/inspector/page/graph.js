@@ -13,6 +13,7 @@ const ARROW = 7;
 const LEGIBLE = 0.56; // the scale below which a graph scrolls, until it is told to fit
 const MARGIN = 20;
 const KIND = /^(responsibility|gateway)\./; // OpenProse puts it in its names
+const INSTANCES = { join: "pair", groups: "group", sections: "section" };
 const STATES = { ok: "settled", suspended: "held" };
 
 export function graph(states, shape, selected) {
@@ -68,7 +69,12 @@ function drawing({ nodes, edges }, states, selected, [wide, high], zoom) {
   const near = (edge) => edge.from === selected || edge.to === selected;
   const lit = (edge) => edge.facets.some((facet) => state.get(edge.from)?.moved.includes(facet));
   const wires = edges.map((edge) => wire(flow, edge, lit(edge), near(edge)));
-  const labels = size === ROOMY ? edges.map((edge) => label(flow, edge)) : [];
+  const labels = edges.filter((edge) => size === ROOMY || edge.roles.length).map((edge) => label(flow, edge));
+  const into = Map.groupBy(edges, (edge) => edge.to);
+  const boxOf = (node) => {
+    const roles = (into.get(node.name) ?? []).flatMap((edge) => edge.roles);
+    return box(flow, { ...node, roles }, state.get(node.name), node.name === selected, states.data);
+  };
   return h(
     "div.extent",
     { style: `width:${flow.width * scale}px;height:${flow.height * scale}px` },
@@ -80,9 +86,7 @@ function drawing({ nodes, edges }, states, selected, [wide, high], zoom) {
       },
       h("svg", { key: "wires", width: flow.width, height: flow.height, "aria-hidden": true }, wires),
       labels,
-      nodes.map(
-        (node) => state.has(node.name) && box(flow, node, state.get(node.name), node.name === selected, states.data),
-      ),
+      nodes.filter((node) => state.has(node.name)).map(boxOf),
     ),
   );
 }
@@ -128,16 +132,17 @@ function wire(flow, edge, lit, near) {
   const arrow = flow.down ? `v${ARROW}m-4 -6l4 5 4 -5` : `h${ARROW}m-6 -4l5 4 -5 4`;
   return h("path.wire", {
     d: `M${points[0].join(" ")}${pieces.join("")}${arrow}`,
-    class: `${lit ? "lit" : ""} ${near ? "near" : ""}`,
+    class: [lit && "lit", near && "near", edge.roles.includes("lookup") && "lookup"].filter(Boolean).join(" "),
   });
 }
 
+/** What an edge is, where an operator makes it more than a subscription, and else its facets. */
 function label(flow, edge) {
-  const words = edge.facets.filter((facet) => !facet.startsWith("@")).join(", ");
+  const roles = [...new Set(edge.roles)];
+  const words = (roles.length ? roles : edge.facets.filter((facet) => !facet.startsWith("@"))).join(", ");
   const [[fromX, fromY], [x, y]] = stops(flow, edge).slice(-2);
-  return (
-    words && h("span.wire-label", { title: words, style: `left:${(fromX + x) / 2}px;top:${(fromY + y) / 2}px` }, words)
-  );
+  const style = `left:${(fromX + x) / 2}px;top:${(fromY + y) / 2}px`;
+  return words && h("span.wire-label", { title: edge.words.join("\n"), class: roles.length && "role", style }, words);
 }
 
 function box(flow, node, state, selected, { at }) {
@@ -193,12 +198,13 @@ function reveal({ parentElement: shownBox }) {
 }
 
 function describe(node, { instances, failed, suspended, rejected, last }) {
-  if (!node.keyed)
-    return [node.kind === "gateway" ? "gateway" : node.body, last?.tokens ? ` · ${brief(last.tokens)} tokens` : ""];
+  const body = node.kind === "gateway" ? "gateway" : node.roles.includes("in parts") ? "reduction" : node.body;
+  if (!node.keyed) return [body, last?.tokens ? ` · ${brief(last.tokens)} tokens` : ""];
+  const noun = Object.entries(INSTANCES).find(([role]) => node.roles.includes(role))?.[1] ?? "key";
   const troubles = Object.entries({ failed, held: suspended, rejected })
     .filter(([, amount]) => amount)
     .map(([word, amount]) => `${number(amount)} ${word}`);
-  return [count(instances, "key"), ...(troubles.length ? troubles : [node.body])].join(" · ");
+  return [count(instances, noun), ...(troubles.length ? troubles : [body])].join(" · ");
 }
 
 function stayed({ status }) {

@@ -11,11 +11,13 @@ import { graph, useShape } from "./graph.js";
 import { closeRow, nodePanel } from "./node.js";
 import { iconButton, notice, prose, quiet, shown } from "./parts.js";
 import { breach, proofPage, seal } from "./proof.js";
+import { REVIEW_KEYS, reviewView } from "./review.js";
 import { spendPage } from "./spend.js";
 import { drawNow, go, link, onRedraw, route, stored, unlisted, viewLink, visit } from "./state.js";
 import { tableView } from "./table-view.js";
 import { stepRow } from "./table.js";
 import { followViewerLink, playOrPause, step, timeline } from "./timeline.js";
+import { trialPage } from "./trial.js";
 
 const OF_A_MOMENT = {
   ",": () => step(-1),
@@ -24,10 +26,12 @@ const OF_A_MOMENT = {
   j: () => stepRow(1),
   k: () => stepRow(-1),
 };
-// A view with no `label` is reached from another. One that follows the timeline has the `keys` of a moment.
+// A view that `acts` needs a running service. One that follows the timeline has the `keys` of a moment.
 const VIEWS = {
   graph: { label: "Graph", draw: () => atTheMoment(workspace), keys: OF_A_MOMENT },
   table: { label: "Table", draw: () => atTheMoment(tables), keys: OF_A_MOMENT },
+  review: { label: "Review", draw: reviewView, keys: REVIEW_KEYS, acts: true },
+  try: { label: "Try a change", draw: () => paper(trialPage()), acts: true },
   attention: { label: "Attention", draw: () => paper(attentionPage()) },
   spend: { label: "Spend", draw: () => paper(spendPage()) },
   proof: { label: "Proof", draw: () => paper(proofPage()) },
@@ -48,7 +52,11 @@ function page() {
 }
 
 function viewName() {
-  return Object.hasOwn(VIEWS, route.view) ? route.view : "graph";
+  return Object.hasOwn(VIEWS, route.view) && isOffered(VIEWS[route.view]) ? route.view : "graph";
+}
+
+function isOffered({ acts }) {
+  return !acts || session.pulse.serving;
 }
 
 function paper(content) {
@@ -95,8 +103,8 @@ function workspace() {
 
 function header(view, due) {
   const { name, reactors = [], serving } = session.pulse;
-  const tab = ([id, { label }]) =>
-    label &&
+  const tab = ([id, { label, acts }]) =>
+    isOffered({ acts }) &&
     h(
       "a",
       { href: viewLink(id === "graph" ? undefined : id), "aria-current": view === id },
@@ -196,12 +204,13 @@ function switchTheme() {
 function lead() {
   if (route.view !== viewed) scrollTo(0, 0);
   viewed = route.view;
-  const now = [route.node, route.key, route.item, route.receipt].join("");
+  const now = [route.view === "review" ? route.view : "", route.node, route.key, route.item, route.receipt].join("");
   const heading = document.querySelector(".panel h2");
   if (!heading && route.view === "table") opened = now;
   if (now === opened || !heading || isBusy()) return;
   opened = now;
   const stacked = matchMedia("(max-width: 860px)").matches;
+  if (route.view === "review") return heading.focus({ preventScroll: true });
   if (document.activeElement?.closest(".tabs, .timeline, form, input, .rows") && !(stacked && route.view)) return;
   heading.focus({ preventScroll: true });
   if (now) heading.closest(".panel").scrollIntoView({ block: stacked ? "start" : "nearest" });
@@ -236,7 +245,7 @@ addEventListener("keydown", (event) => {
   }
   const arrows = target.closest(".rows") ? { ArrowDown: OF_A_MOMENT.j, ArrowUp: OF_A_MOMENT.k } : {};
   const keys = { "/": toSearch, Escape: stepOut, ...arrows, ...VIEWS[viewName()].keys };
-  if (!Object.hasOwn(keys, key)) return;
+  if (!Object.hasOwn(keys, key) || (key === "Enter" && target.closest("a, button, summary"))) return;
   event.preventDefault();
   keys[key](event);
 });

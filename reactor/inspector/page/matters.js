@@ -6,9 +6,9 @@ import { h } from "./dom.js";
 import { lackNotice, lacked, useEvidence, whatItRead } from "./evidence.js";
 import { count, dateTime, number, unitOf } from "./format.js";
 import { isObject, write } from "./json.js";
-import { badge, entryAnchor, fold, notice, prose, quiet, section, statusOf, unitAnchor } from "./parts.js";
+import { badge, entryAnchor, facts, fold, notice, prose, quiet, section, statusOf, unitAnchor } from "./parts.js";
 import { lighting, wordsOf } from "./search.js";
-import { draft, entryLink, link, route, unlisted } from "./state.js";
+import { draft, entryLink, link, route, unlisted, viewLink } from "./state.js";
 import { some, value } from "./value.js";
 
 /** Each draws `{head, body, buttons, over}`, where `over` says how it ended. Null means that it is not ready. */
@@ -19,10 +19,15 @@ export const KINDS = {
   budget: { title: "Over budget", draw: stopped },
   rejected: { title: "Rejected", draw: stopped },
   partial: { title: "Partial", draw: partial },
+  lapsed: { title: "Lapsed", draw: lapsed },
   undelivered: { title: "Undelivered", draw: message },
   firing: { title: "Firings", draw: firing },
   blocker: { title: "Blockers", draw: blocker },
   tension: { title: "Tensions", draw: tension },
+};
+const EDIT_CHOICES = {
+  everything: "Everything: render again all that the edit touches",
+  "from-now-on": "From now on: keep the answers that stand, until their evidence changes",
 };
 const VOID = {
   inputs: "Its evidence changed, so this draft no longer stands. A new draft has a card of its own.",
@@ -68,6 +73,7 @@ function approval(asked, doing, ended) {
   if (!found.data && !found.error) return null;
   const [note, setNote] = draft(`note ${asked.id}`);
   const [choice, setChoice] = draft(`choice ${asked.id}`);
+  const wording = (words) => (asked.edit && EDIT_CHOICES[words]) || words;
   const over = decision(doing.last, ended);
   const decide = (verb) => (event) => {
     const options = event.target.closest("li").querySelector("[type=radio]");
@@ -89,7 +95,7 @@ function approval(asked, doing, ended) {
         checked: words === choice,
         onchange: () => setChoice(words),
       }),
-      words,
+      wording(words),
     );
   const form = [
     asked.options.length > 1 && h("fieldset", h("legend", "Choose one"), asked.options.map(option)),
@@ -102,10 +108,14 @@ function approval(asked, doing, ended) {
     }),
   ];
   return {
-    head: [badge("suspended", "asks"), unitAnchor(unitOf(asked.node)), stamp(asked.seq, asked.as_of)],
+    head: [
+      badge("suspended", asked.edit ? "dear edit" : "asks"),
+      unitAnchor(unitOf(asked.node)),
+      stamp(asked.seq, asked.as_of),
+    ],
     body: [
       h("p.text.question", said(asked.question)),
-      found.data ? judged(asked, found) : notice("failed", prose(found.error.message)),
+      asked.edit ? bill(asked) : found.data ? judged(asked, found) : notice("failed", prose(found.error.message)),
       session.pulse.serving
         ? h("div.stack", form)
         : quiet("This page only reads. Decide on the page of the running service."),
@@ -116,6 +126,14 @@ function approval(asked, doing, ended) {
     ],
     over,
   };
+}
+
+function bill({ details: { nodes } }) {
+  const line = ([node, calls]) => [unitAnchor({ node }), `up to ${count(calls, "call")}`];
+  return [
+    h("div.inset", facts(Object.entries(nodes).map(line))),
+    quiet("The contracts from before the edit go on until it is approved."),
+  ];
 }
 
 /** What is to be judged, beside what it was made from. The details repeat an input if that is small. */
@@ -263,6 +281,16 @@ function partial(matter, doing, ended) {
       has("rejected") && toKind("rejected", "See what was rejected"),
     ],
     over: ended && { tone: "ok", words: "It is whole again." },
+  };
+}
+
+function lapsed({ node, count: amount }, doing, ended) {
+  const review = () => h("a.button", { href: viewLink("review", { node, key: undefined }) }, "Review");
+  return {
+    head: [badge("lapsed"), unitAnchor({ node })],
+    body: h("p", `The evidence has changed under ${count(amount, "correction")}, so the node’s own answer stands.`),
+    buttons: review,
+    over: ended && { tone: "ok", words: "None waits for another look." },
   };
 }
 

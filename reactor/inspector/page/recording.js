@@ -1,6 +1,6 @@
 // Answers the page's questions from what `--html` put inside it, as the server does from a ledger.
 
-import { unitOf } from "./format.js";
+import { unit, unitOf } from "./format.js";
 import { isObject, member, write } from "./json.js";
 import { tableOf } from "./recorded-table.js";
 import { holds, wordsIn } from "./search.js";
@@ -78,10 +78,12 @@ export class Recording {
 
   truthOf({ at, node, key = "" }) {
     const [last, held] = [this.latest(node, at).get(key) ?? null, this.truths(node, key, at).get(key)];
-    if (!held) return { last, version: null };
+    const judged = { judgement: this.judgement(node, key, at), learned: Boolean(held?.version.learned) };
+    if (!held) return { last, version: null, ...judged };
     const { version, stored, counted } = held;
     const collections = [...stored.items.keys()].sort(order);
-    return { last, version, fields: stored.fields, counted: counted.fields, collections, files: version.files };
+    const { files } = version;
+    return { last, version, fields: stored.fields, counted: counted.fields, collections, files, ...judged };
   }
 
   momentOf({ at }) {
@@ -115,7 +117,9 @@ export class Recording {
       marks: [
         ...(BEHIND.includes(last.status) ? [last.rejected ? "rejected" : last.status] : []),
         ...partial(last.key),
-      ],
+        this.judgement(node, last.key, at)?.mark,
+        truths.get(last.key)?.version.learned && "learned",
+      ].filter(Boolean),
     });
     const rows = facet
       ? [...(truths.get(key)?.stored.items.get(facet) ?? [])].map(([name, fields]) => ({
@@ -159,6 +163,10 @@ export class Recording {
     const rows = [...material, ...found.filter((change) => !change.material)];
     const kept = versions.filter((version) => version.seq >= horizon);
     return { ...this.page(rows, offset), material: material.length, from, to, pruned, versions: kept };
+  }
+
+  judgement(node, key, at) {
+    return member(this.judgements, unit({ node, key }))?.findLast(([seq]) => seq <= at)?.[1] ?? null;
   }
 
   stateOf(node, at) {

@@ -24,7 +24,7 @@ export function spendPage() {
       "div.columns",
       card(
         "By cause",
-        shares(spent.bySurpriseCause, (cause) => CAUSES[cause], true),
+        shares(spent.bySurpriseCause, (cause) => CAUSES[cause] ?? `in ${cause}s`, true),
       ),
       card(
         "By node",

@@ -84,7 +84,9 @@ export function nodeLink(node, key, tab) {
 
 export function viewLink(view, more = {}) {
   const sharesItsList = [view, route.view].every((one) => (one ?? "table") === "table");
-  return link({ ...(sharesItsList ? {} : unlisted()), receipt: undefined, view, ...more });
+  // Only a row that is asked for by name is reviewed out of turn.
+  const acting = ["review", "try"].includes(view) ? { key: undefined, tab: undefined, at: undefined } : {};
+  return link({ ...(sharesItsList ? {} : unlisted()), ...acting, receipt: undefined, view, ...more });
 }
 
 export function entryLink(receipt) {

@@ -9,7 +9,7 @@ import { badge, chip, icon, pager, quiet, save, searchBox, shown, statusWord, st
 import { lighting, wordsOf } from "./search.js";
 import { go, kept, link, listing, parameters, route, visit } from "./state.js";
 
-const MARKS = ["failed", "rejected", "suspended", "partial", "lapsed", "corrected", "confirmed", "learned", "kept"];
+const MARKS = ["failed", "rejected", "suspended", "partial", "lapsed", "corrected", "confirmed", "learned"];
 const MOST_CHIPS = 8;
 const HINT = "Words that it holds, or a comparison such as >5, =open or 2026-01..2026-03";
 const FLAGS = { true: "yes", false: "no" };

@@ -5,6 +5,7 @@ import { h } from "./dom.js";
 import { useEvidence, whatItRead, whatItWasAsked } from "./evidence.js";
 import { files } from "./files.js";
 import { dateTime } from "./format.js";
+import { provenance } from "./judgement.js";
 import { entryAnchor, fold, notice, prose, quiet, section, shown, statusOf, wholeButton } from "./parts.js";
 import { lighting, wordsOf } from "./search.js";
 import { go, route, unlisted, viewLink } from "./state.js";
@@ -17,6 +18,7 @@ export function truth(node, key, standing) {
   if (!version && !stopped) return quiet(absence(node, last));
   const name = `${node.name} ${key}`;
   const answer = version && [
+    provenance(standing.data),
     h(
       "div.truth",
       { key: "truth" },

@@ -1,0 +1,186 @@
+"""Reviewing answers and trying a change, in Chromium and against `serve`. Model calls go to the scripted endpoint."""
+
+import random
+import re
+
+from playwright.sync_api import expect
+from support.browser import box, button, card, click, keys, settled
+
+from reactor.inspector.review import sample_of
+
+FIELDS = [
+    "`kind` (one of outage, question, refund)",
+    "`hours` (integer)",
+    "`tags` (list of string)",
+    "`because` (string)",
+    "`urgent` = `truth.kind == 'outage'`",
+]
+
+
+def answer(seen):
+    """It calls every ticket a question, until its contract speaks of refunds."""
+    ticket = next(found for found in seen.inputs.values() if "body" in found)
+    kind = "refund" if "Money back is a refund" in seen.text and "money" in ticket["body"] else "question"
+    return {"kind": kind, "hours": 8, "tags": ["web"], "because": ticket["body"].split(".")[0]}
+
+
+def desk(project, endpoint, **config):
+    project.configure(endpoint, **config)
+    project.gateway()
+    project.gateway("crm")
+    needs = ["each `items` from `feed`", "`items` from `crm` where `item.id == this.account`"]
+    endpoint.script = answer
+    return project.node("triage", requires=needs, maintains=FIELDS)
+
+
+def tickets(service, count):
+    body = "Ticket {} wants money back. Thank you."
+    service.post("/trigger/crm", [{"id": "bakery", "tier": "gold"}, {"id": "garage", "tier": "free"}])
+    service.post(
+        "/trigger/feed", [{"id": f"t{n}", "body": body.format(n), "account": "bakery"} for n in range(count)]
+    )
+
+
+def opened(page, after=None):
+    """The key of the row under review, once it can be judged."""
+    if after:
+        expect(page.locator(".panel .key")).not_to_have_text(after)
+    expect(page.locator(".verdict .primary")).to_be_enabled()
+    return settled(page).locator(".panel .key").inner_text()
+
+
+def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not_read(project, endpoint, page):
+    desk(project, endpoint)
+    press, said = page.keyboard.press, page.locator(".said")
+    with project.serving() as service:
+
+        def judged():
+            return {one["key"]: one for one in service.get("/corrections")["corrections"]}
+
+        tickets(service, 6)
+        page.goto(f"{service.url}/#view=review")
+        first = opened(page)
+        expect(page.locator(".input").last).to_contain_text(re.compile(r"lookup1 match.*gold"))
+        expect(page.locator(".input").last).not_to_contain_text("garage")
+        page.get_by_label("Your name").fill("on call")
+        for key in ("Escape", "Enter", "Enter", "j"):
+            press(key)
+
+        # What cannot be recorded says so, here and from the next row, and what was typed outlasts a reload.
+        second = opened(page, first)
+        press("3")
+        page.get_by_label("hours").fill("1,5")
+        press("Enter")
+        expect(said).to_contain_text("Not recorded. hours must be a number")
+        press("j")
+        third = opened(page, second)
+        expect(said).to_have_text(f"Not recorded: {second}")
+        press("k")
+        opened(page, third)
+        page.reload()
+        expect(page.get_by_label("hours")).to_have_value("1,5")
+        page.get_by_label("hours").fill("2")
+        page.get_by_label("tags").press("End")
+        page.keyboard.type("\nmoney")
+        press("Escape")
+        press("n")
+        page.keyboard.type("just money, 1st")
+        press("Enter")
+        expect(said).to_have_text("Your correction is recorded.")
+        expect(page.locator(".share")).to_contain_text("50% right1 of 2 in the random sample")
+        assert {key: (one["confirmed"], one["by"], one["note"]) for key, one in judged().items()} == {
+            first: (True, "on call", ""),
+            second: (False, "on call", "just money, 1st"),
+        }
+        wanted = {"kind": "refund", "hours": 2, "tags": ["web", "money"]}
+        assert wanted.items() <= service.get(f"/nodes/triage/truth?key={second}").items()
+
+        press("j")
+        assert opened(page, second) == third
+        service.post("/trigger/feed", {"id": third, "body": "Other words.", "account": "nobody"})
+        expect(said).to_contain_text("It has changed since you opened it.")
+        expect(page.locator(".input").first).to_contain_text("wants money back")
+        press("Enter")
+        click(page, "Look again")
+        expect(page.locator(".input")).to_contain_text(["Other words.", "Nothing matched."])
+        assert third not in judged()
+
+        service.post("/trigger/feed", {"id": second, "body": "Still money.", "account": "bakery"})
+        page.goto(f"{service.url}/#view=table&node=triage&state=lapsed&state=confirmed")
+        marked = sorted([f"{first}confirmed", f"{second}lapsed"])
+        expect(page.locator(".rows tbody th")).to_have_text(marked)
+        click(page, "Attention")
+        card(page, "changed under 1 correction").get_by_role("link", name="Review").click()
+        assert opened(page) == second
+        click(page, "Fill those in")
+        expect(page.get_by_label("hours")).to_have_value("2")
+        page.get_by_label("because").fill("Still money")
+        press("Enter")
+        expect(page.locator(".title .badge")).to_have_text("corrected")
+        click(page, "Withdraw")
+        expect(page.get_by_label("hours")).to_have_value("8")
+
+        page.set_viewport_size({"width": 360, "height": 700})
+        assert settled(page).evaluate("document.documentElement.scrollWidth") == 360
+    assert project.replays()
+
+
+def test_a_change_is_priced_tried_and_compared_and_a_dear_edit_waits_in_attention(project, endpoint, page):
+    file = desk(project, endpoint, budget={"calls_per_edit": 2})
+    saved = file.read_text()
+    with project.serving() as service:
+        tickets(service, 9)
+        for key, kind in {"t0": "refund", "t1": "question"}.items():
+            service.post("/nodes/triage/correct", {"key": key, "values": {"kind": kind}})
+        page.goto(f"{service.url}/#node=triage")
+        expect(page.locator(".wire-label.role")).to_have_text("lookup")
+        page.locator(".panel-foot").get_by_text("Try a change").click()
+        editor = page.get_by_label("Contract")
+        expect(editor).to_have_value(saved)
+        editor.fill(saved.replace("this.account", "this.account +"))
+        click(page, "See the cost")
+        expect(page.locator(".outcome")).to_contain_text("triage.prose.md:9")
+
+        edited = saved + "\n### Strategies\n\n- Money back is a refund.\n"
+        editor.fill(edited)
+        page.get_by_label("Sample").fill("4")
+        click(page, "See the cost")
+        expect(page.get_by_text("This trial:").locator("..")).to_contain_text("6 calls")
+        page.get_by_label("Sample").fill("3")
+        expect(button(page, "Run the trial")).to_be_disabled()
+        click(page, "See the cost")
+        before = len(endpoint.requests)
+        click(page, "Run the trial")
+        expect(page.locator(".pairs .badge")).to_have_text(["broke", "mended", *["changed"] * 3])
+        assert len(endpoint.requests) == before + 5
+        page.reload()
+        click(page, "mended 1")
+        expect(page.locator(".pair tr", has_text="kind").locator("td")).to_have_text(["question", "refund", "refund"])
+        page.get_by_text("What it reads").click()
+        expect(page.locator(".pairs .input").first).to_contain_text("Ticket 0 wants")
+        with page.expect_download() as download:
+            click(page, "Download")
+        assert (download.value.path().read_text(), file.read_text()) == (edited, saved)
+        assert service.get("/nodes/triage/truth?key=t5")["kind"] == "question"
+
+        file.write_text(edited)
+        page.get_by_label("Your name").fill("on call")
+        page.goto(f"{service.url}/#view=attention")
+        dear = card(page, "dear edit")
+        dear.get_by_label("Everything").check()
+        button(dear, "Approve").click()
+        expect(dear).to_contain_text("You approved this.")
+        page.goto(f"{service.url}/#node=triage&is.kind=question")
+        expect(keys(page)).to_have_text(["t1"])
+        expect(box(page, "triage")).to_have_attribute("data-state", "ok")
+
+
+def test_the_share_is_of_the_random_sample_and_not_of_rows_that_were_sought_out():
+    chance = random.Random(23)
+    for _ in range(50):
+        drawn = [[chance.choice(["confirmed"] * 4 + ["corrected"])] for _ in range(40)]
+        wanted = {"right": drawn.count(["confirmed"]), "of": 40}
+        for gap in [[], ["learned"], ["failed"], ["lapsed"]] * 3:  # skipped, come since, or not to be drawn
+            drawn.insert(chance.randrange(len(drawn)), gap)
+        rest = [[]] * 200 + chance.sample([["corrected"]] * 30 + [[]] * 2000, 2030)
+        assert wanted.items() <= sample_of(drawn + rest, 70).items()
