@@ -3,16 +3,16 @@
 What a model or a Python function returned is taken from the ledger and put through the gate again.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 
 import msgspec
 
 from reactor.audit.approvals import Approvals
 from reactor.audit.corrections import fault_beside, fault_in
 from reactor.audit.derivations import DERIVATIONS
+from reactor.audit.notes import ByUnit
 from reactor.audit.verify import Start, Verified
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import brief, decode, encode, fingerprint
@@ -36,6 +36,7 @@ from reactor.core.truth import Truth
 from reactor.dataflow.gateways import Gateways
 from reactor.dataflow.skip import Action
 from reactor.dataflow.world import Lookback, Work, World, stored_as
+from reactor.ledger.disk import ScratchDisk
 from reactor.ledger.format import (
     Archive,
     Mismatch,
@@ -59,14 +60,14 @@ class Replay:
         self, archive: Archive, start: Start, observe: Callable[[Receipt, Work], None] = lambda receipt, work: None
     ) -> None:
         self._archive, self._start, self._observe = archive, start, observe
-        self.world = World(DERIVATIONS, Lookback(self._deliveries, self._receipts))
+        self.world = World(DERIVATIONS, Lookback(self._deliveries, self._receipts), ScratchDisk())
         self._plan = ""
         self._approvals = Approvals()
-        self.pins = self._find_pins()
+        self._pins = self._find_pins()
         self._pinned: dict[tuple[int, Unit], Work] = {}
-        self._standing: dict[Unit, Receipt] = {}
-        self._last: dict[Unit, Receipt] = {}
-        self._reusable: dict[str, tuple[str, str]] = {}
+        # Of each unit before the base state, the receipt of its truth and its last one.
+        self._pruned = ByUnit[tuple[Receipt | None, Receipt]]()
+        self._reusable = ByUnit[tuple[str, str]]()  # by memo key alone
         # For each gateway, its deliveries: the number of an entry, or itself where that is pruned.
         self._evidence: dict[Unit, list[tuple[int, Delivery | None]]] = {}
 
@@ -83,7 +84,7 @@ class Replay:
                     self._pass_over(entry, record)
             except (_Differs, Rejected, msgspec.DecodeError) as error:
                 raise Mismatch(str(error), entry.seq, str(entry.unit)) from None
-            for unit, _ in self.pins.get(entry.seq, ()):
+            for unit in self._pins.get(Unit("", str(entry.seq))) or ():
                 if unit.node in self.world.nodes:
                     self._pinned[entry.seq, unit] = self.world.work(unit)
         for derivation in self.world.watching:
@@ -93,17 +94,14 @@ class Replay:
     def _pass_over(self, entry: Entry, record: Record) -> None:
         """A pruned entry cannot be derived again, but it says what the base state must hold."""
         if isinstance(entry, Compiled):
-            self._standing, self._last = renamed(self._standing, entry.renamed), renamed(self._last, entry.renamed)
+            self._pruned.rename(entry.renamed)
             if entry.renamed:
                 self.world.apply(entry, Plan(()), stored_as(record.hash))
         if isinstance(entry, Corrected | Kept):  # which no prune takes
             self.world.apply(entry, record.data and decode_case(record.data), stored_as(record.hash))
         if isinstance(entry, Receipt):
-            self._last[entry.unit] = entry
-        if isinstance(entry, Receipt) and entry.retired:
-            self._standing.pop(entry.unit, None)
-        elif isinstance(entry, Receipt) and entry.status == "rendered":
-            self._standing[entry.unit] = entry
+            standing = entry if entry.status == "rendered" else (self._pruned.get(entry.unit) or [None])[0]
+            self._pruned.put(entry.unit, (None if entry.retired else standing, entry))
         if entry.seq == self._start.until and self._start.base:
             self._begin(self._start.base)
 
@@ -113,16 +111,17 @@ class Replay:
             raise Mismatch("the plan in its base state is not the one that was in force", self._start.signed_at)
         if any(correction.values is None for correction in self.world.corrections):
             raise Mismatch("it dropped the case of a correction that was in force", self._start.signed_at)
-        held = {unit for unit, head in self.world.heads.items() if head.truth}
-        wrong = held ^ self._standing.keys() or {u for u, r in self._standing.items() if self.world.belies(u, r)}
-        if wrong:
-            cause = "the truth in its base state is not the one that the receipts left"
-            raise Mismatch(cause, self._start.signed_at, str(min(wrong)))
-        for unit, head in self.world.heads.items():
-            head.unfinished = self._last.get(unit) if head.failed else None
-            head.drift = self._standing[unit].drift if head.truth else 0
-            if head.cursor and head.truth:
-                self._evidence[unit] = [(0, head.truth.as_delivery(self.world.nodes.get(unit.node)))]
+        world = self.world
+        for unit in world.cache.in_turn(chain(self._pruned, (unit for unit, _ in world.heads.items()))):
+            (standing, last), head = self._pruned.get(unit) or (None, None), world.head(unit)
+            if bool(standing) != bool(head.truth) or (standing and world.belies(unit, standing)):
+                cause = "the truth in its base state is not the one that the receipts left"
+                raise Mismatch(cause, self._start.signed_at, str(unit))
+            if head.failed or (standing and standing.drift):
+                head.unfinished, head.drift = last if head.failed else None, standing.drift if standing else 0
+                world.heads.put(unit, head)
+            if head.cursor and head.truth and unit not in self._evidence:
+                self._evidence[unit] = [(0, head.truth.as_delivery(world.nodes.get(unit.node)))]
         for node, waiting in base.inbox.items():
             self._evidence.setdefault(Unit(node), []).extend((seq, delivery) for seq, _, delivery in waiting)
 
@@ -205,19 +204,20 @@ class Replay:
             address, result = work.memo.address(receipt.key), fingerprint(truth.value())
             if not receipt.reuses:
                 _expect("memo key", receipt.memo, address)
-                self._reusable[address] = receipt_hash, result
-            elif address in self._reusable or receipt.seq > self._start.signed_at:
-                _expect("reused receipt and truth", (receipt.reuses, result), self._reusable.get(address))
+                self._reusable.put(Unit("", address), (receipt_hash, result))
+            elif (earlier := self._reusable.get(Unit("", address))) or receipt.seq > self._start.signed_at:
+                _expect("reused receipt and truth", (receipt.reuses, result), earlier)
 
-    def _find_pins(self) -> dict[int, list[tuple[Unit, int]]]:
-        """A slow render commits long after it read its inputs. This looks ahead for when it did."""
-        pins = defaultdict(list)
+    def _find_pins(self) -> ByUnit[list[Unit]]:
+        """A slow render commits long after it read its inputs. This looks ahead for when it did, by entry alone."""
+        pins = ByUnit[list[Unit]]()
         # What is wrong with an unreadable record is for the verifier to say, in its turn.
         with suppress(Mismatch, msgspec.DecodeError, UnicodeDecodeError, RecursionError, TypeError):
             for record in self._archive.records():
                 entry = decode_entry(record.body)
                 if isinstance(entry, Receipt) and entry.pinned != entry.seq - 1:
-                    pins[entry.pinned].append((entry.unit, entry.seq))
+                    at = Unit("", str(entry.pinned))
+                    pins.put(at, [*(pins.get(at) or ()), entry.unit])
         return pins
 
     def _deliveries(self, node: str, until: int) -> Iterator[Delivery]:

@@ -13,6 +13,7 @@ import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+from reactor.audit.notes import ByUnit
 from reactor.core.jsonvalue import digest
 from reactor.core.records import (
     FREE,
@@ -24,8 +25,6 @@ from reactor.core.records import (
     Entry,
     Receipt,
     Signer,
-    Unit,
-    renamed,
 )
 from reactor.ledger.format import (
     PRUNABLE,
@@ -114,7 +113,7 @@ class Verifier:
     signers: list[str] = field(default_factory=list)
     chains: dict[str, Chain] = field(default_factory=dict)
     _key: Ed25519PublicKey | None = None
-    _last: dict[Unit, str] = field(default_factory=dict)
+    _last: ByUnit[str] = field(default_factory=ByUnit)
 
     def read(self, archive: Archive) -> Iterator[Verified]:
         """Yields each record once it has passed. Raises `Mismatch` at the first that does not."""
@@ -145,9 +144,9 @@ class Verifier:
             raise Mismatch(fault, seq, str(entry.unit))
         self.seq, self.head = seq, record.hash
         if isinstance(entry, Compiled) and entry.renamed:
-            self._last = renamed(self._last, entry.renamed)
+            self._last.rename(entry.renamed)
         if isinstance(entry, Receipt):
-            self._last[entry.unit] = record.hash
+            self._last.put(entry.unit, record.hash)
             chain = self.chains.get(entry.node) or self.chains.setdefault(entry.node, Chain())
             chain.receipts, chain.head = chain.receipts + 1, record.hash
             if entry.cost.calls:
@@ -176,7 +175,7 @@ class Verifier:
         if expected != ("" if record.data is None else digest(record.data)):
             stored = {"receipt": "truth"}.get(entry.kind, entry.kind)
             return f"the {stored} stored with it does not match its hash"
-        if isinstance(entry, Receipt) and entry.prev != self._last.get(entry.unit, ""):
+        if isinstance(entry, Receipt) and entry.prev != (self._last.get(entry.unit) or ""):
             return "it does not follow the node's previous receipt"
         if self.kept and self.kept.seq == entry.seq and not (self.kept.head == record.hash and self._signed(self.kept)):
             return "it is not the entry that the checkpoint was signed for"

@@ -31,8 +31,10 @@ async def prune(project: Project, age: float, options: Options) -> Object:
             until = _last_before(ledger.read, stamp(options.clock.now() - timedelta(seconds=min(age, 3e9))))
             until = before_reflexes(ledger.read, until)
             # Replay must see the inputs of every render that it is to check.
-            for pinned in sorted(replay.pins, reverse=True):
-                until = pinned if any(pinned < until < seq for _, seq in replay.pins[pinned]) else until
+            for receipt, *_ in ledger.read.entries("receipt", after=start.until, newest_first=True):
+                if receipt.seq <= until:
+                    break
+                until = min(until, receipt.pinned)
             if until <= start.until or not _holds_data(ledger.read, start.until, until):
                 return {"status": "unchanged", "until": start.until, "bytesBefore": before, "bytesAfter": before}
             replay.run(islice(Verifier(pruned=start.until).read(ledger.read), until))

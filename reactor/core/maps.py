@@ -1,6 +1,6 @@
 """Maps that may be larger than memory: each is kept on a disk, behind one bounded cache that they all share."""
 
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from reactor.core.jsonvalue import Json
@@ -20,6 +20,8 @@ class Backing(Protocol):
 
     def scan(self, group: str) -> Iterator[tuple[str, Any]]:
         """It must bear a `save` between two of its values."""
+
+    def keys(self, group: str) -> Iterator[str]: ...
 
     def save(self, changed: Changed) -> None: ...
 
@@ -45,7 +47,8 @@ class Map(Generic[V]):
             return None
         changed = self._changed.get(group, ())
         value: V | None = self._changed[group][key] if key in changed else self._backing.get(group, key)
-        self._hold(group, key, value)
+        if self._cache is not None:
+            self._hold(group, key, value)
         return value
 
     def put(self, group: str, key: str, value: V | None) -> None:
@@ -54,6 +57,8 @@ class Map(Generic[V]):
             changed = self._changed.get(group)
             if changed is None:
                 changed = self._changed[group] = {}
+                if self._cache is not None:
+                    self._cache.unsaved[self] = None
             changed[key] = value
         if value is not None or not self._is_whole:
             self._hold(group, key, value)
@@ -68,7 +73,10 @@ class Map(Generic[V]):
         yield from ((key, value) for key, value in ahead.items() if value is not None)
 
     def keys(self, group: str) -> Iterator[str]:
-        return (key for key, _ in self.items(group))
+        ahead = dict((self._held if self._is_whole else self._changed).get(group, ()))
+        if not self._is_whole and self._backing is not None:
+            yield from (key for key in self._backing.keys(group) if key not in ahead)
+        yield from (key for key, value in ahead.items() if value is not None)
 
     def clear(self, group: str) -> None:
         for key in self.keys(group):
@@ -96,12 +104,19 @@ class Disk(Protocol):
     """Where a world is kept. One that is not `writable` is only tried on: what changes stays in memory."""
 
     writable: bool
+    bytes_read: int
 
-    def instances(self) -> Backing:
-        """The heads of the instances, by node and key."""
+    def nodes(self) -> list[str]:
+        """Those that have a head."""
+
+    def heads(self) -> Backing:
+        """By node and key."""
+
+    def deliveries(self) -> Backing:
+        """By the number of the entry."""
 
     def items(self, node: str, facet: str) -> Backing:
-        """For a collection that starts empty, of a node that is not keyed."""
+        """For a collection of a node that is not keyed."""
 
     def indexes(self) -> set[str]:
         """The names of those that it has."""
@@ -127,9 +142,11 @@ class Cache:
     that an earlier plan left under that name is still right.
     """
 
-    def __init__(self, disk: Disk | None = None) -> None:
-        self.disk, self.size = disk, 0
+    def __init__(self, disk: Disk | None = None, share: float = 1) -> None:
+        self.disk, self.size, self._most = disk, 0, CACHE_BYTES * share
         self.unsettled: dict[Lazy, None] = {}
+        self.unsaved: dict[Map[Any], None] = {}
+        self._is_tidy = False
         self._maps: list[Map[Any]] = []
         self._scratch: list[Map[Any]] = []
         self._indexes: dict[str, Map[Any]] = {}
@@ -148,7 +165,7 @@ class Cache:
     def start_over(self) -> None:
         """Before another plan asks for its indexes."""
         self.settle()
-        self._scratch, self._wanted = [], set()
+        self._scratch, self._wanted, self._is_tidy = [], set(), False
 
     def has(self, name: str) -> bool:
         return name in self._stored
@@ -167,11 +184,14 @@ class Cache:
 
     def drop_unwanted(self) -> None:
         """Drops the indexes that nobody has asked for under this plan, which would now fall behind."""
+        if self._is_tidy:
+            return
         for name in self._stored - self._wanted:
-            self._indexes.pop(name, None)
+            if dropped := self._indexes.pop(name, None):
+                self.unsaved.pop(dropped, None)
             if self.disk:
                 self.disk.drop(name)
-        self._stored = set(self._wanted)
+        self._stored, self._is_tidy = set(self._wanted), True
 
     def settle(self) -> None:
         while self.unsettled:
@@ -180,17 +200,19 @@ class Cache:
     def save(self) -> None:
         if self.disk and self.disk.writable:
             self.settle()
-            for each in (*self._maps, *self._indexes.values()):
+            unsaved, self.unsaved = self.unsaved, {}
+            for each in unsaved:
                 each.save()
-            self.disk.flush()
+            if unsaved:
+                self.disk.flush()
 
     def relieve(self) -> None:
         """Empties the cache if it is full. To be called where no value that was changed has yet to be put back."""
-        if self.size > CACHE_BYTES and self.disk:
+        if self.disk and self.size + 3 * self.disk.bytes_read > self._most:
             self.save()
             for each in (*self._maps, *self._scratch, *self._indexes.values()):
                 each.forget()
-            self.size = 0
+            self.size = self.disk.bytes_read = 0
 
     def in_turn(self, values: Iterable[V]) -> Iterator[V]:
         """For a loop over more than the cache may hold."""
@@ -206,6 +228,11 @@ class StoredItems(MutableMapping[str, Json]):
 
     def __init__(self, boxes: Map[tuple[Json]]) -> None:
         self._boxes = boxes
+
+    @classmethod
+    def over(cls, items: Mapping[str, Json]) -> "StoredItems":
+        """It has these `items`, and keeps its own changes from them."""
+        return cls(Map(None, _Beneath(items), empty=False))
 
     def __getitem__(self, key: str) -> Json:
         if box := self._boxes.get("", key):
@@ -233,5 +260,34 @@ class StoredItems(MutableMapping[str, Json]):
     def __bool__(self) -> bool:
         return any(True for _ in self)
 
+    def items(self) -> ItemsView[str, Json]:
+        return _Scanned(self)
+
     def copy(self) -> dict[str, Json]:
-        return {key: box[0] for key, box in self._boxes.items("")}
+        return dict(self.items())
+
+
+class _Scanned(ItemsView[str, Json]):
+    """Going through them leaves none in the cache."""
+
+    _mapping: StoredItems
+
+    def __iter__(self) -> Iterator[tuple[str, Json]]:
+        return ((key, box[0]) for key, box in self._mapping._boxes.items(""))
+
+
+class _Beneath:
+    def __init__(self, items: Mapping[str, Json]) -> None:
+        self._items = items
+
+    def get(self, group: str, key: str) -> Any:
+        return (self._items[key],) if key in self._items else None
+
+    def scan(self, group: str) -> Iterator[tuple[str, Any]]:
+        return ((key, (item,)) for key, item in self._items.items())
+
+    def keys(self, group: str) -> Iterator[str]:
+        return iter(self._items)
+
+    def save(self, changed: Changed) -> None:
+        """Nothing saves a map that has no cache."""

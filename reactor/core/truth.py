@@ -10,6 +10,7 @@ from reactor.core.plan import Node
 from reactor.core.records import COPY, Delivery, Patch
 
 Items: TypeAlias = Object | StoredItems
+DELETED_FROM = "@deleted/"  # before a facet's name, where the versions of its deleted items are stored
 
 
 class Truth:
@@ -20,13 +21,19 @@ class Truth:
     def __init__(self, fields: Object | None = None, collections: Mapping[str, Items] | None = None) -> None:
         self.fields = fields or {}
         self.collections = dict(collections or {})
-        self.deleted: dict[str, Object] = {}
+        self.deleted: dict[str, Items] = {}
 
     @classmethod
     def of(cls, whole: Patch) -> "Truth":
         truth = cls()
         truth.apply(whole)
         return truth
+
+    def draft(self) -> "Truth":
+        """A copy to apply patches to, which takes no room for the items that they leave alone."""
+        draft = Truth(self.fields, {facet: StoredItems.over(items) for facet, items in self.collections.items()})
+        draft.deleted = {facet: StoredItems.over(versions) for facet, versions in self.deleted.items()}
+        return draft
 
     def as_delivery(self, gateway: Node | None) -> Delivery:
         """Evidence that `gateway` would fold into this truth. What it computed was never evidence."""
@@ -73,14 +80,15 @@ class Truth:
         drop = {facet: keys for facet, keys in drop.items() if keys}
         return Patch({name: member for name, member in value.items() if name not in put}, put, drop)
 
-    def newly_deleted(self, deleted: dict[str, Object]) -> dict[str, Object]:
+    def newly_deleted(self, deleted: Mapping[str, Items]) -> dict[str, Object]:
         known = self.deleted
         news = {f: {k: v for k, v in found.items() if known.get(f, {}).get(k) != v} for f, found in deleted.items()}
         return {facet: versions for facet, versions in news.items() if versions}
 
     def whole(self) -> Patch:
         """The patch that makes this truth from nothing."""
-        return Patch(self.fields, {facet: items.copy() for facet, items in self.collections.items()}, {}, self.deleted)
+        deleted = {facet: versions.copy() for facet, versions in self.deleted.items() if versions}
+        return Patch(self.fields, {facet: items.copy() for facet, items in self.collections.items()}, {}, deleted)
 
     def value(self) -> Json:
         """The whole truth. Later patches leave it as it is."""

@@ -14,8 +14,9 @@ from reactor.core.truth import Truth
 from reactor.dataflow.declared import redeclared
 from reactor.dataflow.fold import Changes, Routed, fold, route, stands
 from reactor.dataflow.gate import Gate
+from reactor.dataflow.inbox import Arrival
 from reactor.dataflow.intake import clashes, fault_in_whole, refusal
-from reactor.dataflow.world import Arrival, Derivation, Work
+from reactor.dataflow.world import Derivation, Work
 
 
 class Gateways(Derivation):
@@ -53,20 +54,19 @@ class Gateways(Derivation):
     def ahead(self, gateway: str) -> Truth:
         """The truth that new evidence will meet, once the gateway has folded all that is stored. Don't change it."""
         unit, gate = Unit(gateway), self.world.gates[gateway]
-        head, waiting = self.world.head(unit), self.world.inbox.get(gateway, ())
+        head, inbox = self.world.head(unit), self.world.inbox
         truth = head.truth or Truth()
         if head.receipt and head.memo != self.world.work(unit).memo:
-            return self._rebuilt(unit, waiting).truth
-        if not waiting:
+            return self._rebuilt(unit, inbox.of(gateway)).truth
+        if not inbox.has(gateway):
             return truth
         # A burst of deliveries is folded ahead once, and not once for each that follows.
         folded, earlier = self._ahead.get(gateway, (0, truth))
-        truth = earlier if folded >= waiting[0].seq else Truth.of(truth.whole())
-        for arrival in waiting:
+        truth = earlier if folded > head.cursor else truth.draft()
+        for arrival in inbox.of(gateway, after=folded):
             with suppress(Rejected):
-                if arrival.seq > folded:
-                    truth.apply(fold(gate, truth, arrival.delivery))
-        self._ahead[gateway] = waiting[-1].seq, truth
+                truth.apply(fold(gate, truth, arrival.delivery))
+            self._ahead[gateway] = arrival.seq, truth
         return truth
 
     def require_fit(self, gateway: str, delivery: Delivery) -> None:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from reactor.core.maps import Cache, Map, StoredItems
-from reactor.core.records import Receipt, Unit
-from reactor.core.truth import Truth
+from reactor.core.records import Receipt, Tick, Unit
+from reactor.core.truth import DELETED_FROM, Truth
 from reactor.dataflow.partial import MISSING
 from reactor.dataflow.skip import MemoKey
 
@@ -15,7 +15,8 @@ class Head:
     """Where one unit stands. `memo` and `pinned` are those of its truth, not of its last receipt.
 
     `checked` is when it last rendered or ticked, or else when it first tried. `unfinished` is its last receipt, if
-    that failed or is suspended.
+    that failed or is suspended. `epoch` is its last tick. A truth that was read from a ledger comes with the
+    fingerprints that its receipt `vouched` for.
     """
 
     receipt: str = ""
@@ -28,19 +29,24 @@ class Head:
     checked: str = ""
     drift: int = 0
     unfinished: Receipt | None = None
-
-    @property
-    def behind(self) -> str:
-        return self.unfinished.status if self.unfinished else "failed" if self.failed else ""
+    epoch: int = 0
+    vouched: dict[str, str] | None = None
 
     @property
     def waits_for_person(self) -> bool:
         return bool(self.unfinished and self.unfinished.approval)
 
     @property
-    def was_told(self) -> bool:
-        """Whether a model made its truth, or its last try, knowing that an input was partial."""
-        return any(last and MISSING in last.inputs for last in (self.memo, self.unfinished))
+    def marks(self) -> tuple[str, str]:
+        """Its status if it is behind, and `told` if a model made its truth or last try knowing of a partial input."""
+        memo, last = self.memo, self.unfinished
+        was_told = (memo and MISSING in memo.inputs) or (last and MISSING in last.inputs)
+        return last.status if last else "failed" if self.failed else "", "told" if was_told else ""
+
+    def tick(self, tick: Tick) -> None:
+        self.epoch = tick.seq
+        if self.receipt:
+            self.checked = max(self.checked, tick.as_of)
 
     def follow(self, receipt: Receipt, receipt_hash: str) -> None:
         self.receipt, self.cursor = receipt_hash, receipt.cursor
@@ -64,8 +70,15 @@ class Heads:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._of_nodes: dict[str, Head] = {}
-        self._of_instances: Map[Head] = cache.over(cache.disk.instances() if cache.disk else None, empty=not cache.disk)
-        self.names: set[str] = set()
+        self.names = set(cache.disk.nodes() if cache.disk else ())
+        stored = cache.disk.heads() if cache.disk else None
+        self._of_instances: Map[Head] = cache.over(stored, empty=not self.names)
+        for name in self.names:
+            if stored and (head := stored.get(name, "")):
+                self._of_nodes[name] = head
+                if head.truth:
+                    facets, head.truth.collections = list(head.truth.collections), {}
+                    self.make_room(Unit(name), head.truth, facets, empty=False)
 
     def get(self, unit: Unit) -> Head | None:
         return self._of_instances.get(*unit) if unit.key else self._of_nodes.get(unit.node)
@@ -84,17 +97,25 @@ class Heads:
         yield from [(Unit(node), self._of_nodes[node])] if node in self._of_nodes else []
         yield from ((Unit(node, key), head) for key, head in self._of_instances.items(node))
 
+    def units(self, node: str) -> Iterator[Unit]:
+        """The instances that a node has had."""
+        return (Unit(node, key) for key in self._of_instances.keys(node))
+
+    def epoch_of(self, node: str) -> int:
+        """The last tick of the node as a whole."""
+        return head.epoch if (head := self._of_nodes.get(node)) else 0
+
     def items(self) -> Iterator[tuple[Unit, Head]]:
         return (pair for node in sorted(self.names) for pair in self.of(node))
 
-    def __iter__(self) -> Iterator[Unit]:
-        return (unit for unit, _ in self.items())
-
-    def make_room(self, unit: Unit, truth: Truth, facets: list[str]) -> None:
+    def make_room(self, unit: Unit, truth: Truth, facets: list[str], empty: bool = True) -> None:
         """Gives a truth a place on the disk for each of these collections that it lacks."""
         if not unit.key and (disk := self._cache.disk):
             for facet in (facet for facet in facets if facet not in truth.collections):
-                truth.collections[facet] = StoredItems(self._cache.over(disk.items(unit.node, facet), empty=True))
+                truth.collections[facet] = StoredItems(self._cache.over(disk.items(unit.node, facet), empty=empty))
+                if facet not in truth.deleted:
+                    versions = self._cache.over(disk.items(unit.node, DELETED_FROM + facet), empty=False)
+                    truth.deleted[facet] = StoredItems(versions)
 
     def rename(self, names: dict[str, str]) -> None:
         """What a new name had before, from a node long removed, is dropped."""

@@ -10,7 +10,7 @@ from reactor.core.plan import ATOMIC, Node, Plan
 from reactor.core.records import Patch, Unit
 from reactor.core.truth import Truth
 from reactor.dataflow.canonical import Canonicalizer
-from reactor.dataflow.heads import Heads
+from reactor.dataflow.heads import Head, Heads
 from reactor.dataflow.operators import Row
 
 
@@ -147,6 +147,7 @@ class Views:
         if view is None and (head := self._heads.get(unit)) and head.truth and self.nodes[unit.node].keyed:
             view = self._new(unit)
             view.follow(head.truth, self.nodes[unit.node], None)
+            self._check(view, head)
         return view
 
     def of(self, name: str) -> Iterator[tuple[str, View]]:
@@ -192,12 +193,21 @@ class Views:
                 for key in self._cache.in_turn(items.stored):
                     items.follow([key])
             view.seal()
+            self._check(view, head)
+
+    def _check(self, view: View, head: Head) -> None:
+        """Or an edited truth would flow on into newly signed receipts. Only under its own contract can that be told."""
+        is_own = head.memo is not None and head.memo.contract == self.nodes[view.unit.node].fingerprint
+        if head.vouched is not None and is_own and head.vouched != view.fingerprints:
+            raise tampered(view.unit)
 
     def _count_instances(self, node: Node) -> None:
         is_built = self._cache.has(name := f"instances {node.name}")
         counts = self._counts[node.name] = self._cache.index(name, int)
         if not is_built:
-            counts.put("", "", sum(bool(unit.key and head.truth) for unit, head in self._heads.of(node.name)))
+            counts.put(
+                "", "", sum(bool(u.key and head.truth) for u, head in self._cache.in_turn(self._heads.of(node.name)))
+            )
 
 
 _NO_ITEMS = Collections(Map()), Map[Row]()

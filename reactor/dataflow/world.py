@@ -4,14 +4,14 @@
 it, so they cannot disagree about a rule.
 """
 
-from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, fingerprint
-from reactor.core.maps import Cache
+from reactor.core.maps import Cache, Disk, Map
 from reactor.core.plan import BODY_KINDS, Node, Plan
 from reactor.core.records import (
     Base,
@@ -34,19 +34,15 @@ from reactor.core.truth import Truth
 from reactor.dataflow.corrections import Corrections
 from reactor.dataflow.gate import Gate
 from reactor.dataflow.heads import Head, Heads
+from reactor.dataflow.inbox import Arrival, Inbox
 from reactor.dataflow.inputs import Inputs
 from reactor.dataflow.kept import under_earlier
 from reactor.dataflow.partial import MISSING, Gaps
 from reactor.dataflow.skip import Action, MemoKey, decide
+from reactor.dataflow.woken import Woken
 from reactor.dataflow.working_state import WorkingState
 
 ARRIVALS = "evidence"
-
-
-class Arrival(NamedTuple):
-    seq: int
-    hash: str
-    delivery: Delivery
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,13 +131,13 @@ def stored_as(entry_hash: str) -> Store:
 
 
 class World:
-    def __init__(self, derivations: Derivations, lookback: Lookback) -> None:
+    def __init__(self, derivations: Derivations, lookback: Lookback, disk: Disk | None = None) -> None:
+        """It has the heads that `disk` has, and no plan. With no disk it is all in memory."""
         self.lookback, self.working_state = lookback, WorkingState()
-        self.cache = Cache()
+        self.cache = Cache(disk)
         self.heads = Heads(self.cache)
-        self.epochs: dict[Unit, int] = {}
         self.corrections, self.kept = Corrections(), dict[Unit, Kept]()
-        self.inbox: dict[str, deque[Arrival]] = defaultdict(deque)
+        self.inbox = Inbox(self.cache)
         made = {kind: kind(self) for kind in derivations.values()}
         self.derivations = {name: made[kind] for name, kind in derivations.items()}
         self.watching = [made[kind] for name, kind in derivations.items() if BODY_KINDS[name].watches]
@@ -158,12 +154,10 @@ class World:
             case Receipt():
                 woken += self._follow(entry, entry_hash)
             case Evidence():
-                self.inbox[entry.node].append(Arrival(entry.seq, entry_hash, data))
+                self.inbox.add(entry.node, Arrival(entry.seq, entry_hash, data))
             case Tick():
-                self.epochs[entry.unit] = entry.seq
-                if head := self.heads.get(entry.unit):
-                    head.checked = max(head.checked, entry.as_of)
-                    self.heads.put(entry.unit, head)
+                self._own(entry.unit).tick(entry)
+                self.woken.add(entry.unit)
             case Corrected():
                 self.corrections.follow(entry, data, entry_hash)
             case Kept():
@@ -175,6 +169,7 @@ class World:
                 self._start_from(data)
         for derivation in self.watching:
             derivation.follow(entry, entry_hash)
+        self.cache.relieve()
         return entry_hash, woken
 
     def base(self) -> Base:
@@ -184,9 +179,10 @@ class World:
                 *unit, h.receipt, h.alive, h.failed, h.cursor, h.memo, h.pinned, h.truth.whole() if h.truth else None
             )
             for unit, h in self.heads.items()
+            if h.receipt
         ]
-        inbox = {node: list[tuple[int, str, Delivery]](waiting) for node, waiting in self.inbox.items() if waiting}
-        epochs = [(*unit, seq) for unit, seq in self.epochs.items()]
+        inbox = {node: list[tuple[int, str, Delivery]](self.inbox.of(node)) for node in self.inbox.nodes()}
+        epochs = [(*unit, head.epoch) for unit, head in self.heads.items() if head.epoch]
         return Base(self.plan, units, epochs, inbox, self.working_state.dump())
 
     def owed(self) -> list[Unit]:
@@ -206,14 +202,21 @@ class World:
 
     def due(self) -> list[Unit]:
         """The units that are behind, or whose last attempt failed."""
-        units = [unit for name in self.nodes for unit in self.inputs.units(name)]
-        units += [unit for unit, head in self.heads.items() if head.alive and unit.node in self.nodes]
-        actions = {unit: self._decide(unit)[0] for unit in dict.fromkeys(units)}
-        return [
-            unit
-            for unit, action in actions.items()
-            if action in (Action.RENDER, Action.RETIRE) or (action is Action.SKIP and self.head(unit).failed)
-        ]
+        maybe = (self.cache.in_turn(self._maybe_due(node)) for node in self.nodes.values())
+        return [unit for units in maybe for unit in sorted(set(filter(self._is_due, units)))]
+
+    def _maybe_due(self, node: Node) -> Iterator[Unit]:
+        yield Unit(node.name)
+        if self.woken.is_known(node.name):
+            yield from self.woken.of(node.name)
+            yield from (Unit(node.name, key) for key in self._marks.keys(f"behind {node.name}"))
+        else:
+            yield from self.inputs.units(node.name) if node.keyed else ()
+            yield from (unit for unit in self.heads.units(node.name) if not self.inputs.wanted(unit))
+
+    def _is_due(self, unit: Unit) -> bool:
+        action = self._decide(unit)[0]
+        return action in (Action.RENDER, Action.RETIRE) or (action is Action.SKIP and self.head(unit).failed)
 
     def work(self, unit: Unit, anyway: bool = False) -> Work:
         """With `anyway`, it has what the unit would see even if it is not due to render."""
@@ -221,12 +224,12 @@ class World:
         if action is not Action.RENDER and not anyway:
             return Work(unit, action, memo, _NOTHING)
         node, truth = self.nodes[unit.node], self.head(unit).truth
-        waiting = self.inbox.get(unit.node, ())
+        waiting = self.inbox.of(unit.node)
         if node.watches:
             return Work(unit, action, memo, _NOTHING)
         if node.folds:
             # One delivery at a time, so that each has its own receipt.
-            return Work(unit, action, memo, _NOTHING, (waiting[0],) if waiting else ())
+            return Work(unit, action, memo, _NOTHING, tuple(islice(waiting, 1)))
         arrivals = tuple(waiting) if node.gateway else ()
         inputs, fault = self.inputs.values(unit), self.inputs.fault(unit)
         totals, untallied = self.inputs.totals(unit) if unit.node in self.tallying and not fault else ({}, {})
@@ -278,12 +281,22 @@ class World:
         self.gates = {node.name: Gate(node) for node in plan.nodes}
         self.cache.start_over()
         self.inputs = Inputs(plan, self.heads, self.cache)
-        self.cache.drop_unwanted()
         self.tallying = {name: Gate(found.node) for name, found in self.inputs.tallied.items()}
-        self.gaps = Gaps(plan, ((unit, head.behind) for unit, head in self.heads.items() if head.failed))
-        self._told: dict[str, set[str]] = defaultdict(set)
-        for unit in (unit for unit, head in self.heads.items() if head.was_told):
-            self._told[unit.node].add(unit.key)
+        # Each node's name for all that decides whether its units are due, but for what wakes them.
+        self.shapes: dict[str, str] = {}
+        for node in plan.nodes:
+            above, kept = [self.shapes[need.node] for need in node.needs], self.kept.get(Unit(node.name))
+            self.shapes[node.name] = fingerprint(
+                [node.fingerprint, self.inputs.name_of(node), above, kept and kept.seq]
+            )
+        self.woken = Woken(self.cache, {node.name: self.shapes[node.name] for node in plan.nodes if node.keyed})
+        # By node, the keys of the units that are `behind`, and of those that were `told` what they lacked.
+        is_built = self.cache.has("marks")
+        self._marks: Map[str] = self.cache.index("marks", str)
+        for unit, head in () if is_built else self.cache.in_turn(self.heads.items()):
+            self._mark(unit, head, _UNBORN.marks)
+        behind = ((Unit(n, key), status) for n in self.nodes for key, status in self._marks.items(f"behind {n}"))
+        self.gaps = Gaps(plan, behind)
         for derivation in dict.fromkeys(self.derivations.values()):
             derivation.adopt()
 
@@ -291,28 +304,35 @@ class World:
         if names:
             self.heads.rename(names)
             self.cache.forget_indexes()
-            self.epochs = renamed(self.epochs, names)
             self.kept = renamed(self.kept, names)
             self.corrections.rename(names)
-            waiting = renamed({Unit(node): arrivals for node, arrivals in self.inbox.items()}, names)
-            self.inbox = defaultdict(deque, {unit.node: arrivals for unit, arrivals in waiting.items()})
+            self.inbox.rename(names)
 
     def _start_from(self, base: Base) -> None:
-        for u in base.units:
-            truth, memo = Truth.of(u.truth) if u.truth else None, MemoKey(*u.memo) if u.memo else None
-            self.heads.put(Unit(u.node, u.key), Head(u.receipt, u.alive, u.failed, u.cursor, truth, memo, u.pinned))
-        self.epochs = {Unit(node, key): seq for node, key, seq in base.epochs}
-        self.inbox.update({node: deque(map(Arrival._make, waiting)) for node, waiting in base.inbox.items()})
+        self.cache.forget_indexes()
+        for u in self.cache.in_turn(base.units):
+            unit, memo = Unit(u.node, u.key), MemoKey(*u.memo) if u.memo else None
+            self.heads.put(unit, head := Head(u.receipt, u.alive, u.failed, u.cursor, None, memo, u.pinned))
+            if u.truth:
+                head.truth = Truth()
+                self.heads.make_room(unit, head.truth, list(u.truth.put))
+                head.truth.apply(u.truth)
+        for node, key, seq in base.epochs:
+            self._own(Unit(node, key)).epoch = seq
+        for node, waiting in base.inbox.items():
+            for arrival in waiting:
+                self.inbox.add(node, Arrival(*arrival))
         self.working_state.load(base.working_state)
         self._adopt(base.plan)
 
     def _publish(self, receipt: Receipt, data: object) -> list[Unit]:
         """A node that the plan lacks keeps its truth, for a plan that has it."""
         unit, node = receipt.unit, self.nodes.get(receipt.node)
+        self.cache.drop_unwanted()
         head, patch, reshaped = self._own(unit), data if isinstance(data, Patch) else None, False
         view = self.inputs.views.get(unit) if node else None
         if patch is not None:
-            head.truth = head.truth or Truth()
+            head.truth, head.vouched = head.truth or Truth(), None
             if reshaped := head.truth.collections.keys() != patch.put.keys():
                 self.heads.make_room(unit, head.truth, list(patch.put))
             head.truth.apply(patch)
@@ -329,26 +349,29 @@ class World:
 
     def _follow(self, receipt: Receipt, receipt_hash: str) -> list[Unit]:
         """Returns whom it wakes by falling behind or catching up."""
-        (head := self._own(receipt.unit)).follow(receipt, receipt_hash)
-        if head.was_told:
-            self._told[receipt.node].add(receipt.key)
-        elif receipt.node in self._told:
-            self._told[receipt.node].discard(receipt.key)
-        waiting = self.inbox.get(receipt.node)
-        while waiting and waiting[0].seq <= receipt.cursor:
-            waiting.popleft()
-        return list(self._concerned(receipt.unit)) if self.gaps.note(receipt.unit, receipt.status) else []
+        unit = receipt.unit
+        head = self._own(unit)
+        marks = head.marks
+        head.follow(receipt, receipt_hash)
+        self._mark(unit, head, marks)
+        self.inbox.take(unit.node, receipt.cursor)
+        return list(self._concerned(unit)) if self.gaps.note(unit, receipt.status) else []
+
+    def _mark(self, unit: Unit, head: Head, before: tuple[str, str]) -> None:
+        if (marks := head.marks) != before:
+            for name, mark in zip(("behind", "told"), marks, strict=True):
+                self._marks.put(f"{name} {unit.node}", unit.key, mark or None)
 
     def _concerned(self, origin: Unit) -> Iterator[Unit]:
         """Those below that wait to be complete, and those whose model was told what it lacked."""
         for name, reach in self.gaps.below(origin.node).items():
             waits = self.nodes[name].complete
             units: Iterable[Unit]
-            among = self.inputs.units(name) if waits else (Unit(name, key) for key in self._told.get(name, ()))
+            among = self.inputs.units(name) if waits else (Unit(name, key) for key in self._marks.keys(f"told {name}"))
             if reach.every or origin.key in reach.keys:
                 units = among
             elif reach.lanes == {()}:
-                units = [Unit(name, origin.key)] if waits or origin.key in self._told.get(name, ()) else []
+                units = [Unit(name, origin.key)] if waits or self._marks.get(f"told {name}", origin.key) else []
             else:
                 units = (unit for unit in among if origin.key in reach.origins(unit.key))
             yield from (unit for unit in units if self._decide(unit)[0] is Action.RENDER)
@@ -360,7 +383,7 @@ class World:
 
     def _decide(self, unit: Unit) -> tuple[Action, MemoKey]:
         node, head, wanted = self.nodes[unit.node], self.head(unit), self.inputs.wanted(unit)
-        epoch = max(self.epochs.get(unit, 0), self.epochs.get(Unit(unit.node), 0)) if self.epochs else 0
+        epoch = max(head.epoch, self.heads.epoch_of(unit.node))
         inputs = self.corrections.marked(node, unit, self.inputs.fingerprints(unit)) if wanted else {}
         memo = MemoKey(node.fingerprint, inputs, epoch)
         memo = under_earlier(self.kept.get(Unit(unit.node)), memo, head.memo) if self.kept else memo
@@ -370,7 +393,7 @@ class World:
         # Falling behind above costs no call. A model is told when it renders anyway, and again if that changes.
         if lacks and node.spends and node.edition >= 3 and memo != head.memo:
             memo.inputs[MISSING] = fingerprint(self.gaps.told(unit))
-        mail = node.gateway and bool(self.inbox.get(unit.node))
+        mail = node.gateway and self.inbox.has(unit.node)
         if node.gateway:
             # A node that has only now become a gateway has a truth, and no evidence to fold.
             fed = mail or head.cursor > 0
@@ -381,3 +404,7 @@ class World:
             fed = not node.unwired and (head.memo is not None or self.inputs.fed(node))
         held = lacks and node.complete
         return decide(memo, standing, wanted=wanted, alive=head.alive, fed=fed, mail=mail, held=held), memo
+
+    @property
+    def epochs(self) -> dict[Unit, int]:
+        return {Unit(name): self.heads.epoch_of(name) for name in self.nodes}

@@ -9,10 +9,12 @@ from reactor.core.clock import Clock
 from reactor.core.plan import Node, Plan
 from reactor.core.records import Unit, WakeSource
 from reactor.dataflow.operators import in_lane
+from reactor.dataflow.woken import Woken
 from reactor.engine.alarms import Alarms
 from reactor.engine.calls import Call, Job
 
 _PATIENCE = timedelta(seconds=30)  # how long a stream of evidence may keep a woken node from its turn
+_MOST_REFS = 1000  # past that a receipt names the plan, which tells `why` to look for the rest
 _LONGEST_DEBOUNCE = 10  # times the node's own
 
 
@@ -45,12 +47,13 @@ class _Place:
 class Agenda:
     """With no `alarms`, no node is debounced."""
 
-    def __init__(self, plan: Plan, clock: Clock, alarms: Alarms | None) -> None:
+    def __init__(self, plan: Plan, plan_entry: str, woken: Woken, clock: Clock, alarms: Alarms | None) -> None:
         self._places: dict[str, _Place] = {}
         for height, node in enumerate(plan.nodes):
             self._places[node.name] = _Place(node, height, self._places)
         self._by_height = list(self._places.values())
-        self._clock, self._alarms = clock, alarms
+        self._woken, self._clock, self._alarms = woken, clock, alarms
+        self._plan_entry, self._shared = plan_entry, Job("self")
         self._busy = 0
         self._waiting: set[_Place] = set()
         self._starved: set[_Place] = set()
@@ -71,7 +74,16 @@ class Agenda:
             place.settling = True
             until = min(self._clock.now() + quiet, place.since + _LONGEST_DEBOUNCE * quiet)
             self._alarms.set(("debounce", unit.node), until, place.settle)
-        (place.woken.get(unit.key) or place.woken.setdefault(unit.key, Job(source))).join(refs, calls)
+        self._woken.add(unit)
+        if job := place.woken.get(unit.key):
+            place.woken[unit.key] = job.joined(refs if len(job.refs) < _MOST_REFS else [self._plan_entry], calls)
+            return
+        # One receipt may wake a million instances.
+        if (job := Job(source, dict.fromkeys(refs), set(calls), is_shared=True)) != self._shared:
+            self._shared = job
+        place.woken[unit.key] = self._shared
+        for call in job.calls:
+            call.open += 1
 
     def hasten(self, unit: Unit) -> None:
         """Puts a woken unit before its node's others."""
@@ -88,6 +100,8 @@ class Agenda:
     def release(self, unit: Unit) -> None:
         place = self._places[unit.node]
         place.held.discard(unit.key)
+        if unit.key not in place.woken:
+            self._woken.discard(unit)
         if not place.held and not place.woken:
             self._busy &= ~place.bit
 

@@ -25,7 +25,8 @@ def is_waiting(work: Work, world: World, ledger: Reader) -> Receipt | None:
 def answered_by(verdict: Verdict, world: World, ledger: Reader) -> Unit:
     """The unit that waits for `verdict`. Raises `ReactorError` if none does."""
     approval = verdict.approval
-    waiting = {h.unfinished.approval: unit for unit, h in world.heads.items() if h.unfinished and h.unfinished.approval}
+    last = ((unit, world.head(unit).unfinished) for unit, _ in world.gaps.behind())
+    waiting = {receipt.approval: unit for unit, receipt in last if receipt and receipt.approval}
     require_unanswered(approval, ledger)
     if not (asked := ledger.filed("receipt", approval)) or asked.entry.approval != approval:
         hint = suggest(approval, waiting) if waiting else "Nothing is waiting."

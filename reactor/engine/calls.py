@@ -1,12 +1,15 @@
 """Following one caller's evidence through the graph, so that it learns what it set off."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from reactor.core.jsonvalue import Object
 from reactor.core.records import FREE, Cost, Receipt, Unit, WakeSource
+
+_LISTED = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,12 +23,15 @@ class Disposition:
 class Report:
     """What one call did. An instance of a keyed node is named `node[key]`.
 
-    `missing` says what each node lacks that is partial once the call has settled.
+    `missing` says what each node lacks that is partial once the call has settled. Past 100,000 units, only those that
+    fail or are suspended are named. `unlisted` counts the others, by node and disposition.
     """
 
     missing: dict[str, Object] = field(default_factory=dict)
+    receipts: int = 0
+    cost: Cost = FREE
+    unlisted: Counter[tuple[str, str]] = field(default_factory=Counter)
     _outcomes: dict[Unit, tuple[str, str]] = field(default_factory=dict)
-    _receipts: dict[int, Cost] = field(default_factory=dict)
 
     @property
     def dispositions(self) -> list[Disposition]:
@@ -56,14 +62,6 @@ class Report:
     def partial(self) -> list[str]:
         return list(self.missing)
 
-    @property
-    def receipts(self) -> int:
-        return len(self._receipts)
-
-    @property
-    def cost(self) -> Cost:
-        return sum(self._receipts.values(), FREE)
-
     def __repr__(self) -> str:
         return f"Report(rendered={self.rendered}, skipped={self.skipped}, failed={self.failed})"
 
@@ -71,8 +69,10 @@ class Report:
         return [str(unit) for unit, (status, _) in self._outcomes.items() if status == wanted]
 
     def _note(self, unit: Unit, status: str, reason: str) -> None:
+        if len(self._outcomes) >= _LISTED and unit not in self._outcomes and status not in ("failed", "suspended"):
+            self.unlisted[unit.node, status] += 1
         # A unit that rendered and was then woken for nothing has still rendered.
-        if status != "skipped" or self._outcomes.get(unit, ("",))[0] != "rendered":
+        elif status != "skipped" or self._outcomes.get(unit, ("",))[0] != "rendered":
             self._outcomes[unit] = status, reason
 
 
@@ -122,7 +122,9 @@ class Call:
 
     def note(self, receipt: Receipt, removed: Iterable[str] = ()) -> None:
         """`removed` has the keys of the items that a gateway lost by it."""
-        self.report._receipts[receipt.seq] = receipt.cost
+        self.report.receipts += 1
+        if receipt.cost is not FREE:
+            self.report.cost += receipt.cost
         self.report._note(receipt.unit, "removed" if receipt.retired else receipt.status, receipt.reason)
         for key in removed:
             self.report._note(Unit(receipt.node, key), "removed", "")
@@ -188,14 +190,17 @@ class Job:
     source: WakeSource
     refs: dict[str, None] = field(default_factory=dict)
     calls: set[Call] = field(default_factory=set)
+    is_shared: bool = False
 
     @property
     def cause(self) -> tuple[WakeSource, list[str]]:
         return self.source, list(self.refs)
 
-    def join(self, refs: Iterable[str], calls: Iterable[Call]) -> None:
-        self.refs.update(dict.fromkeys(refs))
+    def joined(self, refs: Iterable[str], calls: Iterable[Call]) -> "Job":
+        job = Job(self.source, dict(self.refs), set(self.calls)) if self.is_shared else self
+        job.refs.update(dict.fromkeys(refs))
         for call in calls:
-            if call not in self.calls:
-                self.calls.add(call)
+            if call not in job.calls:
+                job.calls.add(call)
                 call.open += 1
+        return job

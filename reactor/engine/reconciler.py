@@ -16,14 +16,15 @@ from reactor.dataflow.intake import Offered, accept
 from reactor.dataflow.skip import Action
 from reactor.dataflow.world import Work, World
 from reactor.engine.agenda import Agenda
-from reactor.engine.alarms import Alarms, Lapses
+from reactor.engine.alarms import Alarms
 from reactor.engine.approvals import answered_by
 from reactor.engine.calls import Call, Job, Post
 from reactor.engine.commit import Committer
 from reactor.engine.corrections import Correcting, entries_for
+from reactor.engine.lapses import Lapses
 from reactor.engine.program import Program
 from reactor.engine.renders import Renders
-from reactor.engine.restore import restore
+from reactor.engine.restore import resume
 from reactor.ledger.writer import Writer
 
 
@@ -39,13 +40,16 @@ class Reconciler:
     def __init__(self, program: Program, ledger: Writer, clock: Clock, alarms: Alarms, post: Post) -> None:
         self.program, self.ledger, self._alarms = program, ledger, alarms
         self._plan_entry = program.record()
-        self.world = restore(ledger.read, program.plan, program.derivations)
-        self._agenda = Agenda(program.plan, clock, alarms if program.debounce else None)
+        self.world = resume(ledger, program.plan, program.derivations)
+        self._agenda = Agenda(
+            program.plan, self._plan_entry, self.world.woken, clock, alarms if program.debounce else None
+        )
         self.committer = Committer(program.plan.hash, self.world, ledger, self._agenda, program.observers)
         self._lapses = Lapses(self.world, program.cadences, alarms, self._lapse)
         self.renders = Renders(
             program, self.world, ledger, self.committer, self._agenda, self._lapses, alarms, clock, post, self._done
         )
+        self.world.cache.drop_unwanted()
         self._arrived: deque[tuple[Unit, Call]] = deque()
         self._senders: dict[int, Call] = {}
         self._resuming: Sequence[Call] = ()
@@ -56,11 +60,12 @@ class Reconciler:
 
     def resume(self, *calls: Call) -> None:
         """Wakes whatever is behind, failed or lapsed. Nothing else needs to survive a restart."""
-        for unit in self.world.heads:
-            self._watch(unit)
+        self._lapses.resume()
         for unit in self.world.unready():
             self._tick(unit, "register", "self", calls)
-        for unit in self.world.due():
+        due = self.world.due()
+        self.world.woken.start_over()
+        for unit in self.world.cache.in_turn(due):
             memo = self.world.head(unit).memo
             edited = not memo or memo.contract != self.world.nodes[unit.node].fingerprint
             # The receipts that once woke it are not known. Naming the plan tells `why` to look for them.
@@ -128,10 +133,11 @@ class Reconciler:
                 call.note_idle(entry.unit, "its correction is withdrawn, and its item is gone")
 
     def run_pass(self) -> Iterator[None]:
-        """Goes once down the graph, yielding after each unit."""
+        """Goes once down the graph, yielding after each unit and each delivery."""
         self._admit_evidence()
         for unit, job in self._agenda.ready(self.renders.has_room):
-            self._visit(unit, job)
+            yield from self._visit(unit, job)
+            self.world.cache.relieve()
             yield
 
     def has_more(self) -> bool:
@@ -155,17 +161,14 @@ class Reconciler:
             self.committer.commit_owed(source, tick, set(calls))
         else:
             self._look_again(unit, source, [tick], calls)
-        self._watch(unit)
-
-    def _watch(self, unit: Unit) -> None:
-        self._lapses.watch(unit, self.world.inputs.item(unit))
+        self._lapses.watch(unit)
 
     def _look_again(self, unit: Unit, source: WakeSource, refs: list[str], calls: Sequence[Call]) -> None:
         for target in [unit] if unit.key else self.world.inputs.units(unit.node):
             self.renders.retries.clear(target)
             self._agenda.wake(target, source, refs, calls)
 
-    def _visit(self, unit: Unit, job: Job) -> None:
+    def _visit(self, unit: Unit, job: Job) -> Iterator[None]:
         work, node = self.world.work(unit), self.world.nodes[unit.node]
         self._alarms.cancel(("retry", unit))
         if work.action is Action.WAIT:
@@ -179,7 +182,7 @@ class Reconciler:
         elif work.action is Action.SKIP:
             self._skip(work, job, "its inputs have not moved")
         elif work.fault or node.name not in self.program.bodies:
-            self._derive(work, job)
+            yield from self._derive(work, job)
         else:
             self.renders.take(work, job)
             return
@@ -188,19 +191,20 @@ class Reconciler:
     def _skip(self, work: Work, job: Job, reason: str) -> None:
         self.committer.commit(work, job, "skipped", reason=reason, cost=self.renders.bill(work.unit))
 
-    def _derive(self, work: Work, job: Job) -> None:
+    def _derive(self, work: Work, job: Job) -> Iterator[None]:
         while True:
             # Deliveries share a wake, but each sender hears only of its own.
             sender = self._senders.pop(work.arrivals[0].seq, None) if work.arrivals else None
             receipt = self.committer.derive(work, Job("external", calls={sender}) if sender else job)
             if sender and not receipt.moved and receipt.status != "failed":
                 sender.repeats = True
-            if not work.arrivals or not self.world.inbox[work.unit.node]:
+            if not work.arrivals or not self.world.inbox.has(work.unit.node):
                 return
+            yield
             work = self.world.work(work.unit)
 
     def _done(self, unit: Unit, job: Job) -> None:
-        self._watch(unit)
+        self._lapses.watch(unit)
         self._agenda.release(unit)
         for call in job.calls:
             call.open -= 1

@@ -19,15 +19,17 @@ from reactor.dataflow.corrections import leaves_nothing
 from reactor.dataflow.freshness import has_expired
 from reactor.dataflow.world import Work, World
 from reactor.engine.agenda import Agenda
-from reactor.engine.alarms import Alarms, Lapses
+from reactor.engine.alarms import Alarms
 from reactor.engine.approvals import is_waiting
 from reactor.engine.budget import Purse, Tab
 from reactor.engine.calls import Job, Post
+from reactor.engine.changes import Changes
 from reactor.engine.commit import Committer
 from reactor.engine.journal import LedgerJournal, unbilled
+from reactor.engine.lapses import Lapses
 from reactor.engine.program import Program
 from reactor.engine.retries import Retries
-from reactor.engine.reuse import Answers, Changes, model_of
+from reactor.engine.reuse import Answers, model_of
 from reactor.ledger.cursors import as_cursor, unfinished
 from reactor.ledger.files import store_files
 from reactor.ledger.history import History

@@ -1,19 +1,16 @@
-"""What a render takes over: an answer that was already given, and the inputs' changes since the one before."""
+"""What a render takes over: an answer that was already given."""
 
 import re
 from contextlib import suppress
-from dataclasses import replace
 from typing import NamedTuple
 
-from reactor.core.errors import NotFoundError, Rejected
-from reactor.core.jsonvalue import Json, Object, decode, fingerprint, same
+from reactor.core.errors import Rejected
+from reactor.core.jsonvalue import Object, decode, fingerprint
 from reactor.core.plan import Node
 from reactor.core.records import Receipt, Unit
-from reactor.core.render import Change, Context, Render
+from reactor.core.render import Context
 from reactor.dataflow.answers import answer_in, fields_of
 from reactor.dataflow.corrections import CORRECTION, but_for_correction, leaves_nothing
-from reactor.dataflow.heads import Head
-from reactor.dataflow.inputs import Inputs
 from reactor.dataflow.skip import MemoKey
 from reactor.dataflow.world import Work, World
 from reactor.ledger.corrections import with_hash
@@ -171,58 +168,3 @@ def _as_listed(answer: Object, node: Node) -> Object:
 
 
 Edits = Answers
-
-
-class Changes:
-    """Remembers the inputs behind each standing truth. What it has not seen, it reads from the ledger."""
-
-    def __init__(self, world: World, ledger: Reader) -> None:
-        self._world, self._ledger = world, ledger
-        self._seen: dict[Unit, tuple[MemoKey, Object]] = {}
-        for unit, head in world.heads.items():
-            node = world.nodes.get(unit.node)
-            if node and _tracked(node) and head.memo and head.memo.inputs == world.inputs.fingerprints(unit):
-                self._seen[unit] = head.memo, world.inputs.values(unit)
-
-    def added_to(self, render: Render, work: Work) -> Render:
-        """Tells a function which keys moved."""
-        node, head = self._world.nodes[work.unit.node], self._world.head(work.unit)
-        if node.body.kind == "model":
-            return render
-        before = self._before(work.unit, head) if head.memo and _tracked(node) else {}
-        changes = {
-            name: _change(before.get(name), value)
-            for name, value in work.context.inputs.items()
-            if name not in before or not same(before[name], value)
-        }
-        return replace(render, context=replace(render.context, changes=changes))
-
-    def remember(self, work: Work) -> None:
-        if _tracked(self._world.nodes[work.unit.node]):
-            self._seen[work.unit] = work.memo, work.context.inputs
-
-    def forget(self, unit: Unit) -> None:
-        self._seen.pop(unit, None)
-
-    def _before(self, unit: Unit, head: Head) -> Object:
-        memo, inputs = self._seen.get(unit, (None, {}))
-        if memo == head.memo:
-            return inputs
-        then = History(self._ledger).as_of(head.pinned)
-        try:
-            truths = {at: truth for need in then.node(unit.node).needs for at, truth in then.truths(need.node).items()}
-        except NotFoundError:  # pruned
-            return {}
-        return Inputs.of(then.plan, truths).values(unit)
-
-
-def _tracked(node: Node) -> bool:
-    return not node.derived and not node.pure and not node.gateway and node.body.kind != "model"
-
-
-def _change(before: Json, now: Json) -> Change:
-    old, new = (value if isinstance(value, dict) else {} for value in (before, now))
-    changed = (key for key in old.keys() & new.keys() if old[key] is not new[key] and not same(old[key], new[key]))
-    return Change(
-        tuple(sorted(new.keys() - old.keys())), tuple(sorted(changed)), tuple(sorted(old.keys() - new.keys()))
-    )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from reactor.core.errors import StateError
 from reactor.ledger.format import VERSION
-from reactor.ledger.index import INDEX_TABLES
+from reactor.ledger.index import BEHIND_INDEX, DERIVED_TABLES, INDEX_TABLES
 from reactor.ledger.memory_tables import REASONING_TABLES
 from reactor.ledger.outbox import FORGET_ADDRESSES, OUTBOX_TABLES
 
@@ -50,6 +50,7 @@ def open_for_writing(state: Path) -> sqlite3.Connection:
             connection.executescript(f"BEGIN; {_added_since(version)} PRAGMA user_version = {VERSION}; COMMIT;")
             if version == 2:
                 connection.executescript(FORGET_ADDRESSES)
+        connection.executescript(f"PRAGMA cache_size = -64000; {DERIVED_TABLES} {BEHIND_INDEX}")
         return connection
 
 

@@ -5,12 +5,12 @@ from collections import defaultdict
 
 from reactor.core.jsonvalue import encode
 from reactor.core.records import EXTRACTION, TRIAL, Compiled, Cost, Entry, Patch, Receipt, Remembered, Tried, Unit
+from reactor.core.truth import DELETED_FROM
 
 # heads: each unit's last entry of each kind, and as kind `truth` the receipt of its standing truth, with the
 # model behind it in place of a status.
 # truths: an outline under an empty facet and item, then a row for each item of a collection, and for each
 # deleted item whose version is remembered.
-DELETED_FROM = "@deleted/"
 INDEX_TABLES = """
 CREATE TABLE heads (
     kind TEXT NOT NULL, node TEXT NOT NULL, key TEXT NOT NULL, seq INTEGER NOT NULL, status TEXT NOT NULL,
@@ -26,6 +26,16 @@ CREATE TABLE totals (
     PRIMARY KEY (node, day, cause, status)
 ) WITHOUT ROWID;
 """
+# What only saves time, and so is no part of the format. `derived` has the world's indexes.
+DERIVED_TABLES = """
+CREATE TABLE IF NOT EXISTS derived_maps (map INTEGER PRIMARY KEY, name TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS derived (
+    map INTEGER NOT NULL, part TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (map, part, key)
+);
+"""
+BEHIND_INDEX = (
+    "CREATE INDEX IF NOT EXISTS behind ON heads (kind, node, key, status) WHERE status IN ('failed', 'suspended');"
+)
 INDEX_ORDER = {"heads": "kind, node, key", "truths": "node, key, facet, item", "totals": "node, day, cause, status"}
 
 _TOTALS_OF = "SELECT day, cause, status, receipts, calls, fresh, reused, unmetered FROM totals WHERE node = ?"
@@ -76,6 +86,8 @@ class Index:
             self._truths.update(((node, key, facet, item), None) for item in gone)
 
     def write(self) -> None:
+        if not (self._heads or self._truths):
+            return
         run = self._connection.executemany
         run("REPLACE INTO heads VALUES (?, ?, ?, ?, ?)", [(*at, *head) for at, head in self._heads.items()])
         run("REPLACE INTO truths VALUES (?, ?, ?, ?, ?)", [(*at, v) for at, v in self._truths.items() if v])
@@ -107,3 +119,5 @@ class Index:
         moved = [(new, *row) for old, new in names.items() for row in self._connection.execute(_TOTALS_OF, [old])]
         run("DELETE FROM totals WHERE node = ?", [(old,) for old in names])
         run(_ADD_TOTALS, moved)
+        for table in ("derived", "derived_maps"):
+            self._connection.execute(f"DELETE FROM {table}")

@@ -11,7 +11,7 @@ from reactor.core.jsonvalue import encode
 from reactor.core.records import Base, Checkpoint, Entry, Pruned, Receipt, Remembered, Unit
 from reactor.ledger.database import explained, open_for_writing
 from reactor.ledger.format import Mismatch, Record, decode_base, decode_entry, decode_patch
-from reactor.ledger.index import INDEX_ORDER, INDEX_TABLES, Index
+from reactor.ledger.index import DERIVED_TABLES, INDEX_ORDER, INDEX_TABLES, Index
 from reactor.ledger.memory_tables import REASONING_ORDER, REASONING_TABLES, decode_revision, revise
 from reactor.ledger.reader import Reader
 
@@ -73,7 +73,7 @@ def check_tables(reader: Reader, entries: Iterable[_D], until: int, base: Base |
     """Passes `entries` on, rebuilding the tables from them, and compares at the end."""
     # SQLite keeps a database with an empty name in a temporary file, so memory stays flat.
     with closing(sqlite3.connect("")) as scratch:
-        scratch.executescript(INDEX_TABLES + REASONING_TABLES)
+        scratch.executescript(INDEX_TABLES + DERIVED_TABLES + REASONING_TABLES)
         tables = _Tables(scratch, until, base)
         filed = reader._rows("SELECT seq, kind, node, key, memo FROM entries ORDER BY seq")
         for verified in entries:

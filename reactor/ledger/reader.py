@@ -12,7 +12,7 @@ from reactor.core.errors import NotFoundError, StateError
 from reactor.core.jsonvalue import decode, text
 from reactor.core.plan import Plan
 from reactor.core.records import EXTRACTION, FREE, Checkpoint, Compiled, Cost, Entry, Pruned, Unit
-from reactor.core.truth import Truth
+from reactor.core.truth import DELETED_FROM, Truth
 from reactor.ledger.database import open_for_reading, state_error
 from reactor.ledger.format import (
     Record,
@@ -21,7 +21,6 @@ from reactor.ledger.format import (
     decode_patch,
     decode_plan,
 )
-from reactor.ledger.index import DELETED_FROM
 from reactor.ledger.outbox import Backlog
 
 END = 2**63 - 1
@@ -61,16 +60,15 @@ class Reader:
     @contextmanager
     def snapshot(self) -> Iterator[Self]:
         """Reads inside all see the same commit. One snapshot inside another is the outer one."""
-        if self._connection.in_transaction:
-            yield self
-            return
-        self._connection.execute("BEGIN")
+        if is_outer := not self._connection.in_transaction:
+            self._connection.execute("BEGIN")
         try:
             yield self
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise damaged(self.state, str(error)) from None
         finally:
-            self._connection.execute("ROLLBACK")
+            if is_outer:
+                self._connection.execute("ROLLBACK")
 
     def _rows(self, query: str, parameters: Sequence[object] = ()) -> Iterator[Any]:
         try:
@@ -137,8 +135,8 @@ class Reader:
 
     def heads(self, kind: str, status: str | None = None, limit: int = -1) -> Iterator[tuple[Any, str]]:
         """Each unit's last entry of one kind, with its hash, under the name that the node has now."""
-        query = """SELECT body, hash, heads.node FROM heads JOIN entries USING (seq)
-            WHERE heads.kind = ?1 AND (?2 IS NULL OR status = ?2) LIMIT ?3"""
+        query = f"""SELECT body, hash, heads.node FROM heads JOIN entries USING (seq) WHERE heads.kind = ?1
+            AND (?2 IS NULL OR status = ?2) {f"AND status IN {BEHIND}" * (status in BEHIND)} LIMIT ?3"""
         for body, entry_hash, node in self._rows(query, [kind, status, limit]):
             entry = decode_entry(body)
             entry.node = node
@@ -258,9 +256,8 @@ class Reader:
     def behind(self, node: str | None = None) -> Iterator[tuple[Unit, str]]:
         """Each unit whose last receipt is failed or suspended."""
         where = f"status IN {BEHIND}" + " AND node = ?" * (node is not None)
-        if self._one(f"SELECT 1 FROM totals WHERE {where}", *_given(node)):  # else none ever was
-            query = f"SELECT node, key, status FROM heads WHERE kind = 'receipt' AND {where}"
-            yield from ((Unit(name, key), status) for name, key, status in self._rows(query, _given(node)))
+        query = f"SELECT node, key, status FROM heads WHERE kind = 'receipt' AND {where}"
+        return ((Unit(name, key), status) for name, key, status in self._rows(query, _given(node)))
 
     def totals(self, day: str | None = None) -> list[Total]:
         """Over the whole ledger, or over one day in UTC."""

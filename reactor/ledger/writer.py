@@ -29,6 +29,7 @@ class Writer:
         self.read = Reader(state, self._connection)
         self.outbox = Outbox(self._connection, clock, lambda: explained(state))
         self.public_key = key.public_key().public_bytes_raw().hex()
+        self.before_commit: Callable[[], None] = lambda: None
         self.seq: int = 0
         self._head: str = ""
         try:
@@ -41,6 +42,7 @@ class Writer:
         except BaseException as error:
             self.close()
             raise damaged(state, str(error)) if isinstance(error, msgspec.DecodeError) else error from None
+        self._closed_at = self.seq
         self.signed_by: str | None = signer[0].public_key if signer else None
 
     def append(self, entry: Entry, data: object = None) -> str:
@@ -85,16 +87,24 @@ class Writer:
         for name, items in changed.items():
             self.move_cursor(WORKING_STATE + name, {k: None if v is None else text(v) for k, v in items.items()})
 
+    def prepare(self) -> None:
+        """Opens the transaction, and brings the tables up to the entries that it has."""
+        with explained(self.read.state):
+            self._begin()
+            self._index.write()
+
     def commit(self) -> None:
+        self.before_commit()
         if not self._connection.in_transaction:
             return
-        # Stored with every commit, so that an export can be closed without the private key.
-        signature = self._key.sign(checkpoint_message(self.seq, self._head)).hex()
-        checkpoint = encode(Checkpoint(self.seq, self._head, self.public_key, signature))
         with explained(self.read.state):
             self._index.write()
-            self._connection.execute("REPLACE INTO checkpoint VALUES (1, ?)", [checkpoint])
+            if self.seq != self._closed_at:  # so that an export can be closed without the private key
+                signature = self._key.sign(checkpoint_message(self.seq, self._head)).hex()
+                checkpoint = encode(Checkpoint(self.seq, self._head, self.public_key, signature))
+                self._connection.execute("REPLACE INTO checkpoint VALUES (1, ?)", [checkpoint])
             self._connection.execute("COMMIT")
+        self._closed_at = self.seq
 
     async def change(self, change: Callable[["Writer"], object]) -> None:
         """As `Engine.write`, where no engine runs."""

@@ -70,6 +70,7 @@ def _describe_verdict(verdict: Verdict) -> Object:
 
 
 def outcome(report: "Report") -> Object:
+    unlisted = [{"node": node, "disposition": status, "count": n} for (node, status), n in report.unlisted.items()]
     return {
         "ok": not report.failed,
         "dispositions": [
@@ -79,12 +80,12 @@ def outcome(report: "Report") -> Object:
         "partial": [{"node": node} | missing for node, missing in report.missing.items()],
         "cost": tokens(report.cost),
         "receipts": report.receipts,
-    }
+    } | ({"unlisted": unlisted} if unlisted else {})
 
 
 def outcome_in(answer: Object, extra: str) -> Object:
     """The `outcome` in what a `serve` answered, with one `extra` member."""
-    kept = ("ok", "dispositions", "partial", "cost", "receipts", extra)
+    kept = ("ok", "dispositions", "unlisted", "partial", "cost", "receipts", extra)
     return {name: answer[name] for name in kept if name in answer}
 
 

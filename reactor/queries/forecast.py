@@ -25,7 +25,7 @@ from reactor.dataflow.gate import Gate
 from reactor.dataflow.operators import in_lane, only_key
 from reactor.dataflow.skip import Action, MemoKey
 from reactor.dataflow.world import Work, World
-from reactor.engine.alarms import Lapses
+from reactor.engine.lapses import Lapses
 from reactor.engine.reuse import Edits
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
@@ -256,7 +256,7 @@ class Forecast:
                     self._follow(work, "skipped")
                 else:
                     self._commit(work, patch, "renders", cause)
-            if not work.arrivals or not self._world.inbox[work.unit.node]:
+            if not work.arrivals or not self._world.inbox.has(work.unit.node):
                 break
             work = self._world.work(work.unit)
         if work.unit.node in self._unsure:

@@ -2,7 +2,7 @@
 
 import asyncio
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from reactor.audit.derivations import DERIVATIONS
 from reactor.compiler.graph import difference
@@ -13,7 +13,8 @@ from reactor.core.plan import Node, Plan
 from reactor.core.records import Unit
 from reactor.dataflow.gateways import Gateways
 from reactor.dataflow.world import World
-from reactor.engine.alarms import Alarms, Lapses
+from reactor.engine.alarms import Alarms
+from reactor.engine.lapses import Lapses
 from reactor.engine.restore import restore
 from reactor.ledger.lock import holder_of
 from reactor.ledger.memory import Store
@@ -53,7 +54,7 @@ async def what_if(project: Project, trial: Trial, clock: Clock, running: bool) -
             found = _answer(project, ledger, trial, plan, unsure, polls, clock)
         return found | {"not_polled": [s.name for s in sources if s not in polls or polls[s].fault]}
 
-    # Restoring a large world takes a while, and a service must go on meanwhile.
+    # A large change takes a while to follow, and a service must go on meanwhile.
     return await asyncio.to_thread(answer)
 
 
@@ -75,8 +76,7 @@ def _answer(
     outputs, changes = Outputs(ledger, lapses, clock, was), difference(recorded, plan) if plan != recorded else None
     forecast = Forecast(world, outputs, unsure, _last_entry(ledger), stamp(clock.now()))
     if not trial.supposes:
-        for unit in world.heads:
-            lapses.watch(unit, world.inputs.item(unit))
+        lapses.resume()
         for lapse in alarms.due():
             lapse()
         edits = dict.fromkeys(changes["rerender"] if changes else (), "its contract is edited")
@@ -109,12 +109,12 @@ def _put(world: World, forecast: Forecast, trial: Trial, node: Node, key: str | 
         return {"id": node.name, "content": f"{node.name} is given {'a snapshot of ' * trial.snapshot}{count}"}
     facet = field_path(trial.facet)[0] if trial.facet else None
     truth = world.head(Unit(node.name, key or "" if node.keyed else "")).truth
-    facets = {*node.facets, *(truth.value() if truth else ())}
+    facets = {*node.facets, *(truth.fields | truth.collections if truth else ())}
     if facet and facets and facet not in facets:
         raise NotFoundError(f"`{node.name}` has no facet `{facet}`. {suggest(facet, facets)}")
-    held = [items.keys() for items in truth.collections.values()] if truth and not node.keyed else []
-    known = [unit.key for unit in world.inputs.units(node.name)] if node.keyed else [k for keys in held for k in keys]
-    if key is not None and key not in known:
+    held = list(truth.collections.values()) if truth and not node.keyed else []
+    if key is not None and not (world.inputs.wanted(Unit(node.name, key)) or any(key in items for items in held)):
+        known = chain((unit.key for unit in world.inputs.units(node.name) if unit.key), *held)
         raise NotFoundError(f"`{node.name}` has no `{key}`. {suggest(key, islice(known, 1000))}")
     forecast.suppose(node, key, facet)
     unit = str(Unit(node.name, key or ""))
