@@ -35,6 +35,16 @@ class _Part(NamedTuple):
         return 1 + sum(part.steps for part in self.below.values())
 
 
+def steps_for(node: Node, context: Context) -> int:
+    """How many times a render runs the node's body, if no part has been answered before."""
+    need = next((need for need in node.needs if need.parts), None)
+    return _whole(context.inputs.get(need.name) or {}).steps if need else 1
+
+
+def _whole(items: Object) -> _Part:
+    return _split([(int(path_of(k), 16), len(k) + len(encode(item)), k, item) for k, item in items.items()])
+
+
 def _split(sized: list[tuple[int, int, str, Json]], depth: int = 0) -> _Part:
     """Takes each item's hash, bytes, key and value."""
     below = _below(sized, depth, depth + _BITS)
@@ -64,8 +74,7 @@ class InParts:
     at_once: int
 
     async def __call__(self, render: Render) -> Outcome:
-        items = render.context.inputs[self.need.name] or {}
-        whole = _split([(int(path_of(k), 16), len(k) + len(encode(item)), k, item) for k, item in items.items()])
+        whole = _whole(render.context.inputs[self.need.name] or {})
         if not whole.below:
             return await self.body(render)
         if whole.steps > MOST_STEPS:
