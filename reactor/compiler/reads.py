@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from reactor.compiler.draft import Draft
 from reactor.compiler.fields import known_fields, misspelt, schema_at
+from reactor.compiler.quotes import quoted_sources
 from reactor.contract.spelling import near_miss
 from reactor.core.celtree import Tree
 from reactor.core.jsonvalue import Json
@@ -56,6 +57,8 @@ def check_reads(draft: Draft, nodes: Mapping[str, Node]) -> None:
             check_own(cel, line, item)
         if part.cel:
             check_own(part.cel, part.line, driver)
+    for source, line in quoted_sources(draft, node):
+        check(source, line, driver)
     for stated in (c for c in draft.checks if c.cel):
         blocks = (block for section in draft.contract.sections.values() for block in section)
         line = next((block.line for block in blocks if stated.cel in block.plain), draft.top.line)

@@ -25,10 +25,17 @@ from reactor.ledger.reader import BEHIND, END, STATUS, Filed, Reader, marks
 
 
 class History:
-    """After a rename or a prune, make a new one."""
+    """After a rename, make a new one."""
 
     def __init__(self, ledger: Reader) -> None:
         self.ledger = ledger
+        ledger.histories.add(self)
+        self.forget()
+
+    def forget(self) -> None:
+        """Drops all that it has read and that a prune changes."""
+        for name in ("horizon", "_base"):
+            vars(self).pop(name, None)
         self.patch = cache(self._patch)
         self._base_truths = cache(self._read_base_truths)
         self._items: dict[str, _Items] = {}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+from weakref import WeakSet
 
 import msgspec
 
@@ -53,6 +54,7 @@ class Reader:
     def __init__(self, state: Path, connection: sqlite3.Connection | None = None) -> None:
         self.state = state
         self._connection = connection or open_for_reading(state)
+        self.histories: WeakSet[Any] = WeakSet()  # for a prune to tell
 
     def close(self) -> None:
         self._connection.close()

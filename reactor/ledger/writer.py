@@ -123,10 +123,14 @@ class Writer:
             ended = "kind = 'correction' AND hash NOT IN (SELECT value FROM json_each(?))"
             run(f"UPDATE entries SET data = NULL WHERE seq <= ? AND {ended}", [until, text(list(cases))])
             run("DELETE FROM cursors WHERE source GLOB '@once/*' AND seen < ?", [f"{until:016}"])
-            self.commit()
-            # Until then the bytes lie in free pages and in the log.
-            run("VACUUM")
-            run("PRAGMA wal_checkpoint(TRUNCATE)")
+        for history in self.read.histories:
+            history.forget()
+
+    def compact(self) -> None:
+        """After a prune has been committed. Until then its bytes lie in free pages and in the log."""
+        with explained(self.read.state):
+            self._connection.execute("VACUUM")
+            self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
         """Whatever was not committed is dropped."""
