@@ -11,7 +11,8 @@ from reactor.core.plan import Node, Plan
 from reactor.core.records import Unit
 from reactor.core.render import Context
 from reactor.dataflow.world import World
-from reactor.engine.alarms import Alarms, Lapses
+from reactor.engine.alarms import Alarms
+from reactor.engine.lapses import Lapses
 from reactor.engine.restore import restore
 from reactor.engine.reuse import trial_address
 from reactor.ledger.reader import Reader
