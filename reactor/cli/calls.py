@@ -1,11 +1,15 @@
 """A command's call: run by an engine of its own, or handed to the `serve` that has the state directory."""
 
 import asyncio
+import io
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import IO
 
 from reactor.app import corrections
 from reactor.app.runtime import Runtime, running
@@ -26,20 +30,26 @@ from reactor.project.project import Project
 from reactor.queries.approvals import decided, held_removals, outcome, outcome_in
 from reactor.queries.status import source_states
 from reactor.queries.truths import lacking, locate
-from reactor.sources.evidence import SIZE_LIMIT, read_evidence
+from reactor.sources.evidence import LARGE, SIZE_LIMIT, read_evidence
 from reactor.sources.guide import Guide
 from reactor.sources.items import Items
+from reactor.sources.loads import Load, append
 from reactor.sources.offers import delivery_for
+from reactor.sources.pace import Pace
+from reactor.sources.spool import scratch_file
 
 _SHOWN = 30
 
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Evidence stays as bytes until a plan is at hand, since the contract guides its reading."""
+    """Evidence stays as bytes until a plan is at hand, since the contract guides its reading.
+
+    If it is large, it stays in its file.
+    """
 
     node: str
-    data: bytes | None
+    data: bytes | IO[bytes] | None
     name: str
     select: str | None = None
     format: str | None = None
@@ -49,11 +59,13 @@ class Request:
     key: str | None = None
     force: bool = False
 
-    def read(self, plan: Plan) -> Items | None:
+    def read(self, plan: Plan, state: Path, pace: Pace) -> Items | Load | None:
         node, _ = locate(plan, self.node, self.key)
         if self.data is None:
             return None
         how = {"select": self.select, "format": self.format, "encoding": self.encoding, "sheet": self.sheet}
+        if not isinstance(self.data, bytes):
+            return Load(self.data, self.name, Guide(node, plan), how, self.snapshot, state, pace)
         found = read_evidence(self.data, self.name, Guide(node, plan), partial=True, **how)
         delivery_for(Gate(node), found, self.snapshot)
         return found
@@ -61,7 +73,8 @@ class Request:
     @property
     def query(self) -> dict[str, str]:
         names = ("name", "select", "format", "encoding", "sheet", "snapshot", "key", "force")
-        return {name: str(value) for name in names if (value := getattr(self, name))}
+        large = {} if isinstance(self.data, bytes | None) else {"large": "true"}
+        return {name: str(value) for name in names if (value := getattr(self, name))} | large
 
 
 def load(file: str) -> tuple[bytes, str]:
@@ -70,11 +83,34 @@ def load(file: str) -> tuple[bytes, str]:
         data = sys.stdin.buffer.read(SIZE_LIMIT + 1)
         if len(data) > SIZE_LIMIT:
             raise EvidenceError(f"The input is larger than the limit of {SIZE_LIMIT >> 20} MiB. Split it.")
-        return data, "standard input"
+        return data, _name_of(file)
     try:
-        return read_bytes(Path(file), SIZE_LIMIT), Path(file).name.encode(errors="replace").decode()
+        return read_bytes(Path(file), SIZE_LIMIT), _name_of(file)
     except TextError as error:
         raise EvidenceError(f"{file}: {error}") from None
+
+
+@contextmanager
+def opened(file: str, state: Path) -> Iterator[tuple[bytes | IO[bytes], str]]:
+    """As `load`, but a large file is only opened. What comes through a pipe is copied, so that it can be read twice."""
+    with ExitStack() as stack:
+        try:
+            found: IO[bytes] = sys.stdin.buffer if file == "-" else stack.enter_context(Path(file).open("rb"))
+            if file == "-" or not Path(file).is_file():
+                pipe, found = found, stack.enter_context(scratch_file(state))
+                while chunk := pipe.read(1 << 20):
+                    append(found, chunk)
+            is_large = found.seek(0, io.SEEK_END) > LARGE
+            found.seek(0)
+            data = found if is_large else found.read()
+        except OSError as error:
+            cause = f"cannot read it: {error.strerror}. Check the path and its permissions."
+            raise EvidenceError(f"{file}: {cause}") from None
+        yield data, _name_of(file)
+
+
+def _name_of(file: str) -> str:
+    return "standard input" if file == "-" else Path(file).name.encode(errors="replace").decode()
 
 
 class Caller:
@@ -87,6 +123,8 @@ class Caller:
                 "reactor run", concurrency=concurrency, polls=True, progress=self._progress, dear_edits="take"
             )
             async with running(self._project, options) as runtime:
+                for source in runtime.sources:
+                    source.connector.pace = Pace(self._progress)
                 done = await self._settle(runtime, await runtime.poll(runtime.sources, resume=True))
                 faults = [
                     {"source": s.name, "node": s.node.name, "error": f} for s in runtime.sources for f in s.faults
@@ -138,21 +176,29 @@ class Caller:
             return decided(verdict, await call.settled())
 
     async def _send(self, request: Request) -> Object:
-        if request.data is not None and not request.data.strip() and holder_of(self._project.state):
+        if isinstance(request.data, bytes) and not request.data.strip() and holder_of(self._project.state):
             read_evidence(request.data, request.name, Guide())  # over HTTP, no body would mean no evidence
         here, path = partial(self._send_here, request), trigger_path(request.node)
         return outcome_in(await here_or_served(self._project, here, path, request.data or b"", request.query), "data")
 
     async def _send_here(self, request: Request) -> Object:
-        read: list[Items | None] = []
-        options = Options("a reactor command", progress=self._progress, check=lambda p: read.append(request.read(p)))
-        async with running(self._project, options) as runtime:
+        read: list[Items | Load | None] = []
+
+        def check(plan: Plan) -> None:
+            read.append(request.read(plan, self._project.state, Pace(self._progress)))
+
+        async with running(
+            self._project, Options("a reactor command", progress=self._progress, check=check)
+        ) as runtime:
             call, found = Call(), read[-1]
-            if found:
+            if isinstance(found, Load):
+                runtime.engine.ask(call, found.store, "cli")
+            elif found:
                 runtime.send(call, [runtime.checked(request.node, found, request.snapshot)], "cli")
             if not found or request.force:
                 runtime.trigger(call, request.node, request.key, request.force)
-            return await self._settle(runtime, runtime.resume(call)) | ({"data": found.as_sent} if found else {})
+            sent = {"data": found.as_sent} if isinstance(found, Items) else {}
+            return await self._settle(runtime, runtime.resume(call)) | sent
 
     async def _settle(self, runtime: Runtime, call: Call) -> Object:
         if not self._shared.json:
@@ -160,11 +206,13 @@ class Caller:
         settled = asyncio.ensure_future(call.settled())
         # After Ctrl-C nobody is left to hear that the call was abandoned.
         settled.add_done_callback(lambda task: task.cancelled() or task.exception())
+        pace = Pace()
         while not (await asyncio.wait([settled], timeout=2))[0]:
             names = [str(unit) for unit in runtime.engine.rendering]
             now = f": rendering {', '.join(names[:3])}{', …' if names[3:] else ''}" if names else ""
             now = f": waiting for {runtime.lock.holder.waiting}" if runtime.lock.holder.waiting else now
-            self._progress(f"{call.report.receipts:,} done, {runtime.engine.backlog:,} in hand{now}")
+            done, in_hand = call.report.receipts, runtime.engine.backlog
+            self._progress(f"{done:,} done, {in_hand:,} in hand{pace.time_left(done, done + in_hand)}{now}")
         return outcome(settled.result())
 
     def _report(self, done: Object) -> bool:

@@ -51,12 +51,12 @@ def ingest(
     sheet: Annotated[str | None, typer.Option(help="A workbook's sheet, or `*` for all.")] = None,
 ) -> bool:
     """Give a gateway evidence, and settle."""
-    from reactor.cli.calls import Caller, Request, load
+    from reactor.cli.calls import Caller, Request, opened
 
-    request = Request(
-        node, *load(file), select=select, format=format, encoding=encoding, sheet=sheet, snapshot=snapshot
-    )
-    return Caller(shared, shared.project()).send(request, "ingested")
+    project = shared.project()
+    with opened(file, project.state) as (data, name):
+        request = Request(node, data, name, select, format, encoding, sheet, snapshot)
+        return Caller(shared, project).send(request, "ingested")
 
 
 def trigger(

@@ -52,10 +52,10 @@ def is_more_than_text(cell: str) -> bool:
     return (is_figure(cell) and not re.match(r"\d{4}-\d\d-\d\d", cell)) or is_truth_value(cell)
 
 
-def amounts(cells: Sequence[str]) -> list[float | None]:
-    """A column's numbers, with None for each cell that is not one."""
+def amounts(cells: Sequence[str], others: Iterable[str] = ()) -> list[float | None]:
+    """A column's numbers, with None for each cell that is not one. `others` stand further up or down in it."""
     figures = [cell if len(cell) < 40 and is_figure(cell) else "" for cell in cells]
-    mark = decimal_mark(figures) or ","
+    mark = decimal_mark([*figures, *filter(is_figure, others)]) or ","
     found: list[float | None] = [None] * len(cells)
     for index, figure in enumerate(figures):
         with suppress(Rejected, OverflowError):
@@ -67,7 +67,7 @@ def amounts(cells: Sequence[str]) -> list[float | None]:
 def decimal_mark(numbers: Sequence[str], point: bool = True) -> str | None:
     """The mark that a file's numbers show it to use, if they agree. `point`: with no comma in any, it is a point."""
     marks = set()
-    for number in map(_bare, numbers):
+    for number in (_bare(cell) for cell in numbers if not is_blank(cell)):
         if (found := re.findall(r"[.,]", number)) and not _EITHER_WAY.fullmatch(number):
             marks.add(found[-1] if found.count(found[-1]) == 1 else ".,".replace(found[-1], ""))
     if len(marks) == 1:
@@ -80,6 +80,13 @@ def day_first(cells: Iterable[str]) -> bool | None:
     dates = [match for cell in cells if (match := _NUMERIC_DATE.match(cell))]
     shown = {int(m[1]) > 12 for m in dates if int(m[1]) > 12 or int(m[3]) > 12}
     return shown.pop() if len(shown) == 1 else None
+
+
+def custom_of(cell: str) -> object:
+    """All that a cell can tell `decimal_mark` and `day_first`, for whom one cell of each custom is therefore enough."""
+    if not cell or cell.isdigit() or _SIMPLE.fullmatch(cell):
+        return "." in cell
+    return decimal_mark([cell], point=False), "," in cell, day_first([cell])
 
 
 def convert(cell: str, schema: Object, mark: str | None, days_first: bool | None, required: bool = True) -> Json:

@@ -1,6 +1,7 @@
 """Handing a command to the `serve` that holds the state directory."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import IO
 from urllib.parse import quote
 
 import msgspec
@@ -15,7 +16,11 @@ TOKEN_VARIABLE = "REACTOR_TOKEN"
 
 
 async def here_or_served(
-    project: Project, here: Callable[[], Awaitable[Object]], path: str, body: bytes, query: dict[str, str] | None = None
+    project: Project,
+    here: Callable[[], Awaitable[Object]],
+    path: str,
+    body: bytes | IO[bytes],
+    query: dict[str, str] | None = None,
 ) -> Object:
     """Does `here`, which takes the state directory's lock. If a `serve` has that, posts to its `path` instead."""
     holder = holder_of(project.state)
@@ -42,13 +47,14 @@ def verdict_post(verdict: Verdict) -> tuple[str, bytes]:
     return path, encode({"by": verdict.by, "note": verdict.note, "choice": verdict.choice})
 
 
-async def _hand_over(url: str, token: str, path: str, body: bytes, query: dict[str, str]) -> Object:
+async def _hand_over(url: str, token: str, path: str, body: bytes | IO[bytes], query: dict[str, str]) -> Object:
     import httpx2  # slow, and most commands find no `serve`
 
     headers = {"authorization": f"Bearer {token}"} if token else {}
+    content = body if isinstance(body, bytes) else _chunks(body)
     try:
         async with httpx2.AsyncClient(trust_env=False, timeout=httpx2.Timeout(None, connect=10)) as client:
-            response = await client.post(url + path, params=query, content=body, headers=headers)
+            response = await client.post(url + path, params=query, content=content, headers=headers)
         answer: Object = decode(response.content)
     except (httpx2.HTTPError, msgspec.DecodeError) as error:
         raise ReactorError(
@@ -58,3 +64,9 @@ async def _hand_over(url: str, token: str, path: str, body: bytes, query: dict[s
     if not response.is_success:
         raise ReactorError(answer["error"])
     return {name: value for name, value in answer.items() if name != "reactor"}
+
+
+async def _chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
+    file.seek(0)
+    while chunk := file.read(1 << 20):
+        yield chunk

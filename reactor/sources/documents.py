@@ -68,7 +68,7 @@ def _parsed(source: str) -> Any:
     from bs4 import BeautifulSoup, UnusualUsageWarning
 
     warnings.filterwarnings("ignore", category=UnusualUsageWarning)  # XHTML, or a mail that holds just an address
-    return BeautifulSoup(source, "html.parser")
+    return BeautifulSoup(source, "lxml")  # Python's own parser knows of no end tag that may be left out
 
 
 def _markdown(page: Any) -> str:

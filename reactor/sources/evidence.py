@@ -2,24 +2,30 @@
 
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import PurePath
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from msgspec.structs import replace
 
 from reactor.core.errors import EvidenceError, suggest
 from reactor.core.files import NAME_THE_ENCODING, TextError, decode_text, unfenced
 from reactor.core.jsonvalue import as_key, member_at
+from reactor.sources.blocks import text_blocks
 from reactor.sources.guide import Guide
 from reactor.sources.items import SIZE_LIMIT as SIZE_LIMIT
 from reactor.sources.items import Items
-from reactor.sources.json_yaml import as_declared, json_items, yaml_items
-from reactor.sources.packed import FileError, packed_kind
-from reactor.sources.tables import looks_like_table, read_table, split_rows
+from reactor.sources.json_yaml import as_declared, has_json_lines, json_items, json_line_items, yaml_items
+from reactor.sources.packed import FileError, is_packed, packed_kind
+from reactor.sources.tables import looks_like_table, text_table
 
+LARGE = 8 << 20  # bytes, above which a file is read in pieces if its format allows
+TOO_LARGE = (
+    f"it is larger than the limit of {SIZE_LIMIT >> 20} MiB, which only CSV, JSON Lines and mbox may be. Split it."
+)
 _OURS = re.compile(r"#[0-9a-f]{24}(-\d+)?")  # the key of an item that has none of its own
 
 
@@ -53,9 +59,7 @@ def _yaml(file: _File) -> Items:
 
 
 def _table(file: _File) -> Items:
-    rows, separator = split_rows(unfenced(file.text), file.guide)
-    # Semicolons part the cells where commas are decimal marks.
-    return read_table(rows, file.name, file.guide, point=separator != ";")
+    return Items.joined(text_table(lambda: iter([unfenced(file.text)]), file.name, file.guide))
 
 
 def _workbook(file: _File) -> Items:
@@ -173,17 +177,73 @@ def read_evidence(
     `encoding` is a declared charset or the user's setting. With `partial`, a bad row is listed in `refused`, and only a
     file that cannot be read at all raises `EvidenceError`.
     """
-    if format is not None and format.lower() not in FORMATS:
-        raise EvidenceError(f"`{format}` is not a format. {suggest(format, FORMATS)}")
     file = _File(data, name, guide, select, encoding, sheet)
+    with _naming(name):
+        found = _without_key_column(_FORMATS[_kind_of(file, format)].read(file), guide)
+    return found if partial else found.whole()
+
+
+def read_in_pieces(
+    opened: IO[bytes],
+    name: str,
+    guide: Guide,
+    *,
+    select: str | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> Iterator[Items]:
+    """As `read_evidence` with `partial`, but a large file of rows, lines or mails is never held whole."""
+    size, pieces = opened.seek(0, io.SEEK_END), None
+    with _naming(name):
+        if size > LARGE:
+            pieces = _pieces(opened, _File(b"", name, guide, select, encoding, sheet), format)
+        if pieces is not None:
+            yield from (_without_key_column(piece, guide) for piece in pieces)
+            return
+        if size > SIZE_LIMIT:
+            raise FileError(TOO_LARGE)
+    opened.seek(0)
+    how = {"select": select, "format": format, "encoding": encoding, "sheet": sheet}
+    yield read_evidence(opened.read(), name, guide, partial=True, **how)
+
+
+def may_be_large(name: str, format: str | None) -> bool:
+    """By its name alone."""
+    return FORMATS.get((format or name.rpartition(".")[2]).lower()) in ("json", "table", "mbox", "text")
+
+
+def _pieces(opened: IO[bytes], file: _File, format: str | None) -> Iterable[Items] | None:
+    """None if it must be read whole."""
+    opened.seek(0)
+    if is_packed(opened.read(8)):
+        return None
+    name, guide, blocks = file.name, file.guide, partial(text_blocks, opened, file.encoding)
+    kind = _kind_named(name, format)
+    if kind == "mbox":
+        from reactor.sources.mail import mbox_items
+
+        opened.seek(0)
+        return mbox_items(opened, name, guide, file.encoding)
+    if kind not in (None, "table", "json"):
+        return None
+    start = next(blocks(), "")
+    kind = kind or _kind_by_content(name, start, guide)
+    if kind == "table":
+        return text_table(blocks, name, guide)
+    if kind == "json" and "\n" in start.strip() and has_json_lines(start):
+        return json_line_items(blocks, name, guide, file.select)
+    return None
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
     try:
-        stated = file.packed or format
-        found = _without_key_column(_FORMATS[FORMATS[stated.lower()] if stated else _kind_of(file)].read(file), guide)
+        yield
     except FileError as error:
         raise EvidenceError(f"{name}: {error} Nothing was stored.") from None
     except TextError as error:
         raise EvidenceError(f"{name}:{error.line}: {error} Nothing was stored.") from None
-    return found if partial else found.whole()
 
 
 def read_values(values: Sequence[object], guide: Guide, name: str = "") -> Items:
@@ -205,11 +265,20 @@ def _without_key_column(found: Items, guide: Guide) -> Items:
     return replace(found, items=[{name: v for name, v in item.items() if name != "key"} for item in found.items])
 
 
-def _kind_of(file: _File) -> str:
-    ending = PurePath(file.name).suffix[1:].lower()
-    if ending == "txt":  # as Excel saves "Unicode Text"
-        return "table" if looks_like_table(file.text, file.guide) else "text"
-    if ending in FORMATS:
-        return FORMATS[ending]
-    text = unfenced(file.text).lstrip()
-    return "table" if not text.startswith(("[", "{")) and looks_like_table(text, file.guide) else "json"
+def _kind_of(file: _File, format: str | None) -> str:
+    named = _kind_named(file.name, format)
+    return FORMATS[file.packed] if file.packed else named or _kind_by_content(file.name, file.text, file.guide)
+
+
+def _kind_named(name: str, format: str | None) -> str | None:
+    if format and format.lower() not in FORMATS:
+        raise EvidenceError(f"`{format}` is not a format. {suggest(format, FORMATS)}")
+    ending = PurePath(name).suffix[1:].lower()
+    return FORMATS[format.lower()] if format else None if ending == "txt" else FORMATS.get(ending)
+
+
+def _kind_by_content(name: str, text: str, guide: Guide) -> str:
+    if name.lower().endswith(".txt"):  # as Excel saves "Unicode Text"
+        return "table" if looks_like_table(text, guide) else "text"
+    text = unfenced(text).lstrip()
+    return "table" if not text.startswith(("[", "{")) and looks_like_table(text, guide) else "json"

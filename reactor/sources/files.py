@@ -15,7 +15,7 @@ from reactor.core.files import TextError
 from reactor.core.jsonvalue import fingerprint
 from reactor.core.version import VERSION as RELEASE
 from reactor.dataflow.intake import Offered
-from reactor.sources.evidence import FORMATS, read_evidence
+from reactor.sources.evidence import FORMATS, TOO_LARGE, may_be_large, read_in_pieces
 from reactor.sources.items import SIZE_LIMIT, Items
 from reactor.sources.offers import names_items, offers
 from reactor.sources.poll import SHOWN, Poll, Setup, Spooling
@@ -23,7 +23,6 @@ from reactor.sources.readings import Reading, Readings, digest_of
 from reactor.sources.spool import Spool
 
 LITTER = re.compile(r"(?i)(\.|~\$).*|thumbs\.db|desktop\.ini|.*(~|\.tmp|\.part|\.crdownload)")
-TOO_LARGE = f"it is larger than the limit of {SIZE_LIMIT >> 20} MiB. Split it."
 
 
 class Moving(TextError):
@@ -69,7 +68,8 @@ class Files(Spooling):
             return Poll()
         poll = Poll(spool, passed_over=sorted(passed_over))
         is_sure = True
-        for file, found in zip(files, self.each(self._reading, files), strict=True):
+        for done, (file, found) in enumerate(zip(files, self.each(self._reading, files), strict=True)):
+            self.pace(f"reading `{self.setup.name}`", done, len(files))
             if isinstance(found, TextError):
                 spool.extend([Offered(file.name, None, file.name, str(found), unread=True)])
                 poll.unsettled |= isinstance(found, Moving)
@@ -97,7 +97,7 @@ class Files(Spooling):
         if kept and file.version and (kept.rules, kept.version) == (rules, file.version):
             return kept
         try:
-            if file.size > SIZE_LIMIT and not self._is_mbox(file.name):
+            if file.size > SIZE_LIMIT and not may_be_large(file.name, self._settings.format):
                 raise TextError(TOO_LARGE)
             with self.opened(file) as opened:
                 content = digest_of(opened)
@@ -114,20 +114,13 @@ class Files(Spooling):
         except EvidenceError as error:
             yield Offered("", None, name, str(error).replace(" Nothing was stored.", ""), unread=True)
 
-    def _items(self, name: str, opened: IO[bytes]) -> Iterable[Items]:
-        settings, guide = self._settings, self._guide
-        if self._is_mbox(name):
-            from reactor.sources.mail import mbox_items
-
-            return mbox_items(opened, name, guide, settings.encoding)
-        how = {key: getattr(settings, key) for key in ("select", "format", "encoding", "sheet")}
-        found = read_evidence(opened.read(SIZE_LIMIT), name, guide, partial=True, **how)
-        if found.single and found.items and "." not in guide.key and not names_items(found.items[0], guide):
-            found = replace(found, items=[found.items[0] | {guide.key: str(PurePosixPath(name).with_suffix(""))}])
-        return [found]
-
-    def _is_mbox(self, name: str) -> bool:
-        return (self._settings.format or _kind(name) or "").lower() == "mbox"
+    def _items(self, name: str, opened: IO[bytes]) -> Iterator[Items]:
+        guide = self._guide
+        how = {key: getattr(self._settings, key) for key in ("select", "format", "encoding", "sheet")}
+        for found in read_in_pieces(opened, name, guide, **how):
+            if found.single and found.items and "." not in guide.key and not names_items(found.items[0], guide):
+                found = replace(found, items=[found.items[0] | {guide.key: str(PurePosixPath(name).with_suffix(""))}])
+            yield found
 
 
 def _kind(name: str) -> str | None:

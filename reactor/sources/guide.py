@@ -132,7 +132,11 @@ def _expressions_over(gateway: Node, nodes: tuple[Node, ...]) -> Iterator[tuple[
         if not needs and node.name != gateway.name:
             continue
         copies = {name: fields for need in needs for name, fields in carriers[need.node].items()}
-        yield from ((Stated(source, source), copies) for need in needs for source in expressions(need))
+        # In a lookup or a join, `this` is the item of an `each`, whichever producer the need itself reads.
+        is_this = any(need.each for need in needs)
+        for need in node.needs:
+            sources = (s for s in expressions(need) if need in needs or (is_this and re.search(r"\bthis\b", s)))
+            yield from ((Stated(source, source), copies) for source in sources)
         if program := [stated for stated in stated_in(node.body.program) if _is_cel(stated.cel)]:
             copies = _with_variables(program, copies)
             yield from ((stated, copies) for stated in program)

@@ -3,7 +3,7 @@
 import base64
 import re
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import SplitResult, unquote, urlsplit
@@ -95,7 +95,9 @@ class Imap(Spooling):
             return Poll()
         was, _, number = marks.get(CURSOR, "").partition(":")
         last = int(number) if was == which and not setup.is_snapshot else 0
-        for batch in _batches(server, count, last):
+        uids, sizes = _listed(server, count, last)
+        for batch in _batches(uids, sizes):
+            self.pace(f"reading `{setup.name}`", len(spool), len(uids))
             spool.extend(self._mails(server, batch, mailbox))
             last = max(batch)
         return Poll(spool, marks={SHOWN: shown, CURSOR: None if setup.is_snapshot else f"{which}:{last}"})
@@ -114,8 +116,8 @@ class Imap(Spooling):
                 yield from offers(mail_items(part[1], place, self.setup.guide, self.setup.settings.encoding))
 
 
-def _batches(server: "IMAP4", count: int, last: int) -> Iterator[dict[int, int]]:
-    """The size of each mail after the UID `last`, oldest first. Places in the mailbox stand still during a FETCH."""
+def _listed(server: "IMAP4", count: int, last: int) -> tuple[Sequence[int], Sequence[int]]:
+    """The UIDs after `last`, and their mails' sizes, newest first. Places in the mailbox stand still during a FETCH."""
     uids, sizes = array("Q"), array("Q")
     for end in range(count, 0, -_BATCH):
         lines = _answer(server.fetch(f"{max(end - _BATCH + 1, 1)}:{end}", "(UID RFC822.SIZE)"))
@@ -125,6 +127,10 @@ def _batches(server: "IMAP4", count: int, last: int) -> Iterator[dict[int, int]]
         sizes.extend(map(listed.__getitem__, new))
         if len(new) < len(listed):
             break
+    return uids, sizes
+
+
+def _batches(uids: Sequence[int], sizes: Sequence[int]) -> Iterator[dict[int, int]]:
     batch: dict[int, int] = {}
     for uid, size in zip(reversed(uids), reversed(sizes), strict=True):
         if batch and (len(batch) == _BATCH or sum(batch.values()) + size > _BATCH_BYTES):

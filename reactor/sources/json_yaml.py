@@ -3,9 +3,10 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from reactor.core.errors import EvidenceError, Rejected
@@ -46,17 +47,41 @@ class _Place(NamedTuple):
 def json_items(source: str, name: str, guide: Guide, select: str | None) -> Items:
     unread: list[Unread] = []
     try:
-        documents = _json(source)
-    except TextError:
-        # Comments, and a comma before a closing bracket, are not JSON, but can mean only one thing.
-        strict = source
-        for _ in range(2):  # a comment may stand between the comma and the bracket
-            strict = _LOOSE.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), strict)
-        try:
-            documents = _json(strict)
-        except TextError as fault:
-            documents, unread = _json_lines(source, name, fault)
+        documents = _loose_json(source)
+    except TextError as fault:
+        documents, unread = _line_by_line(source, name) if has_json_lines(source) else ([], [])
+        if not documents:
+            raise fault from None
     return _items(documents, unread, name, guide, select)
+
+
+def json_line_items(
+    blocks: Callable[[], Iterator[str]], name: str, guide: Guide, select: str | None
+) -> Iterator[Items]:
+    """JSON Lines, a block of whole lines at a time. They are gone through twice if a value has to be converted."""
+
+    def parsed() -> Iterator[tuple[list[_Document], list[Unread]]]:
+        line = 1
+        for block in blocks():
+            try:
+                yield _loose_json(block, line), []
+            except TextError:
+                yield _line_by_line(block, name, line)
+            line += block.count("\n")
+
+    every = (value for documents, _ in parsed() for value in _values(documents, [], name, select)[0])
+    converter = Converter(guide.gate, every) if guide.gate else None  # type: ignore[arg-type]
+    for documents, unread in parsed():
+        values, places = _values(documents, unread, name, select)
+        found = as_declared(values, places, guide.gate, converter)
+        yield Items(found.items, found.places, refused=unread + found.refused)
+
+
+def has_json_lines(source: str) -> bool:
+    """Whether its first lines show a document on each line, and not one that is spread over them."""
+    lines = [line[0].strip() for line in islice(re.finditer(r"\S.*", source), 100)]
+    whole = [line[0] + line[-1] in ("{}", "[]") for line in lines]
+    return bool(lines) and lines[0] not in ("[", "{") and (whole[0] or sum(whole) * 2 >= len(whole))
 
 
 def yaml_items(source: str, name: str, guide: Guide, select: str | None) -> Items:
@@ -67,9 +92,11 @@ def select_in(document: Json, path: str, name: str) -> list[Json]:
     return [match.obj for match in _matches(document, path)]
 
 
-def as_declared(values: Sequence[object], places: Sequence[Where], gate: Gate | None) -> Items:
-    """With no `gate`, nothing is converted."""
-    converter, found = gate and Converter(gate, values), Items([])
+def as_declared(
+    values: Sequence[object], places: Sequence[Where], gate: Gate | None, converter: Converter | None = None
+) -> Items:
+    """With no `gate`, nothing is converted. A `converter` is that of a whole file, of which `values` are a piece."""
+    converter, found = converter or (Converter(gate, values) if gate else None), Items([])
     for value, place in zip(values, places, strict=True):
         item, fault = value, None
         try:
@@ -113,14 +140,24 @@ def _storable(item: object) -> Object | None:
 def _items(documents: list[_Document], unread: list[Unread], name: str, guide: Guide, select: str | None) -> Items:
     if not documents:
         raise TextError("it holds nothing. Write `[]` to say that there are no items.")
+    values, places = _values(documents, unread, name, select)
+    if select and unread and not values and len(documents) == 1:
+        raise EvidenceError(f"{unread[-1].cause} Nothing was stored.")
+    found = as_declared(values, places, guide.gate)
+    single = not (select or unread) and len(documents) == len(found.items) == 1 and isinstance(documents[0].value, dict)
+    return Items(found.items, found.places, single, unread + found.refused)
+
+
+def _values(
+    documents: list[_Document], unread: list[Unread], name: str, select: str | None
+) -> tuple[list[Json], list[_Place]]:
+    """A document in which `select` finds nothing is added to `unread`."""
     values: list[Json] = []
     paths: list[tuple[_Document, Place]] = []
     for document in documents:
         try:
             selected = _selected(document.value, select, name) if select else [((), document.value)]
         except TextError as error:
-            if len(documents) == 1:
-                raise EvidenceError(f"{error} Nothing was stored.") from None
             unread.append(Unread(f"{name}:{document.line_of(())}", str(error)))
             continue
         for at, value in selected:
@@ -128,9 +165,7 @@ def _items(documents: list[_Document], unread: list[Unread], name: str, guide: G
             values += value if many else [value]
             paths += [(document, (*at, n)) for n in range(len(value))] if many else [(document, at)]
     places = cache(partial(_places, name, paths))
-    found = as_declared(values, [_Place(places, number) for number in range(len(values))], guide.gate)
-    single = not (select or unread) and len(documents) == len(found.items) == 1 and isinstance(documents[0].value, dict)
-    return Items(found.items, found.places, single, unread + found.refused)
+    return values, [_Place(places, number) for number in range(len(values))]
 
 
 def _places(name: str, paths: list[tuple[_Document, Place]]) -> list[str]:
@@ -162,20 +197,22 @@ def _json(source: str, first_line: int = 1) -> list[_Document]:
     return documents
 
 
-def _json_lines(source: str, name: str, fault: TextError) -> tuple[list[_Document], list[Unread]]:
-    """Each line by itself. Raises `fault` if the first lines show one broken document, and not one on each line."""
-    lines = [(number, line) for number, line in enumerate(source.split("\n"), 1) if line.strip()]
-    whole = [line.strip()[0] + line.strip()[-1] in ("{}", "[]") for _, line in lines[:100]]
-    if lines[0][1].strip() in ("[", "{") or not (whole[0] or sum(whole) * 2 >= len(whole)):
-        raise fault
+def _loose_json(source: str, first_line: int = 1) -> list[_Document]:
+    """Comments, and a comma before a closing bracket, are not JSON, but can mean only one thing."""
+    with suppress(TextError):
+        return _json(source, first_line)
+    for _ in range(2):  # a comment may stand between the comma and the bracket
+        source = _LOOSE.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), source)
+    return _json(source, first_line)
+
+
+def _line_by_line(source: str, name: str, first_line: int = 1) -> tuple[list[_Document], list[Unread]]:
     documents, unread = [], []
-    for number, line in lines:
+    for number, line in enumerate(source.split("\n"), first_line):
         try:
             documents += _json(line, number)
         except TextError as error:
             unread.append(Unread(f"{name}:{number}", str(error)))
-    if not documents:
-        raise fault
     return documents, unread
 
 

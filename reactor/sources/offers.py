@@ -2,6 +2,7 @@
 
 from reactor.core.errors import EvidenceError
 from reactor.core.jsonvalue import brief, member_at
+from reactor.core.plan import Node
 from reactor.core.records import Delivery
 from reactor.dataflow.gate import Gate
 from reactor.dataflow.intake import Offered, accept
@@ -26,14 +27,17 @@ def given(evidence: object, guide: Guide) -> Items:
 
 def delivery_for(gate: Gate, found: Items, snapshot: bool, order: tuple[str, ...] = ()) -> Delivery:
     """For a caller who gets all or nothing. Raises `EvidenceError`."""
-    node = gate.node
+    require_gateway(gate.node)
+    if snapshot:
+        require_list(found, Guide(gate.node), "The snapshot")
+    return accept(gate, offers(found), Delivery([], snapshot, order=order))
+
+
+def require_gateway(node: Node) -> None:
     if not node.gateway:
         producers = ", ".join(dict.fromkeys(f"`{need.node}`" for need in node.needs))
         remedy = f"It reads {producers}; send the evidence upstream." if producers else "Make it `kind: gateway`."
         raise EvidenceError(f"`{node.name}` is not a gateway, so it takes no evidence. {remedy}")
-    if snapshot:
-        require_list(found, Guide(node), "The snapshot")
-    return accept(gate, offers(found), Delivery([], snapshot, order=order))
 
 
 def require_list(found: Items, guide: Guide, name: str) -> None:

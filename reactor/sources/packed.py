@@ -26,6 +26,10 @@ def too_large(limit: int = UNPACKED_LIMIT) -> FileError:
     return FileError(f"it unpacks to more than the limit of {limit >> 20} MiB. Split it.")
 
 
+def is_packed(start: bytes) -> bool:
+    return start.startswith((_ZIP, _COMPOUND, _PDF, _GZIP))
+
+
 def packed_kind(data: bytes) -> str | None:
     """The usual ending of such a file, whatever it is called, or None if it may be text. Raises `FileError`."""
     if data.startswith(_PDF):

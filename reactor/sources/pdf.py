@@ -161,7 +161,7 @@ def _markdown(lines: list[_Line]) -> str:
             text = as_paragraph(_paragraph(block)) if block[0].size else block[0].text
         parts.append("\f" * (block[0].page - page) + text)
         page = block[-1].page
-    return "\n\n".join(parts)
+    return re.sub(r"(?m)^(\f*- .*\n)\n(?=\f*- )", r"\1", "\n\n".join(parts))  # the points of one list
 
 
 def _blocks(lines: list[_Line], body: float) -> list[list[_Line]]:

@@ -14,6 +14,7 @@ from reactor.core.plan import Node
 from reactor.core.version import VERSION
 from reactor.project.config import ConnectorSettings
 from reactor.project.project import Project
+from reactor.sources.pace import Pace
 
 if TYPE_CHECKING:
     from reactor.bodies.modules import Modules
@@ -71,7 +72,7 @@ class Connector(ABC):
 
     One that `shows_all` never moves on from an item, and one that `is_local` costs nothing, so `what-if` may poll it
     too. Of one that `is_final`, an item is never corrected in place. `serve` polls at once when its `watched` folder
-    changes. `code` is the fingerprint of the user's code that it runs.
+    changes. `code` is the fingerprint of the user's code that it runs. It tells `pace` how far a long poll has come.
     """
 
     shows_all = is_local = is_final = False
@@ -79,7 +80,7 @@ class Connector(ABC):
     code = ""
 
     def __init__(self, setup: Setup) -> None:
-        self.setup = setup
+        self.setup, self.pace = setup, Pace()
 
     @abstractmethod
     async def poll(self, marks: dict[str, str], now: str) -> Poll:

@@ -31,16 +31,23 @@ class Merge(NamedTuple):
 
 @dataclass
 class Grid:
-    """`rows` has those that hold anything, by number. `totals` are those with a formula that adds up its own column."""
+    """`rows` has those that hold anything, by number. `sums` have a formula that adds up its own column."""
 
     rows: dict[int, list[str]] = field(default_factory=dict)
     merges: list[Merge] = field(default_factory=list)
-    totals: set[int] = field(default_factory=set)
+    sums: set[int] = field(default_factory=set)
+    with_typed_numbers: set[int] = field(default_factory=set)
     width: int = 0
+
+    def is_total(self, row: int) -> bool:
+        """An item may have such a formula too, as a balance that is carried forward, but it has figures of its own."""
+        return row in self.sums and row not in self.with_typed_numbers
 
     def put(self, row: int, column: int, cell: str, formula: str = "") -> None:
         if formula and _adds_up_above(formula, row, column):
-            self.totals.add(row)
+            self.sums.add(row)
+        elif not formula and isinstance(cell, Number):
+            self.with_typed_numbers.add(row)
         if cell:
             cells, self.width = self.rows.setdefault(row, []), max(self.width, column + 1)
             self.require_room(0, 0)
@@ -93,7 +100,7 @@ def _xlsx_grid(book: Any, sheet: Any, is_stale: bool) -> Grid:
                 if isinstance(value, str) and "_x" in value:  # an emoji may be escaped in two halves
                     value = unescape(value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
                 cell = _cell(value, forms[style])
-            grid.put(found["row"], found["column"] - 1, cell, "" if formula is None else formula.text or "")
+            grid.put(found["row"], found["column"] - 1, cell, "" if formula is None else formula.text or "=")
 
     with sheet._get_source() as source:
         dates = {"epoch": book.epoch, "date_formats": book._date_formats, "timedelta_formats": book._timedelta_formats}

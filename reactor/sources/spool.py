@@ -3,6 +3,7 @@
 All the versions of one item fall into one part, so each part can be held against the ledger without the others.
 """
 
+import os
 import zlib
 from array import array
 from collections import defaultdict
@@ -26,11 +27,17 @@ _PART_ITEMS, _PART_BYTES = 20_000, 16 << 20
 
 def scratch_file(state: Path) -> IO[bytes]:
     """It has no name, and lies beside the ledger once it is large, since /tmp may be memory too."""
-    return SpooledTemporaryFile(_PART_BYTES, dir=str(state) if state.is_dir() else None)
+    folder = next((str(place) for place in (state, state.parent) if os.access(place, os.W_OK)), None)
+    return SpooledTemporaryFile(_PART_BYTES, dir=folder)
 
 
 def parts_for(items: int, size: int) -> int:
     return min(1 + max(items // _PART_ITEMS, size // _PART_BYTES), _BUCKETS)
+
+
+def bucket_of(key: str) -> int:
+    """Equal rows with no key of their own are numbered after a hyphen, and stay together."""
+    return zlib.crc32((key.partition("-")[0] if key.startswith("#") else key).encode()) % _BUCKETS
 
 
 def as_line(one: Offered) -> bytes:
@@ -60,8 +67,8 @@ class Lines:
     def parts(self) -> int:
         return parts_for(self._count, self._size)
 
-    def add(self, line: bytes, item: Json) -> None:
-        self._starts[self.bucket(item)].append(self._size)
+    def add(self, line: bytes, bucket: int) -> None:
+        self._starts[bucket].append(self._size)
         self._count, self._size = self._count + 1, self._size + self._file.write(line)
 
     def bucket(self, item: Json) -> int:
@@ -74,8 +81,7 @@ class Lines:
         if len(routed) != 1 and is_envelope(self._gate, item):
             self.divisible = False
             return 0
-        # Equal rows are numbered after a hyphen.
-        return zlib.crc32((routed[0].key if routed[0].keyed else routed[0].key.partition("-")[0]).encode()) % _BUCKETS
+        return bucket_of(routed[0].key)
 
     def lines(self, part: int = 0, of: int = 1) -> Iterator[bytes]:
         """In the order in which they came."""
@@ -96,7 +102,7 @@ class Spool(Lines):
 
     def extend(self, offered: Iterable[Offered]) -> None:
         for one in offered:
-            self.add(line := as_line(one), one.item)
+            self.add(line := as_line(one), self.bucket(one.item))
             self._hash.update(line)
         if self.abandoned:
             raise CancelledError

@@ -105,6 +105,7 @@ class Sql(Spooling):
                 items = [{n: _value(v) for n, v in zip(names, row, strict=True) if v is not None} for row in rows]
                 places = [f"row {len(spool) + n}" for n in range(1, len(rows) + 1)]
                 spool.extend(offers(as_declared(items, places, self.setup.guide.gate)))
+                self.pace(f"reading `{self.setup.name}`", len(spool))
                 if self._column:
                     at = self._column_in(names)
                     values = [value for value in (cursor, *(row[at] for row in rows)) if value is not None]

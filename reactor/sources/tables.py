@@ -4,9 +4,10 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 from reactor.core.errors import Rejected
@@ -15,6 +16,7 @@ from reactor.core.jsonvalue import Json, Object, brief
 from reactor.core.records import DELETED
 from reactor.dataflow.cells import (
     convert,
+    custom_of,
     day_first,
     decimal_mark,
     is_blank,
@@ -23,10 +25,11 @@ from reactor.dataflow.cells import (
     kind_of,
 )
 from reactor.sources.guide import Guide, likeness
-from reactor.sources.items import Items, Unread
-from reactor.sources.margins import margins
+from reactor.sources.items import SIZE_LIMIT, Items, Unread
+from reactor.sources.margins import Margins
 
-_HEADER_WITHIN = 30
+_HEADER_WITHIN, _FIGURE_LENGTH = 30, 40
+_PIECE_ROWS, _PIECE_SIZE = 10_000, 8 << 20
 _ABOVE = "it fills every column, as an item does, and stands above the header; move it down, or delete it"
 _CALCULATE = "open the workbook in a spreadsheet program, calculate all of it, and save it"
 _GUARD = re.compile(r"^'(?='*\s*[-=+@\uff0b\uff0d\uff1d\uff20])")
@@ -69,31 +72,64 @@ class _Column(NamedTuple):
         return bool(self.name and filled) and all(map(is_figure, filled))
 
 
-def read_table(rows: list[Row], name: str, guide: Guide, point: bool = True) -> Items:
-    """`point`: a number such as 1.234 is a decimal, unless the table's other numbers say otherwise."""
-    if not rows:
+def read_table(rows: Callable[[], Iterable[Row]], name: str, guide: Guide, point: bool = True) -> Iterator[Items]:
+    """A piece at a time. `rows` gives them from the top, and a long table is gone through twice.
+
+    `point`: a number such as 1.234 is a decimal, unless the table's other numbers say otherwise.
+    """
+    if not (top := list(islice(rows(), _HEADER_WITHIN))):
         raise TextError("it has no header row. Put the fields' names above the items.")
-    header = header_of(rows, guide)
-    body = [row for row in rows if row.line > header.line and row.cells != header.cells and not row.is_total]
+    header, reader = header_of(top, guide), None
     names = [guide.field_for(cell) or str(cell) for cell in header.cells]
-    grid = [row.cells + [""] * (len(names) - len(row.cells)) for row in body]
-    doubts = margins(grid, [row.after_blank for row in body])
-    plain = [cells for number, cells in enumerate(grid) if number not in doubts]
-    columns = [_Column(field, _schema(field, guide), [cells[n] for cells in plain]) for n, field in enumerate(names)]
-    _require_header(header, columns, guide)
-    _require_declared(header, columns, guide)
-    reader = _RowReader(columns, guide, point)
-    found = Items([], refused=[Unread(f"{name}:{row.line}", _ABOVE) for row in _items_above(header, rows, columns)])
-    for number, (row, cells) in enumerate(zip(body, grid, strict=True)):
-        if number in doubts and doubts[number] is None:
-            continue
-        item, fault = reader.read(cells)
-        if cause := doubts.get(number) or fault:
-            found.refused.append(Unread(f"{name}:{row.line}", cause, item))
-        else:
-            found.items.append(item)
-            found.places.append(f"{name}:{row.line}")
-    return found
+
+    def below() -> Iterator[Row]:
+        return (row for row in rows() if row.line > header.line and row.cells != header.cells and not row.is_total)
+
+    is_long = not next(_pieces(below()))[1]
+    customs = _customs((row.cells for row in below()), len(names)) if is_long else []
+    margins = Margins(customs)
+    for body, ends in _pieces(below()):
+        grid = [row.cells + [""] * (len(names) - len(row.cells)) for row in body]
+        doubts, found = margins.of(grid, [row.after_blank for row in body], ends), Items([])
+        plain = [cells for number, cells in enumerate(grid) if number not in doubts]
+        columns = [_Column(field, _schema(field, guide), [row[n] for row in plain]) for n, field in enumerate(names)]
+        if reader is None:
+            _require_header(header, columns, guide)
+            reader = _RowReader(columns, guide, point, customs or _customs(plain, len(names)))
+            found.refused.extend(Unread(f"{name}:{row.line}", _ABOVE) for row in _items_above(header, top, columns))
+        _require_declared(header, columns, guide)
+        for number, (row, cells) in enumerate(zip(body, grid, strict=True)):
+            if number in doubts and doubts[number] is None:
+                continue
+            item, fault = reader.read(cells)
+            if cause := doubts.get(number) or fault:
+                found.refused.append(Unread(f"{name}:{row.line}", cause, item))
+            else:
+                found.items.append(item)
+                found.places.append(f"{name}:{row.line}")
+        yield found
+
+
+def _pieces(rows: Iterator[Row]) -> Iterator[tuple[list[Row], bool]]:
+    """Each with whether it is the last, which is never short, so that totals and notes have rows to be told from."""
+    piece, size = list[Row](), 0
+    for row in rows:
+        piece.append(row)
+        size += sum(map(len, row.cells))
+        if len(piece) > 2 * _PIECE_ROWS or (size > 2 * _PIECE_SIZE and len(piece) > 3):
+            yield piece[: len(piece) // 2], False
+            piece, size = piece[len(piece) // 2 :], size // 2
+    yield piece, True
+
+
+def _customs(rows: Iterable[list[str]], width: int) -> list[list[str]]:
+    """For each column, one cell for each way in which it writes a number or a date."""
+    shown = [dict[object, str]() for _ in range(width)]
+    for cells in rows:
+        for found, cell in zip(shown, cells, strict=False):
+            if len(cell) < _FIGURE_LENGTH and not (cell[:1].isalpha() or isinstance(cell, Number)):
+                found[custom_of(cell)] = cell
+    return [list(found.values()) for found in shown]
 
 
 def _schema(name: str, guide: Guide) -> Object:
@@ -169,11 +205,11 @@ def _require_declared(header: Row, columns: list[_Column], guide: Guide) -> None
 class _RowReader:
     """Reads each row as the table's other rows show that it is written."""
 
-    def __init__(self, columns: list[_Column], guide: Guide, point: bool) -> None:
+    def __init__(self, columns: list[_Column], guide: Guide, point: bool, customs: list[list[str]]) -> None:
         self._columns, self._guide = columns, guide
-        numbers = [cell for c in columns if kind_of(c.schema) in ("number", "integer") for cell in c.cells]
-        self._mark = decimal_mark([cell for cell in numbers if not isinstance(cell, Number)], point)
-        self._orders = [day_first(c.cells) if kind_of(c.schema) == "date" else None for c in columns]
+        shown = [(kind_of(column.schema), cells) for column, cells in zip(columns, customs, strict=True)]
+        self._mark = decimal_mark([c for kind, cells in shown if kind in ("number", "integer") for c in cells], point)
+        self._orders = [day_first(cells) if kind == "date" else None for kind, cells in shown]
         # A data frame numbers its rows in a first column with no name.
         first = columns[0].cells
         self._numbered = any(first == [str(n) for n in range(start, start + len(first))] for start in (0, 1))
@@ -223,38 +259,55 @@ def looks_like_table(source: str, guide: Guide) -> bool:
     return len(cells := re.split(f"[{_SEPARATORS}]", first)) > 1 and any(guide.field_for(cell) for cell in cells)
 
 
-def split_rows(source: str, guide: Guide) -> tuple[list[Row], str]:
-    """The rows, and their separator: the one that a `sep=` line states, or else the one that gives the best header."""
+def text_table(blocks: Callable[[], Iterator[str]], name: str, guide: Guide) -> Iterator[Items]:
+    """`blocks` gives the text in whole lines. A `sep=` line states the separator, or else it gives the best header."""
     csv.field_size_limit(2**31 - 1)
-    stated = re.match(r'(\n*)"?sep=(.)"?[,;\t]*(?=\n)', source, re.IGNORECASE)
-    source = stated[1] + source[stated.end() :] if stated else source
-    separator = stated[2] if stated else max(_SEPARATORS, key=lambda separator: _fit(source, separator, guide))
-    rows = list(_rows(source, separator))
-    if rows and rows[0].cells[0] == "key":  # as `show` writes a table, with a `'` before what could pass for a formula
-        rows = [row._replace(cells=[_GUARD.sub("", cell) for cell in row.cells]) for row in rows]
-    return rows, separator
+    first = next(blocks())
+    stated = re.match(r'(\n*)"?sep=(.)"?[,;\t]*(?=\n)', first, re.IGNORECASE)
+    first = stated[1] + first[stated.end() :] if stated else first
+    separator = stated[2] if stated else max(_SEPARATORS, key=partial(_fit, first, guide))
+
+    def rows() -> Iterator[Row]:
+        is_guarded = None  # as `show` writes a table, with a `'` before what could pass for a formula
+        for row in _rows(chain([first], islice(blocks(), 1, None)), separator):
+            is_guarded = row.cells[0] == "key" if is_guarded is None else is_guarded
+            yield row._replace(cells=[_GUARD.sub("", cell) for cell in row.cells]) if is_guarded else row
+
+    # Semicolons part the cells where commas are decimal marks.
+    return read_table(rows, name, guide, point=separator != ";")
 
 
-def _fit(source: str, separator: str, guide: Guide) -> tuple[int, int]:
+def _fit(source: str, guide: Guide, separator: str) -> tuple[int, int]:
     top: list[Row] = []
     with suppress(TextError):  # the wrong separator, or a fault that the full reading will name
-        top.extend(islice(_rows(source[: 1 << 20], separator), _HEADER_WITHIN))
+        top.extend(islice(_rows([source[: 1 << 20]], separator), _HEADER_WITHIN))
     return _find_header(top, guide)[0] if top else (0, 0)
 
 
-def _rows(source: str, separator: str) -> Iterator[Row]:
-    """The rows that hold anything, without their empty cells at the end."""
-    if '" ' in source:  # spaces after a closing quote, and not those inside a cell
-        source = re.sub(rf'(?<![^{re.escape(separator)}\n])( *+"(?:[^"]++|"")*+") *', r"\1", source)
-    reader = csv.reader(io.StringIO(source), delimiter=separator, skipinitialspace=True, strict=True)
-    line, after_blank = 1, False
-    try:
-        for raw in reader:
-            cells = [re.sub(r'^="(.*)"$', r"\1", cell.strip()) for cell in raw]  # how Excel keeps `007` as text
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                yield Row(line, cells, after_blank)
-            line, after_blank = reader.line_num + 1, not cells
-    except csv.Error as error:
-        raise TextError(f'a quote is out of place ({error}). Write a " inside a cell as "".', line) from None
+def _rows(blocks: Iterable[str], separator: str) -> Iterator[Row]:
+    """The rows that hold anything, without their empty cells at the end. A quoted cell may go on in the next block."""
+    spaced = re.compile(rf'(?<![^{re.escape(separator)}\n])( *+"(?:[^"]++|"")*+") *')  # after a closing quote
+    line, after_blank, rest, cause = 1, False, "", ""
+    for block in blocks:
+        source, start, rest = rest + block, line, ""
+        tidy = io.StringIO(spaced.sub(r"\1", source) if '" ' in source else source)
+        reader = csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            for raw in reader:
+                cells = [_as_text(cell.strip()) for cell in raw]
+                while cells and not cells[-1]:
+                    cells.pop()
+                if cells:
+                    yield Row(line, cells, after_blank)
+                line, after_blank = start + reader.line_num, not cells
+        except csv.Error as error:
+            rest, cause = source.split("\n", line - start)[-1], str(error)
+            if "end of data" not in cause or len(rest) > SIZE_LIMIT:
+                break
+    if rest:
+        raise TextError(f'a quote is out of place ({cause}). Write a " inside a cell as "".', line)
+
+
+def _as_text(cell: str) -> str:
+    """Excel keeps `007` as text by writing `="007"`."""
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') and len(cell) > 2 else cell

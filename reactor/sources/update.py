@@ -126,6 +126,7 @@ class Update:
                 self._total = len(spooled[0])
                 self._ahead()  # as it is before the first part is stored
                 for n in range(count):
+                    self._source.connector.pace(f"storing `{self._source.name}`", n, count)
                     offered, again = (_part_of(side, n, count) for side in (poll.offered, poll.again))
                     cursors = [dict(map(decode, lines.lines(n, count))) for lines in spooled]
                     own = [refusal for refusal in refusals if spools[0].bucket(refusal.item) % count == n]
@@ -138,7 +139,7 @@ class Update:
     def _spooled(self, cursor: str, state: Path) -> Lines:
         lines = Lines(self._gate, state)
         for mark, value in holdings_of(self._ledger, cursor):
-            lines.add(encode([mark, value]) + b"\n", held(self._gate, value).item)
+            lines.add(encode([mark, value]) + b"\n", lines.bucket(held(self._gate, value).item))
         return lines
 
     def _weigh_all(self) -> Iterator[News]:

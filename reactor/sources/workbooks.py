@@ -26,7 +26,7 @@ def workbook_items(data: bytes, kind: str, name: str, guide: Guide, sheet: str |
 
 def _table(rows: list[Row], place: str, guide: Guide) -> Items:
     try:
-        return read_table(rows, place, guide)
+        return Items.joined(read_table(lambda: rows, place, guide))
     except TextError as error:
         raise EvidenceError(f"{place}:{error.line}: {error} Nothing was stored.") from None
 
@@ -60,7 +60,7 @@ def _rows(grid: Grid, guide: Guide) -> list[Row]:
         if cell := _at(grid, top, left):
             for number in (number for number in range(top + 1, bottom + 1) if number in grid.rows):
                 grid.put(number, left, cell)
-    rows = [Row(n, cells, n - 1 not in grid.rows and n > 1, n in grid.totals) for n, cells in sorted(grid.rows.items())]
+    rows = [Row(n, cells, n - 1 not in grid.rows and n > 1, grid.is_total(n)) for n, cells in sorted(grid.rows.items())]
     return _with_one_header(rows, grid, guide) if rows else rows
 
 

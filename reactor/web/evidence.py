@@ -28,6 +28,9 @@ from reactor.queries.truths import locate
 from reactor.sources.evidence import format_of_media, read_evidence
 from reactor.sources.guide import Guide
 from reactor.sources.items import Items
+from reactor.sources.loads import Load, append
+from reactor.sources.pace import Pace
+from reactor.sources.spool import scratch_file
 from reactor.web.messages import flag, named, read_body
 
 _WEBHOOK_ORDER = ("updated_at",)  # webhooks promise no order, so this orders an item's versions by default
@@ -46,10 +49,14 @@ class Deliveries:
         runtime, query, name = self._runtime, request.query_params, request.path_params["node"]
         snapshot, force, wait = flag(request, "snapshot"), flag(request, "force"), flag(request, "wait", True)
         self._require_room()
-        body = await read_body(request)
+        is_large = flag(request, "large")
+        body = b"" if is_large else await read_body(request)
         node, key = locate(runtime.plan, name, query.get("key"))
         call, delivered = Call(), dict[str, object]()
-        if body.strip() or snapshot:
+        if is_large:
+            runtime.engine.ask(call, (await self._load(request, node, snapshot)).store, "http")
+            delivered = {"dataDelivered": True}
+        elif body.strip() or snapshot:
             found = await _aside(body, _read, request, body, Guide(node, runtime.plan), query.get("select"))
             # A sender may be given this address as its webhook, and then the contract lists it.
             order = _WEBHOOK_ORDER if f"/trigger/{name}" in node.routes else ()
@@ -85,6 +92,16 @@ class Deliveries:
             return await asyncio.wait_for(self._settled(call, {"stored": True}), _WEBHOOK_WAIT)
         return named(runtime, {"stored": True}, 202)
 
+    async def _load(self, request: Request, node: Node, snapshot: bool) -> Load:
+        if _delivery_id(request.headers):
+            raise HTTPException(400, "A `large` body takes no idempotency key. Sending the same items again is safe.")
+        state, guide = self._runtime.project.state, Guide(node, self._runtime.plan)
+        name, how = _reading(request, request.query_params.get("select"))
+        with scratch_file(state) as copy:
+            async for chunk in request.stream():
+                append(copy, chunk)
+            return await asyncio.to_thread(Load, copy, name, guide, how, snapshot, state, Pace())
+
     async def _settled(self, call: Call, heading: Object) -> Response:
         report = await call.settled()
         return named(self._runtime, heading | {"receiptsAdded": report.receipts} | outcome(report))
@@ -115,13 +132,18 @@ async def _aside(body: bytes, work: Callable[..., _T], *arguments: object) -> _T
 
 
 def _read(request: Request, body: bytes, guide: Guide, select: str | None) -> Items:
+    name, how = _reading(request, select)
+    return read_evidence(body, name, guide, partial=True, **how)
+
+
+def _reading(request: Request, select: str | None) -> tuple[str, dict[str, str | None]]:
+    """What the body is called, and how it is to be read."""
     query, media = request.query_params, Message()
     media["content-type"] = content_type = request.headers.get("content-type", "")
     stated = query.get("format") or format_of_media(content_type)
     encoding = query.get("encoding") or media.get_content_charset()
     name = query.get("name", "the request's body")
-    how = {"select": select, "format": stated, "encoding": encoding, "sheet": query.get("sheet")}
-    return read_evidence(body, name, guide, partial=True, **how)
+    return name, {"select": select, "format": stated, "encoding": encoding, "sheet": query.get("sheet")}
 
 
 def _once(key: str) -> str:

@@ -33,6 +33,10 @@ def test_totals_units_and_titles_are_not_items(project, content):
     [
         (WIDE + "Total,,31", "t.csv:4: it looks like a total"),
         (NARROW + "Total,31", "t.csv:4: it looks like a total"),
+        (NARROW + "Jumla,30.5", "t.csv:4: it looks like a total"),
+        (WIDE + "Σύνολο,,30.5", "t.csv:4: it looks like a total"),
+        ("id,amount\nA-1,2\nA-2,3\nUkupno,5", "t.csv:4: it looks like a total"),
+        ("id,amount\nOslo,10\nRome,20\nBern,5\nKopā,35", "t.csv:5: it looks like a total"),
         (WIDE + ",,30.5", "t.csv:4: it looks like a total"),
         (WIDE + "Total for May,,30.5", "t.csv:4: it looks like a total"),
         ("id,amount\nShell,10\nTotal,10\nBP,7", "t.csv:3: it looks like a total"),
@@ -40,7 +44,7 @@ def test_totals_units_and_titles_are_not_items(project, content):
         ("z,5\n" + NARROW, "t.csv:1: it fills every column"),
         (NARROW + "c,#DIV/0!", 't.csv:4: `amount`: "#DIV/0!" is not a number'),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_row_in_doubt_is_named(project, content, words):
     project.gateway(maintains=FIELDS)
@@ -83,6 +87,11 @@ def test_a_table_of_text_needs_a_header_that_the_contract_knows(project):
     assert len(ingest(project, "t.csv", "name,age\nAnn,30\nBob,40\n")) == 2
     project.gateway(maintains=["#### items", "`city` (string, optional)"])
     assert len(ingest(project, "t.csv", "name,city\nAnn,Paris\nBob,Rome\nCy,Oslo\n", "--snapshot")) == 3
+
+
+def test_the_points_of_a_blank_are_no_decimal_marks(project):
+    project.gateway(maintains=FIELDS)
+    assert ingest(project, "t.csv", "id,amount\na,1.234\nb,n.a.\n")["a"]["amount"] == 1.234
 
 
 def test_a_serial_date_is_named_with_both_its_readings(project):

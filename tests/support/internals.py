@@ -36,3 +36,11 @@ def stand_in_for_the_embedded_model(monkeypatch, endpoint):
 def find_producers_only_by_name(monkeypatch):
     """As an earlier compiler did, which asked the model about the rest."""
     monkeypatch.setattr("reactor.compiler.references._implied", lambda *_: [])
+
+
+def in_small_pieces(monkeypatch):
+    """A few rows are then many, and every step of a load is reported."""
+    limits = {"evidence.LARGE": 0, "blocks._BLOCK": 300, "tables._PIECE_ROWS": 4, "spool._PART_ITEMS": 7}
+    for name, value in (limits | {"pace._EVERY": 0}).items():
+        monkeypatch.setattr(f"reactor.sources.{name}", value)
+    monkeypatch.setattr("reactor.cli.calls.LARGE", 0)
