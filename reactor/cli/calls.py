@@ -220,10 +220,10 @@ class Caller:
             emit(done)
             return bool(done["ok"])
         dispositions = done["dispositions"]
-        shown = dispositions
+        shown, tally = dispositions, Counter((d["disposition"], d["node"].partition("[")[0]) for d in dispositions)
+        tally.update({(d["disposition"], d["node"]): d["count"] for d in done.get("unlisted", ())})
         if len(dispositions) > _SHOWN:
             shown = [d for d in dispositions if d["disposition"] in ("failed", "suspended")][:_SHOWN]
-            tally = Counter((d["disposition"], d["node"].partition("[")[0]) for d in dispositions)
             table(
                 [badge(status), node, f"× {number:,}" if number > 1 else ""] for (status, node), number in tally.items()
             )
@@ -233,7 +233,7 @@ class Caller:
         say_sources(done.get("sources", ()), err=True)
         for asked in done.get("held", ()):
             say(badge("suspended"), f": {asked['question']} Answer with `reactor approve {asked['id']}`, or `reject`.")
-        totals = Counter(d["disposition"] for d in dispositions)
+        totals = Counter(status for status, _ in tally.elements())
         summary = ", ".join(f"{number:,} {status}" for status, number in totals.items())
         say(f"{summary}; {spent(done['cost'])}." if summary else "Nothing to do.")
         return bool(done["ok"])

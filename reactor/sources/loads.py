@@ -77,10 +77,12 @@ class Load:
 
     def store(self, reconciler: Reconciler, call: Call, source: str) -> None:
         """Raises `ReactorError` before anything is written."""
-        node = self._gate.node
-        if (now := reconciler.world.nodes.get(node.name)) != node:
+        node, world = self._gate.node, reconciler.world
+        if (now := world.nodes.get(node.name)) != node:
             raise ConflictError(f"`{node.name}` was edited while {self._name} was being read. Send it again.")
-        for removal in self._removals(Gateways.of(reconciler.world).ahead(node.name)) if self._removes else ():
+        for removal in world.cache.in_turn(
+            self._removals(Gateways.of(world).ahead(node.name)) if self._removes else ()
+        ):
             self._keep(removal)
         size = self._accepted.tell()
         self._accepted.seek(0)

@@ -95,7 +95,7 @@ class Update:
 
     def _weighed(self) -> Iterator[News]:
         """The news of each part. Once all are taken, `_refusals` are those that stand."""
-        poll, epoch = self._poll, self._world.epochs.get(Unit(self._source.node.name), 0)
+        poll, epoch = self._poll, self._world.head(Unit(self._source.node.name)).epoch
         if not self._shows_all:
             self._refusals = [refusal for refusal in self._refusals if refusal.epoch == epoch]
         if poll.offered is None and (self._shows_all or poll.since is None):
