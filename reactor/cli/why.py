@@ -1,5 +1,6 @@
 """The commands that explain."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
 
@@ -99,6 +100,7 @@ def _print_why(found: Object) -> None:
         say(f"This change cost {spent(found['cost'])}, over {count(len(hops), 'hop')}.")
     else:
         say((found["node"], "bold"), " has no truth.")
+    _print_quotes(found["quotes"])
     _print_corrections(found["corrections"])
     if found["not_rendered"]:
         say()
@@ -106,6 +108,18 @@ def _print_why(found: Object) -> None:
     for note in found["not_rendered"]:
         colour = "red" if note["cause"] == "failed" else ""
         say("  ", note["node"], " ", (note["reason"], colour), (f"  #{note['seq']}" if note["seq"] else "", "dim"))
+
+
+def _print_quotes(quotes: list[Object]) -> None:
+    if quotes:
+        say()
+        say(("Quotes", "bold"))
+    for quote in quotes:
+        places = [quote["source"], *map(str, quote["within"] or ()), quote["heading"]]
+        places += [quote["page"] and f"page {quote['page']}"]
+        say("  ", (quote["field"], "cyan"), f" in {', '.join(filter(None, places))}")
+        before, words, after = (re.sub(r"\s+", " ", quote[part] or "") for part in ("before", "quote", "after"))
+        say("    ", (before, "dim"), (f"»{words}«", "bold"), (after, "dim"))
 
 
 def _print_corrections(corrections: list[Object]) -> None:

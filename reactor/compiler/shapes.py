@@ -24,7 +24,7 @@ _LISTS_MEMBERS = re.compile(
     re.IGNORECASE,
 )
 _KNOWN_TYPES = (
-    "The types are string, number, integer, boolean, date, object, `one of a, b` and `list of T`, "
+    "The types are string, number, integer, boolean, date, object, `one of a, b`, `quote of` and `list of T`, "
     "each with `, optional` or without. Put any other words after a colon."
 )
 

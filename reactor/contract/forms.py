@@ -8,7 +8,7 @@ from reactor.contract.markdown import CLOSE, OPEN, unmark
 from reactor.contract.spelling import near_miss
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, normal
-from reactor.core.plan import Cadence, Path, RuleKind
+from reactor.core.plan import QUOTE_OF, Cadence, Path, RuleKind
 
 NAME = r"[^\W\d]\w*(?:-\w+)*"
 _LABEL = re.compile(rf"(?:\**`({NAME})`|\**({NAME})(?=\**(?::|$)))")
@@ -264,6 +264,8 @@ def type_schema(written: str) -> Object | None:
         if options and all(re.fullmatch(r"0|-?[1-9]\d{0,17}", option) for option in options):
             return {"type": "integer", "enum": [int(option) for option in options]}
         return {"type": "string", "enum": options} if options else None
+    if quoted := re.fullmatch(r"quotes? (?:of|from) (?:`([^`]+)`|((?:item|inputs)\b\S*))", written.strip(), re.I):
+        return {"type": "string", QUOTE_OF: (quoted[1] or quoted[2]).strip()}
     if name.startswith("list of ") and name.count("list of") < 16:
         inner = written.strip()[len("list of ") :]
         items = type_schema(inner)
@@ -292,6 +294,8 @@ def _field_type(marked: str) -> tuple[Object | None, bool]:
     if schema is None and near_miss(last, ["optional"]):
         raise Rejected(f"`{last}` is not part of a type. Did you mean `optional`?")
     word = written.lower().removeprefix("list of ").strip()
+    if schema is None and "`" in word and (word.startswith("quote") or near_miss(word.split()[0], ["quote"])):
+        raise Rejected(f"`` {written} `` is not a type. Write `` quote of `item.text` ``, with one source.")
     if schema is None and (near := get_close_matches(word, _TYPES, n=1, cutoff=0.8)):
         raise Rejected(f"`{word}` is not a type. Did you mean `{near[0]}`?")
     return schema, bool(optional)

@@ -12,6 +12,7 @@ from reactor.dataflow.answers import overlaid
 from reactor.dataflow.blame import Hopeless, is_false_anyway, is_hopeless, reads_only
 from reactor.dataflow.canonical import Canonicalizer
 from reactor.dataflow.cel import expression
+from reactor.dataflow.quotes import Quotes
 from reactor.dataflow.schema import Schema
 
 
@@ -34,6 +35,7 @@ class Gate:
         reads = _reads(self._item_fields, self._item_checks)
         self.item_by_item = not (self._fields or self._checks or reads - {"item", "key"})
         self.reads_prior = "prior" in _reads(node.computed, checks)
+        self._quotes = Quotes(node)
         self._corrected: Object = {}
 
     def corrected(self, values: Object | None) -> "Gate":
@@ -61,6 +63,7 @@ class Gate:
             truth[facet] = self._by_key(facet, truth[facet])
         if validate:
             self._outline.require(truth)
+            self._quotes.settle(truth, context)
         variables = _variables(truth, context)
         given = [facet for facet in self.node.collections if facet in truth]
         for facet in given:

@@ -1,7 +1,7 @@
 """Response schemas in the subset that providers enforce: closed objects with every field required."""
 
 from reactor.core.jsonvalue import Json, Object
-from reactor.core.plan import Path
+from reactor.core.plan import QUOTE_OF, Path
 
 _STRICT_KEYWORDS = {
     *("type", "properties", "required", "additionalProperties", "items", "enum", "anyOf", "description"),
@@ -18,7 +18,7 @@ def response_schema(schema: Json) -> Json:
     """`schema` with its objects closed. An optional field becomes one that may be null."""
     if not isinstance(schema, dict):
         return schema
-    converted = dict(sorted(schema.items()))
+    converted = {name: schema[name] for name in sorted(schema) if name != QUOTE_OF}
     if "items" in schema:
         converted["items"] = response_schema(schema["items"])
     if "anyOf" in schema:

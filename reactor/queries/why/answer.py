@@ -8,9 +8,10 @@ from reactor.ledger.format import decode_delivery
 from reactor.ledger.reader import END, Reader
 from reactor.memory.queries import recorded_with
 from reactor.queries.corrections import corrections
+from reactor.queries.quotes import quotes
 from reactor.queries.receipts import tokens
 from reactor.queries.truths import locate, recorded_plan
-from reactor.queries.why.changes import Change, Event, Gap, Past, Pattern
+from reactor.queries.why.changes import Change, Event, Gap, Past, Pattern, overlaps
 from reactor.queries.why.idle import not_rendered
 from reactor.queries.why.walk import Hop, hop_of, last_change, no_such_part, patterns_for, split_field, walk
 
@@ -56,10 +57,15 @@ def why(
         "node": asked,
         "field": field,
         "corrections": [] if at else corrections(ledger, *unit),
+        "quotes": [q for q in quotes(ledger, node, unit.key, at) if _is_asked(q["path"], patterns)],
         "not_rendered": [
             {"node": str(unit), "seq": seq, "cause": word, "reason": reason} for unit, seq, word, reason in notes
         ],
     }
+
+
+def _is_asked(path: list[str | int], patterns: list[Pattern]) -> bool:
+    return any(overlaps(tuple(map(str, path)), pattern) for pattern in patterns)
 
 
 def _asked(past: Past, node: Node, key: str | None, patterns: list[Pattern], at: int) -> Hop | None:
