@@ -1,14 +1,17 @@
-"""What goes on by itself while a project is served: polls, watched folders, and taking up edits."""
+"""What goes on by itself while a project is served: polls, watched folders, prunes, and taking up edits."""
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from contextlib import aclosing, suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 from watchfiles import awatch
 
 from reactor.app.runtime import Runtime
+from reactor.contract.forms import seconds
+from reactor.core.clock import read_instant
 from reactor.core.errors import ReactorError, StateError
 from reactor.core.secrets import scrub
 from reactor.project.writing import log
@@ -34,7 +37,7 @@ async def attend(runtime: Runtime, poll_every: float, reloaded: Callable[[Runtim
     async def poll_each_plan() -> None:
         while True:
             polls = (_keep_polling(runtime, source, poll_every) for source in runtime.sources)
-            await _until_one_ends(runtime.took_up_edit.wait(), *polls)
+            await _until_one_ends(runtime.took_up_edit.wait(), _keep_pruning(runtime), *polls)
             runtime.took_up_edit.clear()
             reloaded(runtime)
 
@@ -65,6 +68,23 @@ async def _keep_reloading(runtime: Runtime, edits: AsyncIterator[None]) -> None:
             log.warning("The edit is not taken up, and the last good plan goes on:\n%s", runtime.reload_error)
         else:
             runtime.reload_error = None
+
+
+async def _keep_pruning(runtime: Runtime) -> None:
+    """The ledger says when it was last pruned, so a restart neither hastens the next nor puts it off."""
+    clock, schedule = runtime.options.clock, runtime.project.config.prune
+    if schedule is None:
+        return await asyncio.Future()
+    pruned = next(runtime.ledger.read.entries("prune", node="", key="", newest_first=True, limit=1), None)
+    last = read_instant(pruned.entry.as_of) if pruned else None
+    while True:
+        if last:
+            await clock.sleep_until(last + timedelta(seconds=min(seconds(schedule.every), 3e9)))
+        try:
+            await runtime.prune(seconds(schedule.older_than))
+        except ReactorError as error:
+            log.warning("The prune failed, and is tried again in %s: %s", schedule.every, error)
+        last = clock.now()
 
 
 async def _keep_polling(runtime: Runtime, source: Source, default: float) -> None:

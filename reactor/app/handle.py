@@ -12,6 +12,7 @@ from reactor.app.bodies import PythonTools
 from reactor.app.runtime import Runtime, running
 from reactor.app.startup import Options
 from reactor.bodies.python import RenderFunction
+from reactor.contract.forms import seconds
 from reactor.core.clock import Clock
 from reactor.core.errors import ReactorError
 from reactor.core.jsonvalue import normal
@@ -108,6 +109,10 @@ class Reactor:
         text = read_contract(Path(contract)) if isinstance(contract, PathLike) else contract
         request = trials.Request(node, text, model, sample, min, estimate)
         return await self._runtime.evaluate(request)
+
+    async def prune(self, older_than: str) -> dict[str, Any]:
+        """Drops the evidence and earlier truths older than an age such as `90d`, as `reactor prune --json` does."""
+        return await self._runtime.prune(seconds(older_than))
 
     def files(self, node: str, key: str | None = None) -> dict[str, bytes]:
         """The files published with the committed truth, by name."""

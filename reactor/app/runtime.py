@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from reactor.app import corrections, edits, trials
+from reactor.app import corrections, edits, pruning, trials
 from reactor.app.startup import Options, program_for
 from reactor.core.errors import Diagnostic, NotFoundError, ReactorError, suggest
 from reactor.core.jsonvalue import Object
@@ -74,7 +74,7 @@ class Runtime:
         self.reload_error: str | None = None
         self.workflow_files = build.planner.watched
         self.took_up_edit = asyncio.Event()
-        self._reloading = asyncio.Lock()
+        self._reloading, self._pruning = asyncio.Lock(), asyncio.Lock()
         self._answering: set[asyncio.Task[None]] = set()
 
     @property
@@ -120,6 +120,18 @@ class Runtime:
         return await trials.Trials(self.project, self._build.models, options, self.ledger.read, self.engine.write).run(
             request
         )
+
+    async def prune(self, age: float) -> Object:
+        """It stops short of the inputs of the renders that are under way."""
+        pins: list[int] = []
+
+        def note_pins(reconciler: Reconciler, call: Call) -> None:
+            pins.extend([self.ledger.seq, *(flight.pinned for flight, _ in reconciler.renders.running.values())])
+
+        async with self._pruning:
+            await self.engine.ask(Call(), note_pins).stored()
+            now = self.options.clock.now()
+            return await pruning.prune(self.project, self.ledger, self.engine.write, now, age, min(pins))
 
     def decide(self, call: Call, verdict: Verdict) -> Call:
         if edits.is_about_edit(self.ledger.read, verdict.approval):
@@ -175,8 +187,10 @@ class Runtime:
             await build.finish()
             self.workflow_files = build.planner.watched
             same_code = [s.connector.code for s in build.sources] == [s.connector.code for s in old.sources]
-            if await build.edit.waits(self.ledger.read, self.engine.write, old.project):
-                return False
+            if ask := await build.edit.waits(self.ledger.read, self.engine.write, old.project):
+                if same_settings:
+                    return False
+                build.go_on_with(old.plan, ask)  # a lower budget must not wait with it
             if build.plan == old.plan and same_settings and same_code:
                 return False
             self.engine.adopt(change, build.program(self.ledger, self.lock))
@@ -241,14 +255,17 @@ class _Build:
         """At a start, goes on with the plan in the ledger if the edit on disk waits for a person."""
         compiled = ledger.read.compiled()
         if compiled and (ask := await self.edit.waits(ledger.read, ledger.change, self.project)):
-            try:
-                edits.require_runnable(compiled[1], self.plan, self.planner.modules)
-                self._check(final=True, plan=compiled[1])
-            except ReactorError as error:
-                raise ReactorError(
-                    f"{ask.question}\nThe last plan cannot go on meanwhile: {str(error).rstrip('.')}. "
-                    "Take the edit up with `reactor run`, or undo it."
-                ) from None
+            self.go_on_with(compiled[1], ask)
+
+    def go_on_with(self, earlier: Plan, ask: Ask) -> None:
+        try:
+            edits.require_runnable(earlier, self.plan, self.planner.modules)
+            self._check(final=True, plan=earlier)
+        except ReactorError as error:
+            raise ReactorError(
+                f"{ask.question}\nThe last plan cannot go on meanwhile: {str(error).rstrip('.')}. "
+                "Take the edit up with `reactor run`, or undo it."
+            ) from None
 
     def program(self, ledger: Writer, lock: WriterLock) -> Program:
         require_declared(self.plan, ledger.read)

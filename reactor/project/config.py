@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from reactor.contract.forms import seconds
 from reactor.core.errors import ContractError, Diagnostic, ReactorError, suggest
 from reactor.core.files import TextError, read_text
 from reactor.core.jsonvalue import Json
@@ -99,8 +100,15 @@ class Spending(Struct, frozen=True):
 
 class Budget(Spending, frozen=True):
     rate: str | float | None = None
-    calls_per_edit: Annotated[int, Meta(ge=0)] | None = 200
+    calls_per_edit: Annotated[int, Meta(ge=0)] = 200
     nodes: dict[str, Spending] = {}
+
+
+class Pruning(Struct, frozen=True):
+    """What `serve` drops by itself, and how often."""
+
+    older_than: str
+    every: str = "1d"
 
 
 class Telemetry(Struct, frozen=True):
@@ -118,6 +126,7 @@ class Config(Struct, frozen=True):
     executor: ExecutorSettings = ExecutorSettings()
     queue_limit: Annotated[int, Meta(ge=1)] = 1000
     budget: Budget = Budget()
+    prune: Pruning | None = None
     gateways: list[Gateway] = []
     notify: list[Notify] | Notify = []
     sandbox: SandboxSettings = SandboxSettings()
@@ -143,6 +152,11 @@ class ConfigFile:
             cause, _, where = str(error).partition(" - at `$")
             path = tuple(int(step) if step.isdigit() else step for step in re.findall(r"\w+", where))
             raise self.error(path, f"{cause[0].lower()}{cause[1:]}. See docs/configuration.md.") from None
+        for name in ("older_than", "every") if self.config.prune else ():
+            try:
+                seconds(getattr(self.config.prune, name))
+            except ReactorError as error:
+                raise self.error(("prune", name), str(error)) from None
         for name in ("connectors.js", "connectors.cjs"):
             if (project / name).exists():
                 self.warn(("gateways",), f"{name} is not run. Write it in Python, as a `type: python` connector.")

@@ -23,6 +23,7 @@ from reactor.web.listening import Guard
 from reactor.web.memory import memory_routes
 from reactor.web.messages import FLAG, NUMBER, TEXT, Endpoint, error_response, json
 from reactor.web.metrics import CONTENT_TYPE, metrics
+from reactor.web.pruning import prune_route
 from reactor.web.questions import question_routes
 from reactor.web.reads import Reads, health_of
 
@@ -110,6 +111,7 @@ def _endpoints(prefix: str, runtime: Runtime, reads: Reads, deliveries: Deliveri
         Endpoint("POST", "/approvals/{id}/approve", actions.approve, {"wait": FLAG}),
         Endpoint("POST", "/approvals/{id}/reject", actions.reject, {"wait": FLAG}),
         *judging_routes(runtime),
+        prune_route(runtime),
         *question_routes(runtime),
         *memory_routes(runtime),
         Endpoint("GET", "/outbox", actions.undelivered, {}),
