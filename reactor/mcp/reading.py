@@ -3,6 +3,7 @@
 from typing import Annotated, Any
 
 from reactor.core.jsonvalue import Object
+from reactor.dataflow.operators import described
 from reactor.planner.trials import Trial, as_evidence
 from reactor.project.project import Project
 from reactor.queries import status
@@ -26,7 +27,7 @@ class Reading:
         with self._project.reading() as ledger:
             found, plan = status.status(ledger, self._project), plan_or_empty(ledger)
         for standing, node in zip(found["nodes"], plan.nodes, strict=True):
-            standing |= {"gateway": node.gateway, "reads": list(map(str, node.needs)), "maintains": node.facets}
+            standing |= {"gateway": node.gateway, "reads": list(map(described, node.needs)), "maintains": node.facets}
         return found
 
     async def truth(
