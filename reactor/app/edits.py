@@ -25,6 +25,7 @@ from reactor.planner.trials import parts_of
 from reactor.project.config import usd_per_token
 from reactor.project.project import Project
 from reactor.project.writing import log
+from reactor.queries.estimates import dollars
 from reactor.targets.notices import Notices
 from reactor.targets.rules import rules_of
 
@@ -47,12 +48,12 @@ class Edit:
         if asked and asked.question.edit == mark:
             if asked.verdict and asked.verdict.approved:
                 return None
-            is_dear = asked.verdict or (limit is not None and asked.ask.details["calls"] > limit)
+            is_dear = asked.verdict or asked.ask.details["calls"] > limit
             if is_dear and self.options.dear_edits != "take":
                 return asked.ask
-        elif compiled and mark != mark_of(compiled[1]) and self.options.dear_edits == "ask":
-            ask = None if limit is None else await asyncio.to_thread(self._ask, compiled[1], limit)
-            if ask:
+        elif compiled and self.options.dear_edits == "ask":
+            is_edited = mark != mark_of(compiled[1])
+            if is_edited and (ask := await asyncio.to_thread(self._ask, compiled[1], limit)):
                 await write(lambda writer: self._put(writer, ask, compiled[1], notifying))
                 log.warning("%s\nThe last plan goes on meanwhile. %s", ask.question, how_to_answer(ask))
                 return ask
@@ -73,8 +74,8 @@ class Edit:
         details: Object = {"calls": calls, "tokens": bill.tokens, "nodes": bill.calls}
         estimate = f"about {bill.tokens:,} tokens"
         if (rate := self.project.config.budget.rate) is not None:
-            details["usd"] = round(bill.tokens * usd_per_token(str(rate)), 2)
-            estimate += f" or ${details['usd']:,.2f}"
+            details["usd"] = round(bill.tokens * usd_per_token(str(rate)), 4)
+            estimate += f" or {dollars(details['usd'])}"
         names = ", ".join(f"`{name}`" for name in list(bill.calls)[:3]) + " and others" * (len(bill.calls) > 3)
         question = f"An edit would make up to {calls:,} model calls for {names}, {estimate}. Take it up?"
         options = (EVERYTHING, FROM_NOW_ON) if self._edited(running) else ()

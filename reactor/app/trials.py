@@ -14,7 +14,7 @@ from reactor.audit.derivations import DERIVATIONS
 from reactor.bodies.attempt import Admitted, attempt
 from reactor.core.errors import ReactorError, Rejected, UsageError
 from reactor.core.jsonvalue import Object, decode, fingerprint
-from reactor.core.plan import Node, Plan
+from reactor.core.plan import Node, Path, Plan
 from reactor.core.records import FREE, Case, Cost, Stepped, Tried, Unit, Verdict
 from reactor.core.render import Context, Render, RenderBody
 from reactor.core.secrets import scrub
@@ -34,7 +34,7 @@ from reactor.project.budgets import budget_of
 from reactor.project.config import usd_per_token
 from reactor.project.project import Project
 from reactor.queries.corrections import cases
-from reactor.queries.edits import guessed_tokens, tokens_per_render
+from reactor.queries.estimates import Estimates
 from reactor.queries.scores import Result, Score, comparison
 from reactor.queries.truths import recorded_plan
 from reactor.workflows.program import unattended
@@ -77,6 +77,7 @@ class _Row:
     after: _Question
     expected: Object | None = None
     stands: bool = True
+    worded: tuple[Path, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +116,7 @@ class Trials:
 
     async def run(self, request: Request) -> Object:
         with self._project.reading() as ledger:
-            running = recorded_plan(ledger)
+            estimates = Estimates(ledger, running := recorded_plan(ledger))
         node = running.node(request.node)
         _require_sense(request, node)
         asking = None if request.estimate else self._models
@@ -130,17 +131,18 @@ class Trials:
         if request.estimate:
             counts = {"cases": sum(row.expected is not None for row in rows)}
             found |= counts | {"sampled": len(rows) - counts["cases"], "estimate": True}
-            paying = [question for question in open_ if question.node.spends]
-            found |= self._priced(len(paying), sum(self._tokens(q.node, q.seen) for q in paying))
+            each = [estimates.of(question.node, question.seen) for question in open_]
+            found |= self._priced(sum(calls for calls, _ in each), sum(tokens for _, tokens in each))
         else:
             await self._ask_all(open_, candidate, plan)
             cost = sum((cost for _, cost in self._paid), candidate.cost)
             found |= _compared(rows, node, unattended(tried), request.least) | self._priced(cost.calls, cost.charge)
-        answered = {row.after.unit.key for row in rows if row.stands and row.after.result and row.after.result.truth}
-        calls = due.instances - len(due.covered | answered) if tried.spends else 0
-        tokens = calls * self._tokens(tried, rows[0].after.seen if rows else due.example)
+        serving = (row.after for row in rows if row.expected is None or (row.stands and tried.pure))
+        answered = {question.unit.key for question in serving if question.result and question.result.truth}
+        left = due.instances - len(due.covered | answered)
+        calls, tokens = self._mean_paid(tried) or estimates.of(tried, due.example)
         compared = (tried.fingerprint, self._model(tried)) != (node.fingerprint, self._model(node))
-        whole = {"instances": due.instances} | self._priced(calls, tokens)
+        whole = {"instances": due.instances} | self._priced(round(left * calls), round(left * tokens))
         return found | {"compared": compared, "unusable": unusable, "all": whole}
 
     def _as_run(self, candidate: Candidate, model: str | None) -> Plan:
@@ -181,7 +183,8 @@ class Trials:
                     continue
                 after = self._known(ledger, _Question(tried, filed.unit, seen, epoch), filed.case)
                 before = after if is_same else self._known(ledger, _Question(node, filed.unit, then, epoch), filed.case)
-                rows.append(_Row(before, after, filed.case.values, filed.stands and now is not None))
+                stands = filed.stands and now is not None
+                rows.append(_Row(before, after, filed.case.values, stands, score.only_worded(filed.case)))
                 corrected |= {unit.key} if filed.stands else set()
             units = world.inputs.units(tried.name) if sample else ()
             others = (unit for unit in units if unit.key not in corrected and world.head(unit).truth)
@@ -271,12 +274,11 @@ class Trials:
         if node.spends and (result.cost.calls or journal.own or answer):
             await self._write(store)
 
-    def _tokens(self, node: Node, seen: Context) -> int:
-        """For one render: as in this trial, or else as the node has cost so far, or else by its size."""
-        paid = [cost.charge for tried, cost in self._paid if tried is node and cost.calls]
-        if paid:
-            return round(sum(paid) / len(paid))
-        return tokens_per_render(self._ledger, node.name) or guessed_tokens(node, seen)
+    def _mean_paid(self, node: Node) -> tuple[float, float] | None:
+        """The calls and the tokens of one render in this trial."""
+        paid = [cost for tried, cost in self._paid if tried is node and cost.calls]
+        whole = sum(paid, FREE)
+        return (whole.calls / len(paid), whole.charge / len(paid)) if paid else None
 
     def _priced(self, calls: int, tokens: int) -> Object:
         rate = self._project.config.budget.rate
@@ -354,7 +356,7 @@ def _judged(row: _Row, baseline: Score, score: Score) -> Object:
     elif row.expected is None:
         outcome = "changed" if after.truth is None or score.differing(before.truth, after.truth) else "same"
     else:
-        was, is_now = baseline.add(row.expected, before), score.add(row.expected, after)
+        was, is_now = baseline.add(row.expected, before, row.worded), score.add(row.expected, after, row.worded)
         outcome = ("right" if was else "mended") if is_now else ("broke" if was else "wrong")
     return {
         "key": row.after.unit.key or None,

@@ -158,7 +158,7 @@ def say_judged(status: dict[str, Any]) -> None:
     corrected = status["corrections"]
     for one in corrected["toReview"]:
         unit, values = Unit(one["node"], one["key"] or ""), brief(one["values"], 100)
-        say(("lapsed", "yellow"), f" {unit}: its inputs have moved since {one['by']} set {values}. Look at it again.")
+        say(("lapsed", "yellow"), f" {unit}: {one['by']} set {values} before its inputs or fields changed. Look again.")
     if more := corrected["toReviewCount"] - len(corrected["toReview"]):
         say(f"… and {more:,} more, which `reactor corrections` lists.")
     if (edit := status["edit"]) and edit["rejectedBy"]:
@@ -196,6 +196,9 @@ def _print_trial(found: dict[str, Any]) -> None:
     _print_rows(found)
     if found["sampled"]:
         say(f"{found['changed']:,} of {count(found['sampled'], 'other instance')} changed.")
+    if found["reworded"]:
+        cases = count(found["reworded"], "case")
+        say(badge("note"), f": in {cases} that count as right, a sentence that was only confirmed has other words.")
     if found["unusable"]:
         say(
             badge("note"), f": {count(found['unusable'], 'case')} left out, for fields or inputs that it no longer has."
@@ -307,5 +310,7 @@ def _interval(found: dict[str, Any]) -> tuple[str, str]:
 
 
 def _cost(priced: dict[str, Any]) -> str:
-    dollars = "" if priced["usd"] is None else f", or ${priced['usd']:,.2f}"
-    return f"{count(priced['calls'], 'call')} and {count(priced['tokens'], 'token')}{dollars}"
+    from reactor.queries.estimates import dollars
+
+    price = "" if priced["usd"] is None else f", or {dollars(priced['usd'])}"
+    return f"{count(priced['calls'], 'call')} and {count(priced['tokens'], 'token')}{price}"

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from reactor.bodies.modules import Modules
 from reactor.contract.discover import contract_files, load_contracts
-from reactor.contract.parse import parse
+from reactor.contract.parse import SUFFIX, parse
 from reactor.core.errors import ContractError, NotFoundError, ReactorError
 from reactor.core.files import TextError, decode_text, read_text
 from reactor.core.jsonvalue import Json, Object
@@ -67,15 +67,17 @@ class _TrialPlanner(Planner):
         self._on_trial = False
         self.saved, self.tried = Plan(()), set[str]()
 
-    async def put(self, contracts: Mapping[str, str]) -> None:
-        """Each takes the place of the contract that has its name or id."""
+    async def put(self, contracts: Mapping[str, str], meant: str = "") -> None:
+        """Each takes the place of the contract that has its name or id. One that states no name is the node `meant`."""
         with suppress(ContractError):  # which the trial may mend
             await self.draft()
         self._on_trial, self.saved = True, self.plan
         for file, source in contracts.items():
             if len(source) > _CONTRACT_LIMIT:
                 raise ReactorError(f"{file} is larger than the limit of {_CONTRACT_LIMIT >> 20} MiB. Split it.")
-            tried, notes = parse(decode_text(source.encode(errors="replace")), file)
+            tried, notes = parse(written := decode_text(source.encode(errors="replace")), file)
+            if meant and tried and parse(written, meant + SUFFIX)[0][0].name == meant:
+                tried[0].name = meant
             names = {name for contract in tried for name in (contract.name, contract.id) if name}
             self.tried |= names
             replaced = [old for old in self._contracts if names & {old.name, old.id}]
@@ -136,7 +138,7 @@ async def candidate_for(
     """The contracts as they are now, with these in place of some. Compile's answers are kept for when it is adopted."""
     planner = _TrialPlanner(project)
     if contracts:
-        await planner.put(contracts)
+        await planner.put(contracts, node.name)
         if not planner.tried & {node.name, node.id}:
             raise ReactorError(
                 f"{', '.join(contracts)} has no contract for `{node.name}`. Give it `name: {node.name}`."

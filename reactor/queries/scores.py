@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from math import comb, sqrt
 
 from reactor.core.jsonvalue import Json, Object, as_key, member_at, same
-from reactor.core.plan import Node, Path
+from reactor.core.plan import QUOTE_OF, Node, Path
+from reactor.core.records import Case
 from reactor.dataflow.answers import answered_fields, fields_of, is_computed, overlaid, schema_at
 from reactor.dataflow.canonical import Canonicalizer
 
 _Z, _CHANCE = 1.96, 0.05  # both for 95% confidence
+_SENTENCE = 6  # words. A shorter text is taken for a name or a value
 NO_ANSWER = "(no answer)"
 
 
@@ -31,7 +33,7 @@ class Score:
 
     def __init__(self, node: Node) -> None:
         self._node, self._canonical = node, Canonicalizer(node)
-        self.cases = self.right = 0
+        self.cases = self.right = self.reworded = 0
         self._fields: dict[Path, Counter[bool]] = defaultdict(Counter)
         self._confusion: dict[Path, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
 
@@ -43,19 +45,34 @@ class Score:
             p: v for p, v in fields if not declares or is_computed(node, p) or schema_at(node.schema, p) is not None
         }
 
-    def add(self, values: Object, result: Result) -> bool:
-        """Whether every field of the case is right."""
+    def only_worded(self, case: Case) -> tuple[Path, ...]:
+        """The model's own sentences, where a person let them stand beside other fields. Other words may do as well."""
+        asked = self.asked_of(case.values)
+        found = tuple(
+            path
+            for path, value in asked.items()
+            if isinstance(value, str)
+            and len(value.split()) >= _SENTENCE
+            and value == member_at(case.answer, path)
+            and not {"enum", QUOTE_OF} & (schema_at(self._node.schema, path) or {}).keys()
+        )
+        return found if self._node.spends and len(found) < len(asked) else ()
+
+    def add(self, values: Object, result: Result, worded: tuple[Path, ...] = ()) -> bool:
+        """Whether every field of the case is right, but for those that are only `worded`."""
         wrong = self.differing(result.truth, overlaid(result.truth or {}, values, self._node.schema))
-        marks = []
+        marks: dict[Path, bool] = {}
         for path, expected in self.asked_of(values).items():
-            marks.append(result.truth is not None and not any(path[: len(w)] == w[: len(path)] for w in wrong))
-            self._fields[path][marks[-1]] += 1
+            marks[path] = result.truth is not None and not any(path[: len(w)] == w[: len(path)] for w in wrong)
+            self._fields[path][marks[path]] += 1
             schema = schema_at(self._node.schema, path) or {}
             if "enum" in schema or "boolean" in schema.get("type", ()):
                 given = NO_ANSWER if result.truth is None else as_key(member_at(result.truth, path))
                 self._confusion[path][as_key(expected)][given] += 1
-        self.cases, self.right = self.cases + 1, self.right + all(marks)
-        return all(marks)
+        is_right = all(mark for path, mark in marks.items() if path not in worded)
+        self.cases, self.right = self.cases + 1, self.right + is_right
+        self.reworded += is_right and not all(marks.values())
+        return is_right
 
     def differing(self, one: Object | None, other: Object | None) -> list[Path]:
         """An immaterial field is compared as it is."""
@@ -77,7 +94,8 @@ class Score:
         }
         share = self.right / self.cases if self.cases else None
         bounds = interval(self.right, self.cases)
-        return {"cases": self.cases, "right": self.right, "share": share, "interval": bounds, "fields": fields}
+        counts = {"cases": self.cases, "right": self.right, "reworded": self.reworded}
+        return counts | {"share": share, "interval": bounds, "fields": fields}
 
 
 def interval(right: int, cases: int) -> tuple[float, float]:

@@ -21,9 +21,11 @@ def test_a_dear_edit_waits_through_a_restart_and_the_old_plan_runs_meanwhile(pro
     with project.serving() as service:
         path = triage(project, kind=KIND + ", or that fails")
         approval = asked(service)
-        assert approval["details"] == {"calls": 4, "tokens": 400, "usd": 0.4, "nodes": {"triage": 4}}
+        assert approval["details"] == {"calls": 4, "tokens": 415, "usd": 0.415, "nodes": {"triage": 4}}
         assert approval["id"] in project.cli("status").out
         service.post("/trigger/feed", {"id": "t5", "text": "No page loads"})
+        project.configure(endpoint, budget={"calls_per_edit": 3}, notify={"node": "alarm", "path": "alarm.json"})
+        eventually((project.folder / "alarm.json").exists)
         assert service.post("/nodes/triage/eval", {"contract": path.read_text(), "sample": 2})["calls"] == 2
     project.ingest("feed", {"id": "t6", "text": "It never loads"})
     with project.serving() as service:
