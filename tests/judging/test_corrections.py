@@ -1,10 +1,14 @@
 """A person's corrections: making one, how long it stands, and where it is named."""
 
+import asyncio
 import json
 import random
+import threading
 
 import pytest
+from support.forgery import signed_again
 from support.judging import KIND, TICKETS, desk, triage
+from support.project import cli, until
 
 from reactor import ReactorError
 
@@ -149,7 +153,7 @@ async def test_under_only_it_stands_on_what_the_render_is_shown(project, endpoin
     assert project.replays()
 
 
-async def test_with_a_lookup_a_join_and_sections_it_lapses_only_with_its_own_inputs(project, endpoint):
+async def test_with_a_lookup_a_join_and_sections_it_lapses_only_with_its_own_inputs(project, endpoint, small_cache):
     project.gateway()
     project.gateway("crm")
     match = "`items` from `crm` where `item.id == this.account`"
@@ -209,3 +213,41 @@ async def test_whatever_happens_a_truth_is_the_models_answer_under_the_correctio
                 assert len(r.corrections()) == len(made)
                 assert [s for _, s in states(r)].count("standing") == len(made.keys() & texts.items())
     assert project.replays()
+
+
+async def test_one_that_is_made_while_the_model_is_asked_again_holds_over_its_answer(project, endpoint):
+    desk(project, endpoint)
+    async with project.open() as r:
+        await r.ingest("feed", TICKETS[2])
+        released = threading.Event()
+        endpoint.script = lambda seen: released.wait(120) and {"kind": "billing", "summary": "late"}
+        forced = asyncio.create_task(r.trigger("triage", force=True))
+        await until(lambda: len(endpoint.requests) == 2)
+        corrected = asyncio.create_task(r.correct("triage", OUTAGE, key="t3"))
+        await until(lambda: r.corrections() or corrected.done())
+        released.set()
+        await asyncio.gather(forced, corrected)
+        assert r.truth("triage", "t3") == {"kind": "outage", "summary": "late", "urgent": True}
+        assert (states(r), len(endpoint.requests)) == ([("t3", "standing")], 2)
+        await r.correct("triage", key="t3", undo=True)
+        assert (r.truth("triage", "t3")["kind"], len(endpoint.requests)) == ("billing", 2)
+    assert project.replays()
+
+
+async def test_replay_exposes_a_correction_that_the_holder_of_the_key_has_rewritten(project, endpoint, key, tmp_path):
+    desk(project, endpoint)
+    async with project.open() as r:
+        await r.ingest("feed", TICKETS[2])
+        await r.correct("triage", OUTAGE, key="t3")
+    project.cli("receipts", "export", export := tmp_path / "ledger.jsonl")
+    honest = export.read_text()
+    for forge, cause in [
+        (lambda made, receipt: made["entry"].update(by=""), "who made it"),
+        (lambda made, receipt: made["data"]["inputs"]["feed.items"].update(text="x"), "inputs that stood"),
+        (lambda made, receipt: made["data"]["answer"].update(OUTAGE), "own answer"),
+        (lambda made, receipt: receipt["data"]["fields"].update(kind="other"), "replay derives"),
+        (lambda made, receipt: receipt["data"]["fields"].update(summary="x"), "does not set"),
+    ]:
+        export.write_text(honest)
+        signed_again(export, key, lambda records, forge=forge: forge(*records[-3:-1]))
+        assert cause in cli("replay", export, code=1).text

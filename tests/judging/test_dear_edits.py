@@ -1,7 +1,10 @@
 """Under `serve`, an edit that would make many model calls waits for a person."""
 
+from contextlib import closing
+
 from support.judging import KIND, TICKETS, desk, triage
 from support.project import eventually
+from support.receiver import Receiver
 
 
 def asked(service):
@@ -49,6 +52,23 @@ def test_an_edit_may_be_only_for_what_moves_from_now_on(project, endpoint):
     assert "earlier contract" not in project.cli("show", "triage[t4]").err
     project.cli("trigger", "triage[t3]", "--force")
     assert project.show("alarm") == {"count": 4}
+    assert project.replays()
+
+
+def test_an_edit_made_while_the_service_was_down_is_announced_and_can_be_answered_without_it(project, endpoint):
+    started(project, endpoint)
+    triage(project, kind=KIND + ", or that fails")
+    with closing(Receiver()) as receiver:
+        notify = {"node": "triage", "on": "approval", "url": receiver.url}
+        project.configure(endpoint, budget={"calls_per_edit": 3}, notify=notify)
+        with project.serving() as service:
+            approval = asked(service)["id"]
+            eventually(lambda: receiver.taken)
+        assert approval.encode() in receiver.taken[0].raw
+    project.cli("approve", approval, "--choice", "from-now-on")
+    project.cli("prune", "--older-than", "1ms")
+    project.ingest("feed", {"id": "t5", "text": "No page loads"})
+    assert (project.show("alarm"), len(endpoint.requests)) == ({"count": 2}, 5)
     assert project.replays()
 
 

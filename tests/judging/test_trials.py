@@ -107,7 +107,9 @@ async def test_a_trial_that_makes_no_sense_is_refused_before_any_call(project, e
     assert len(endpoint.requests) == 1
 
 
-async def test_a_reduction_in_parts_is_corrected_and_tried_and_its_parts_are_paid_for_once(project, endpoint):
+async def test_a_reduction_in_parts_is_corrected_and_tried_and_its_parts_are_paid_for_once(
+    project, endpoint, small_cache
+):
     project.gateway()
     path = project.node(
         "gist", requires=["`items` from `feed` in parts"], maintains=["`gist` (string)", "`n` (integer)"]
