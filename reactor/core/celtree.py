@@ -5,12 +5,13 @@ numbers of that message, from cel/expr/syntax.proto.
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, TypeAlias
 
 from cel_expr_python import cel
 
 Sort: TypeAlias = Literal["whole", "no number", "any"]
+_Field: TypeAlias = tuple[int, int, "Tree | bytes"]
 
 # For each message, the fields that lead on to expressions.
 _NESTED = {
@@ -37,7 +38,7 @@ class Tree:
 
     def __init__(self, kind: str, data: bytes = b"") -> None:
         self.kind, nested, at = kind, _NESTED.get(kind, {}), 0
-        self.fields: list[tuple[int, int, Tree | bytes]] = []
+        self.fields: list[_Field] = []
         while at < len(data):
             tag, at = _read_varint(data, at)
             number, wire = divmod(tag, 8)
@@ -51,6 +52,45 @@ class Tree:
     @classmethod
     def parse(cls, environment: cel.Env, source: str) -> "Tree":
         return cls("any", environment.compile(source, disable_check=True).serialize())
+
+    @classmethod
+    def name(cls, name: str) -> "Tree":
+        """This, and the five that follow, make an expression."""
+        return cls._of(4, [(1, _BYTES, name.encode())])
+
+    @classmethod
+    def constant(cls, value: bool | int | str) -> "Tree":
+        if isinstance(value, str):
+            return cls._of(3, [(6, _BYTES, value.encode())])
+        return cls._of(3, [(2 if isinstance(value, bool) else 3, _VARINT, _varint(value))])
+
+    @classmethod
+    def calling(cls, function: str, arguments: Sequence["Tree"], member: bool = False) -> "Tree":
+        (made := cls._of(6, [])).parts[0].call(function, arguments, member)
+        return made
+
+    @classmethod
+    def listing(cls, elements: Sequence["Tree"]) -> "Tree":
+        return cls._of(7, [(1, _BYTES, element) for element in elements])
+
+    @classmethod
+    def mapping(cls, members: Sequence[tuple["Tree", "Tree"]]) -> "Tree":
+        entries = [cls("entry") for _ in members]
+        for entry, (key, value) in zip(entries, members, strict=True):
+            entry.fields = [(3, _BYTES, key), (4, _BYTES, value)]
+        return cls._of(8, [(2, _BYTES, entry) for entry in entries])
+
+    @classmethod
+    def loop(cls, element: str, accumulator: str, parts: Sequence["Tree"]) -> "Tree":
+        """Its `parts` are its range, its start, whether it goes on, its step and its result."""
+        names: list[_Field] = [(1, _BYTES, element.encode()), (3, _BYTES, accumulator.encode())]
+        return cls._of(9, names + [(number, _BYTES, part) for number, part in zip((2, 4, 5, 6, 7), parts, strict=True)])
+
+    @classmethod
+    def _of(cls, number: int, fields: list[_Field]) -> "Tree":
+        made, form = cls("expr"), cls(_NESTED["expr"][number])
+        made.fields, form.fields = [(number, _BYTES, form)], fields
+        return made
 
     def __bytes__(self) -> bytes:
         encoded = bytearray()
@@ -107,6 +147,11 @@ class Tree:
         """The variables of a loop."""
         return {self._raw(number).decode() for number in (1, 3, 8)} if self.kind == "loop" else set()
 
+    @property
+    def variables(self) -> tuple[str, str]:
+        """Of a loop, the names of its element and of its accumulator."""
+        return self._raw(1).decode(), self._raw(3).decode()
+
     def _picked(self) -> str:
         if self.kind == "select":
             return self._raw(2).decode()
@@ -125,7 +170,7 @@ class Tree:
     def arguments(self) -> list["Tree"]:
         return self.parts[self._is_in_math() :]
 
-    def call(self, function: str, arguments: list["Tree"], member: bool = False) -> None:
+    def call(self, function: str, arguments: Sequence["Tree"], member: bool = False) -> None:
         """Makes this call one of `function`. The first argument of a `member` is its target."""
         self.fields = [(1 if member and not n else 3, _BYTES, argument) for n, argument in enumerate(arguments)]
         self.fields.append((2, _BYTES, function.encode()))

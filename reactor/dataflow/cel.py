@@ -15,7 +15,7 @@ from reactor.core.celtree import Tree
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, brief, encode, member_at, normal
 from reactor.core.plan import EDITION
-from reactor.dataflow import functions, numbers
+from reactor.dataflow import functions, loops, numbers
 
 VARIABLES = ("truth", "prior", "inputs", "item", "key", "this")
 
@@ -66,6 +66,7 @@ class Expression:
             functions.use_exact_numbers(tree)
         functions.use_own_zones(tree)
         self._program = _environment().deserialize(bytes(tree))
+        self._parsed = tree if edition > 2 else None
 
     def __call__(self, variables: Object) -> Json:
         if self.path and self._inward is _inward and (value := member_at(variables, self.path)) is not None:
@@ -80,11 +81,20 @@ class Expression:
         """Its value before it is made JSON, when a number may still be carried."""
         data = {name: variables.get(name) for name in self.variables}
         awkward = _AWKWARD.search(encode(data))
+        data = _convert(data, self._inward) if awkward else data
         try:
-            result = self._program.eval(data=_convert(data, self._inward) if awkward else data)
+            result = self._program.eval(data=data)
             value, failed = result.plain_value(), result.type() == cel.Type.ERROR
         except RuntimeError as error:
             value, failed = str(error), True
+        if failed and self._parsed and loops.OUT_OF_ITERATIONS in str(value):
+            try:
+                value, failed = loops.InStretches(_environment(), self._parsed)(data), False
+            except loops.Failed as error:
+                value = error
+            except loops.TooLong:
+                remedy = "match the items with a lookup, group them with `by`, or use Python"
+                value = f"it takes more than ten million iterations; {remedy}"
         if failed:
             raise Rejected(f"`{self.source}` failed: {_explain(str(value))}")
         return _convert(value, _outward) if awkward else value
@@ -169,7 +179,7 @@ def _storable(value: Any) -> Any:
 def _explain(message: str) -> str:
     if missing := re.search(r'Key not found in map : "(.*)"', message):
         return f"there is no field `{missing[1]}` (an expression sees material fields only; test with has())"
-    if "Iteration budget" in message:
+    if loops.OUT_OF_ITERATIONS in message:  # in edition 2
         return "it took more than CEL's 10,000 iterations; group the items with `by`, or use Python"
     return re.sub(r"^[A-Z_]+: |(?<=found : )@", "", message.splitlines()[0])
 
