@@ -22,7 +22,7 @@ class ByUnit(Generic[V]):
         self._cache.relieve()
         return self._values.get(group, unit.key) if (group := self._groups.get(unit.node)) else None
 
-    def put(self, unit: Unit, value: V) -> None:
+    def put(self, unit: Unit, value: V | None) -> None:
         group = self._groups.get(unit.node) or self._groups.setdefault(unit.node, str(next(self._numbers)))
         self._values.put(group, unit.key, value)
         self._cache.relieve()

@@ -5,17 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from reactor.audit.notes import ByUnit
 from reactor.audit.replay import Replay
 from reactor.audit.verify import Verified, find_start
 from reactor.core.jsonvalue import Json, Object, encode, same
 from reactor.core.plan import ATOMIC, Need, Node, Path
-from reactor.core.records import Compiled, Receipt, Unit, renamed
+from reactor.core.records import Compiled, Receipt
 from reactor.dataflow.canonical import Canonicalizer
 from reactor.dataflow.operators import expressions, key_levels
+from reactor.dataflow.skip import MemoKey
 from reactor.dataflow.world import Work
 from reactor.ledger.format import Archive, decode_entry
 
 _ITEMS = ("",)  # in a path: items came or went, which no rule could have set aside
+_LARGE, _FEW = 30_000, 10  # bytes, and times as many items as moved
 
 
 @dataclass(slots=True)
@@ -31,7 +34,8 @@ class _Blame:
 class _Tally:
     def __init__(self, archive: Archive) -> None:
         self.replay = Replay(archive, find_start(archive), self._observe)
-        self._last: dict[Unit, Work] = {}
+        self._last = ByUnit[tuple[MemoKey, Object]]()  # with the inputs
+        self.wholes: dict[tuple[str, str], Object] = {}
         self.blame: dict[tuple[str, Path], _Blame] = defaultdict(_Blame)
         self.paid, self.wasted = _Blame(), _Blame()
         self.refused: dict[str, Object] = {}
@@ -41,7 +45,7 @@ class _Tally:
         for record in archive.records():
             entry = decode_entry(record.body)
             if isinstance(entry, Compiled) and (names := entry.renamed):
-                self._last = renamed(self._last, names)
+                self._last.rename(names)
                 kept = [field for field in self.blame if field[0] in names or field[0] not in names.values()]
                 self.blame = defaultdict(_Blame, {(names.get(n, n), path): self.blame[n, path] for n, path in kept})
             yield Verified(entry, record)
@@ -49,25 +53,26 @@ class _Tally:
     def _observe(self, receipt: Receipt, work: Work) -> None:
         nodes = self.replay.world.nodes
         if receipt.retired:
-            self._last.pop(work.unit, None)
+            self._last.put(work.unit, None)
         if receipt.status == "failed" and receipt.cost.calls and (receipt.stands or receipt.data):
             self._count_refusal(receipt)
         if receipt.status != "rendered" or nodes[receipt.node].derived:
             return
-        earlier, self._last[work.unit] = self._last.get(work.unit), work
+        memo, before = self._last.get(work.unit) or (None, {})
+        self._last.put(work.unit, (work.memo, now := work.context.inputs))
         if receipt.reuses:
             return
         tokens = receipt.cost.fresh + receipt.cost.reused
         self.paid.renders, self.paid.tokens = self.paid.renders + 1, self.paid.tokens + tokens
         # An edit or a tick renders for its own sake.
-        if earlier is None or earlier.memo._replace(inputs={}) != work.memo._replace(inputs={}):
+        if memo is None or memo._replace(inputs={}) != work.memo._replace(inputs={}):
             return
+        if receipt.cost.calls:
+            self._count_wholes(nodes[receipt.node], before, now, tokens)
         changed = {
             (need.node, path)
             for need in nodes[receipt.node].needs
-            for path in _fields(
-                need, nodes[need.node], earlier.context.inputs[need.name], work.context.inputs[need.name]
-            )
+            for path in _fields(need, nodes[need.node], before[need.name], now[need.name])
         }
         blamed = [self.blame[field] for field in changed]
         for blame in blamed if receipt.moved else [*blamed, self.wasted]:
@@ -76,6 +81,15 @@ class _Tally:
             else:
                 blame.renders, blame.tokens = blame.renders + 1, blame.tokens + tokens
                 blame.alone += len(changed) == 1
+
+    def _count_wholes(self, node: Node, before: Object, now: Object, tokens: int) -> None:
+        """Renders that were sent all of a large collection because a few of its items moved."""
+        for need in (need for need in node.needs if key_levels(need, self.replay.world.nodes[need.node])):
+            old, new = before[need.name] or {}, now[need.name] or {}
+            moved = sum(old.get(key) != new.get(key) for key in old.keys() | new.keys())
+            if not need.parts and len(new) >= _FEW * max(moved, 1) and len(encode(new)) > _LARGE:
+                row = self.wholes.setdefault((node.name, need.name), {"renders": 0, "tokens": 0})
+                row |= {"items": len(new), "renders": row["renders"] + 1, "tokens": row["tokens"] + tokens}
 
     def _count_refusal(self, receipt: Receipt) -> None:
         tokens = receipt.cost.fresh + receipt.cost.reused
@@ -109,6 +123,13 @@ def waste(archive: Archive) -> Object:
         "tokens": tally.paid.tokens,
         "wasted": {"renders": tally.wasted.renders, "tokens": tally.wasted.tokens},
         "fields": fields,
+        "wholes": [
+            {"node": node.name, "input": need.name} | row
+            for node in nodes.values()
+            if not any(need.parts for need in node.needs)
+            for need in node.needs
+            if (row := tally.wholes.get((node.name, need.name)))
+        ],
         "refused": sorted(tally.refused.values(), key=lambda row: -row["tokens"]),
     }
 
@@ -124,7 +145,12 @@ def _why_keep(name: str, path: Path, blame: _Blame, nodes: Iterable[Node]) -> st
         needs = [need for need in node.needs if need.node == name]
         code = [cel for need in needs for cel in expressions(need)]
         code += [field.cel for field in node.computed] + [check.cel for check in node.checks]
-        if needs and (any(path == (need.facet,) for need in needs) or any(mention.search(cel) for cel in code)):
+        named = {part for need in needs for field in (*need.only, need.sections) for part in field.split(".")}
+        if needs and (
+            any(path == (need.facet,) for need in needs)
+            or path[-1] in named
+            or any(mention.search(cel) for cel in code)
+        ):
             return f"{node.name} reads it by name"
     return None
 
@@ -134,7 +160,10 @@ def _fields(need: Need, producer: Node, before: Json, now: Json) -> Iterator[Pat
     path = () if need.facet == ATOMIC else (need.facet,)
     if (need.each or need.key) and (before is None) != (now is None):
         return iter([path + _ITEMS])
-    return _differing(path, before, now, key_levels(need, producer), producer)
+    added = [(*path, name) for name in ("heading", "page")] if need.sections else []
+    return (
+        found for found in _differing(path, before, now, key_levels(need, producer), producer) if found not in added
+    )
 
 
 def _differing(path: Path, before: Json, now: Json, levels: int, producer: Node) -> Iterator[Path]:

@@ -10,6 +10,7 @@ from reactor.compiler.operators import place_operators
 from reactor.compiler.producers import summary
 from reactor.compiler.prose import singular, stems, unquoted, words_of
 from reactor.compiler.questions import Guess, Question, Questions, excerpt, one_for_all
+from reactor.compiler.unwritten import report_unwritten
 from reactor.contract.forms import REMARK, form
 from reactor.contract.needs import SHOWN, need_form
 from reactor.core.jsonvalue import text
@@ -79,6 +80,7 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], questions:
             question = Question(_TASK, _question(draft), (_ONE, _EACH), _ONE)
             (await questions.confirm(draft, guess, question)).record(draft, guess)
     place_operators(draft, producers)
+    report_unwritten(draft, producers)
     pin_needs(draft)
 
 

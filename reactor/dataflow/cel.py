@@ -65,8 +65,9 @@ class Expression:
         if edition > 2:
             functions.use_exact_numbers(tree)
         functions.use_own_zones(tree)
+        self._parsed = tree if edition > 2 and any(tree.walk("loop")) else None
+        tree = loops.in_linear_time(tree.around(tree.top)) if self._parsed else tree
         self._program = _environment().deserialize(bytes(tree))
-        self._parsed = tree if edition > 2 else None
 
     def __call__(self, variables: Object) -> Json:
         if self.path and self._inward is _inward and (value := member_at(variables, self.path)) is not None:

@@ -1,4 +1,4 @@
-"""Loops longer than the 10,000 iterations that the CEL library allows one evaluation.
+"""Long loops. The CEL library allows one evaluation 10,000 iterations, and copies a list to add each element to it.
 
 An expression that runs out is taken apart. Each loop runs over one stretch of its range at a time, and its result then
 stands in its place. The value is that which one evaluation without the limit would give.
@@ -15,8 +15,29 @@ from reactor.core.celtree import Tree
 from reactor.core.jsonvalue import Object
 
 OUT_OF_ITERATIONS = "Iteration budget"
-_STRETCH = 9000  # elements, at most
+_STRETCH, _SHORT = 9000, 32  # elements, at most
+_UNUSED = "#unused"  # the element of a loop that only binds a name
 _MOST_EVALUATIONS, _TRIAL = 8000, 200  # which is ten million iterations or more, however they nest
+
+
+def in_linear_time(tree: Tree) -> Tree:
+    """Has each `map` and `filter` build short lists, and join them. Or 9,000 elements would take a gigabyte."""
+    call, name, number = Tree.calling, Tree.name, Tree.constant
+    for holder in list(tree.walk("expr")):
+        loop = holder.parts[0]
+        if loop.kind == "loop" and loop.parts[1].parts[0].kind == "list" and loop.variables[0] != _UNUSED:
+            size, first = call("size", [name("@all")]), call("_*_", [name("@nth"), number(_SHORT)])
+            last = call("_+_", [first, number(_SHORT)])
+            some = call("slice", [name("@all"), first, call("_?_:_", [call("_<_", [last, size]), last, size])], True)
+            step = call("_+_", [name("@lists"), Tree.listing([Tree.loop(*loop.variables, [some, *loop.parts[1:]])])])
+            each = call("lists.range", [call("_/_", [call("_+_", [size, number(_SHORT - 1)]), number(_SHORT)])])
+            lists = Tree.loop("@nth", "@lists", [each, Tree.listing([]), number(True), step, name("@lists")])
+            holder.fields = _binding("@all", loop.parts[0], call("flatten", [lists], True)).fields
+    return tree
+
+
+def _binding(name: str, value: Tree, expression: Tree) -> Tree:
+    return Tree.loop(_UNUSED, name, [Tree.listing([]), value, Tree.constant(False), Tree.name(name), expression])
 
 
 class Failed(Exception):
@@ -122,10 +143,10 @@ class InStretches:
         if self._evaluations > _MOST_EVALUATIONS:
             raise TooLong
         for name, value in reversed(scope.bound):
-            parts = [Tree.listing([]), value, Tree.constant(False), Tree.name(name), expression]
-            expression = Tree.loop("#unused", name, parts)
+            expression = _binding(name, value, expression)
         try:
-            result = self._environment.deserialize(bytes(self._parsed.around(expression))).eval(activation)
+            program = self._environment.deserialize(bytes(in_linear_time(self._parsed.around(expression))))
+            result = program.eval(activation)
             value = result.plain_value()
         except RuntimeError as error:
             raise (_OutOfIterations if OUT_OF_ITERATIONS in str(error) else Failed)(str(error)) from None

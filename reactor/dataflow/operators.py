@@ -108,7 +108,7 @@ class Only(Operator):
     form, hides = "only `fields`", True
 
     def apply(self, row: Row, this: Json) -> Iterable[Row]:
-        value = _only(row.value, [path_in(row.value, name) for name in self.argument])
+        value = shown_of(row.value, self.argument)
         if not (isinstance(value, dict) and (value or self.argument == (KEY,))):
             raise Rejected(f"it has none of the fields that `only` names ({', '.join(self.argument)})")
         return [Row(row.key, value, fingerprint(value), row.group)]
@@ -231,6 +231,10 @@ def described(need: Need) -> str:
 def path_in(item: Json, name: str) -> Path:
     """A dot leads into an object, unless it is in a field's own name."""
     return (name,) if isinstance(item, dict) and name in item else tuple(name.split("."))
+
+
+def shown_of(item: Json, only: Iterable[str]) -> Json:
+    return _only(item, [path_in(item, name) for name in only])
 
 
 def _text_at(value: Json, path: Path) -> str:

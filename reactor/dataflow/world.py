@@ -404,7 +404,3 @@ class World:
             fed = not node.unwired and (head.memo is not None or self.inputs.fed(node))
         held = lacks and node.complete
         return decide(memo, standing, wanted=wanted, alive=head.alive, fed=fed, mail=mail, held=held), memo
-
-    @property
-    def epochs(self) -> dict[Unit, int]:
-        return {Unit(name): self.heads.epoch_of(name) for name in self.nodes}

@@ -64,9 +64,3 @@ class Alarms:
     async def _sleep(self, instant: datetime) -> None:
         await self._clock.sleep_until(instant)
         self._ring()
-
-
-def __getattr__(name: str) -> object:
-    from reactor.engine import lapses
-
-    return getattr(lapses, name)

@@ -60,3 +60,14 @@ async def test_parts_that_were_paid_for_outlast_a_failure_and_a_person_approves_
     (waiting,) = project.cli("approvals", "--json").json["approvals"]
     project.cli("approve", waiting["id"], "--by", "editor")
     assert project.show("best")["top"] == items[:-4:-1]
+
+
+async def test_waste_suggests_parts_where_a_large_collection_is_sent_whole(project, endpoint):
+    items = ranked(project, 1200, "`items` from `feed`")
+    endpoint.script = lambda seen: top_three(seen.inputs)
+    async with project.open() as r:
+        await r.ingest("feed", items)
+        assert project.cli("waste", "--json").json["wholes"] == []
+        await r.ingest("feed", {"id": "new", "score": 5000})
+    (whole,) = project.cli("waste", "--json").json["wholes"]
+    assert (whole["node"], whole["input"], whole["items"], whole["renders"]) == ("best", "feed.items", 1201, 1)

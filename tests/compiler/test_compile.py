@@ -23,7 +23,7 @@ ITEMS = ["`items` from `feed`"]
         ({"maintains": ["keyed by `id`"]}, "bad_form", 8, "under a `####` heading"),
         ({"maintains": "```yaml\nschema: {type: nonsense}\n```"}, "bad_schema", 8, "not a JSON Schema"),
         ({"requires": ["`items` from `feed` by `item.v`"]}, "bad_need", 8, "Start the need with `each`"),
-        ({"requires": ["`items` from `feed` where `prior.v`"]}, "bad_need", 8, "only `item` and `key`"),
+        ({"requires": ["`items` from `feed` where `prior.v`"]}, "bad_need", 8, "only `item`, `key` and `this`"),
         ({"requires": ["each `v` from `plain`"]}, "not_a_collection", 8, "keyed by"),
         ({"requires": ["`noise` from `plain`"]}, "nothing_material", 8, "can never wake"),
         ({"runtime": ["`python`: nowhere:run"]}, "bad_runtime", 8, "cannot load the module `nowhere`"),

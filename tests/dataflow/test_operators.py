@@ -149,7 +149,6 @@ async def test_a_fan_out_follows_each_line_and_a_failed_order_leaves_the_others_
         (["each `tickets` from `inbox`", LOOKUP.replace("this.account", "this.acount")], "1", "Did you mean `account`"),
         (["each `tickets` from `inbox`"], "this.body", "Here, write `item`"),
         (["`tickets:t1` from `inbox` in sections of `body`"], "1", "names one item"),
-        (["each `tickets` from `inbox`, with its account"], "1", "this.account"),
     ],
 )
 def test_a_chain_that_cannot_work_is_refused_with_the_form_to_write(project, needs, field, words):
@@ -157,6 +156,34 @@ def test_a_chain_that_cannot_work_is_refused_with_the_form_to_write(project, nee
     project.gateway("crm", ["#### accounts", "keyed by `id`", "`number` (integer)"])
     project.node("reader", requires=needs, maintains=[f"`n` = `{field}`"])
     assert words in " ".join(found["message"] for found in project.diagnostics(code=1))
+
+
+@pytest.mark.parametrize(
+    ("needs", "form"),
+    [
+        (["each `tickets` from `inbox`, with its account"], LOOKUP),
+        (["For each ticket in `inbox`, with its account."], LOOKUP),
+        (["each `tickets` from `inbox`", "The account of this ticket, from `crm`."], LOOKUP),
+        (["each `tickets` from `inbox`", "`accounts` from `crm`: the ticket's account"], LOOKUP),
+        (["each `tickets` from `inbox`", "`accounts` from `crm`: one result for each pair"], "this.field"),
+        (["each `tickets` from `inbox`: section by section"], "each `tickets` from `inbox` in sections of"),
+        (["`tickets` from `inbox`: read them in batches"], "`tickets` from `inbox` in parts"),
+        (["each `tickets` from `inbox`, with its subject"], None),
+        (["each `tickets` from `inbox`", LOOKUP + ": the ticket's account"], None),
+    ],
+)
+def test_prose_that_asks_for_an_operator_is_shown_its_form(desk, needs, form):
+    desk.node("reader", requires=needs, maintains=["`n` = `1`"])
+    said = [found["message"] for found in desk.diagnostics(code=int(needs[0].startswith("For")))]
+    assert any(form in message for message in said) if form else said == []
+
+
+def test_a_fixture_is_cut_down_by_only_as_the_input_would_be(desk):
+    needs = ["each `tickets` from `inbox` only `body`", LOOKUP + " only `tier`"]
+    desk.node("triage", requires=needs, maintains=["`seen` = `size(item) + size(inputs['crm.accounts'].a0)`"])
+    fixtures = ['`item`: `{"id": "t0", "body": "hello"}`', '`crm.accounts`: `[{"id": "a0", "tier": "free"}]`']
+    desk.node("check", "test", "subject: triage\n", fixtures=fixtures, expects=["`truth.seen == 2`"])
+    assert "1 passed" in desk.cli("test").text
 
 
 def test_compile_says_that_a_match_with_no_index_scans(desk):

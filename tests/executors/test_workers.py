@@ -148,6 +148,29 @@ async def test_repairs_budgets_and_cassettes_are_as_they_are_locally(project, ad
     assert len(endpoint.requests) == 2
 
 
+async def test_lookups_sections_and_parts_render_on_a_worker(project, address, endpoint):
+    project.gateway()
+    project.gateway("crm")
+    lookup = "`items` from `crm` where `item.id == this.account` only `tier`"
+    project.node("read", requires=["each `feed.items` in sections of `text`", lookup], maintains=["`line` (string)"])
+    project.node("all", requires=["`items` from `crm` in parts"], maintains=["`n` (integer)"])
+    on_workers(project, address, endpoint)
+    endpoint.script = lambda seen: (
+        {"line": f"{seen.inputs['feed.items']['heading']} {seen.inputs['crm.items'][0]['tier']}"}
+        if "feed.items" in seen.inputs
+        else {"n": sum(row.get("n", 1) for row in seen.inputs["crm.items"].values())}
+    )
+    with worker(project.folder):
+        async with project.open() as r:
+            await r.ingest("crm", [{"id": f"a{n}", "tier": f"tier {n}", "about": "word " * 100} for n in range(40)])
+            await r.ingest("feed", {"id": "d", "account": "a7", "text": "# One\n\nA.\n\n# Two\n\nB."})
+            assert sorted(truth["line"] for truth in r.truth("read").values()) == ["One tier 7", "Two tier 7"]
+            endpoint.requests.clear()
+            await r.ingest("crm", {"id": "a0", "_deleted": True})
+            assert (r.truth("all"), len(endpoint.requests)) == ({"n": 39}, 2)
+    assert project.replays()
+
+
 async def test_workers_keep_under_the_days_limit_and_pay_for_no_request_twice(project, address, endpoint):
     project.gateway()
     for name in ("one", "two"):
