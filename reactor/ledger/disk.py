@@ -245,7 +245,7 @@ class ScratchDisk(_Database):
 
     @cached_property
     def connection(self) -> sqlite3.Connection:  # type: ignore[override]
-        connection = sqlite3.connect("", isolation_level=None)
+        connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)  # any thread may collect it
         connection.executescript(f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000; {DERIVED_TABLES} BEGIN")
         return connection
 

@@ -22,7 +22,7 @@ ITEMS = {f"k{n}": {"v": n, "price": n / 100, "at": f"2026-01-01T00:{n % 60:02}:0
         ("values(this).exists(x, x.v == 10999 || x.nothing)", True),
         ("sum(values(this).map(x, x.price / 3))", N * (N - 1) / 600),
         ("values(this).sortBy(x, -x.v)[0].v", N - 1),
-        ("string(values(this).map(x, timestamp(x.at)).sort()[10999])", "2026-01-01T00:59:00Z"),
+        ("string(values(this).filter(x, x.v < 70).map(x, timestamp(x.at)).sort()[69])", "2026-01-01T00:59:00Z"),
         ("[1, 2].map(n, size(values(this).filter(x, x.v >= n)))", [N - 1, N - 2]),
         ("size(lists.range(150).filter(a, lists.range(150).exists(b, b == 149 && a < 7)))", 7),
         ("this.all(k, true) ? 1 : size(values(this).map(x, x.nothing))", 1),

@@ -183,7 +183,7 @@ def test_a_fixture_is_cut_down_by_only_as_the_input_would_be(desk):
     desk.node("triage", requires=needs, maintains=["`seen` = `size(item) + size(inputs['crm.accounts'].a0)`"])
     fixtures = ['`item`: `{"id": "t0", "body": "hello"}`', '`crm.accounts`: `[{"id": "a0", "tier": "free"}]`']
     desk.node("check", "test", "subject: triage\n", fixtures=fixtures, expects=["`truth.seen == 2`"])
-    assert "1 passed" in desk.cli("test").text
+    assert "1 test passed" in desk.cli("test").text
 
 
 def test_compile_says_that_a_match_with_no_index_scans(desk):
