@@ -25,7 +25,7 @@ from reactor.project.project import Project
 from reactor.project.writing import log
 from reactor.queries import status
 from reactor.queries.approvals import pending, verdict_of
-from reactor.queries.corrections import corrections as corrections_in
+from reactor.queries.corrections import corrections_of
 from reactor.queries.questions import Questions
 from reactor.queries.receipts import described
 from reactor.queries.truths import NoTruth, gaps_in, locate, published, read_file, truth
@@ -90,10 +90,8 @@ class Reactor:
 
     def corrections(self, node: str | None = None, key: str | None = None) -> list[dict[str, Any]]:
         """Those that are in force, standing or lapsed, as `reactor corrections --json` gives them."""
-        key = None if key is None else str(key)
-        found, key = (None, key) if node is None else locate(self._runtime.plan, node, key)
         with self._runtime.project.reading() as ledger:
-            return corrections_in(ledger, found and found.name, key)
+            return corrections_of(ledger, node, None if key is None else str(key))
 
     async def eval(
         self,

@@ -31,6 +31,10 @@ class _Cut(NamedTuple):
     base: Base
     cases: list[str]
 
+    def make(self, ledger: Writer) -> None:
+        keep_files(ledger, self.until)
+        ledger.prune(self.until, self.base, self.cases)
+
 
 async def prune(project: Project, ledger: Writer, write: Write, now: datetime, age: float, latest: int) -> Object:
     """Goes no further than entry `latest`. An engine that does the `write` goes on while the cut is sought."""
@@ -49,7 +53,7 @@ async def prune(project: Project, ledger: Writer, write: Write, now: datetime, a
     finally:
         cancelled.set()
     if cut:
-        await write(lambda writer: (keep_files(writer, cut.until), writer.prune(*cut)))
+        await write(cut.make)
         ledger.compact()
     found = {"status": "pruned" if cut else "unchanged", "until": History(ledger.read).horizon}
     return found | {"bytesBefore": before, "bytesAfter": file.stat().st_size}

@@ -186,11 +186,7 @@ class Trials:
                 stands = filed.stands and now is not None
                 rows.append(_Row(before, after, filed.case.values, stands, score.only_worded(filed.case)))
                 corrected |= {unit.key} if filed.stands else set()
-            units = world.inputs.units(tried.name) if sample else ()
-            others = (unit for unit in units if unit.key not in corrected and world.head(unit).truth)
-            # By their keys' hashes, so that a second trial takes the same sample, and a larger one includes it.
-            for unit in nsmallest(sample, others, key=lambda unit: fingerprint(unit.key)):
-                rows.append(self._sampled(ledger, world, node, unit))
+            rows += [self._sampled(ledger, world, node, unit) for unit in _sample(world, tried, sample, corrected)]
             return rows, _Due.of(world, tried), unusable
 
     def _sampled(self, ledger: Reader, world: World, node: Node, unit: Unit) -> _Row:
@@ -302,6 +298,19 @@ class _Due:
         return cls(bool(first) + sum(1 for _ in units), covered, example)
 
 
+def _sample(world: World, node: Node, size: int, but: set[str]) -> list[Unit]:
+    """Instances with a truth. By their keys' hashes, so that a second trial takes the same ones."""
+    found, looked_at = list[Unit](), size
+    while len(found) < size:
+        others = (unit for unit in world.inputs.units(node.name) if unit.key not in but)
+        first = nsmallest(looked_at, others, key=lambda unit: fingerprint(unit.key))
+        found = [unit for unit in first if world.head(unit).truth][:size]
+        if len(first) < looked_at:
+            break
+        looked_at *= 8
+    return found
+
+
 def _require_sense(request: Request, node: Node) -> None:
     if not is_correctable(node):
         raise ReactorError(f"No model or function answers for `{node.name}`, so there is nothing to score.")
@@ -332,7 +341,8 @@ def _compared(rows: list[_Row], node: Node, tried: Node, least: float | None) ->
     baseline, score = Score(node), Score(tried)
     listed = [_judged(row, baseline, score) for row in rows]
     outcomes = Counter(row["outcome"] for row in listed)
-    found = score.described() | {name: outcomes[name] for name in ("mended", "broke", "changed", "unanswered")}
+    found: Object = score.described()
+    found |= {name: outcomes[name] for name in ("mended", "broke", "changed", "unanswered")}
     is_met = least is None or (bool(score.cases) and score.right >= least * score.cases - 1e-9)
     low, high = found["interval"]
     is_trial = any(row.before is not row.after for row in rows if row.expected is not None)

@@ -58,12 +58,10 @@ def corrections(
     """List the corrections, standing and lapsed."""
     from reactor.core.jsonvalue import brief
     from reactor.core.records import Unit
-    from reactor.queries.corrections import corrections as listed
-    from reactor.queries.truths import locate, recorded_plan
+    from reactor.queries.corrections import corrections_of
 
     with shared.project().reading() as ledger:
-        named, key = (None, key) if node is None else locate(recorded_plan(ledger), node, key)
-        found = listed(ledger, named and named.name, key)
+        found = corrections_of(ledger, node, key)
     if shared.json:
         emit({"corrections": found})
         return

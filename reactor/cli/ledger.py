@@ -81,7 +81,8 @@ def cost(
     from reactor.queries.receipts import priced, rollup
 
     with shared.project().reading() as ledger:
-        found = rollup(ledger, *_only(ledger, node)) | {"models": models_by_node(ledger, *_only(ledger, node))}
+        found = rollup(ledger, *_only(ledger, node))
+        found["models"] = models_by_node(ledger, *_only(ledger, node))
     found = found if rate is None else priced(found, rate)
     if shared.json:
         emit(found)
@@ -124,6 +125,13 @@ def waste(shared: Shared) -> None:
             ([r["node"], *(f"{r[n]:,}" for n in ("renders", "calls", "tokens")), r["reason"]] for r in refused),
             ["answers refused at", "renders", "calls", "tokens", "the last reason"],
             right=(1, 2, 3),
+        )
+    if wholes := found.get("wholes"):
+        say()
+        rows_of = ([w["node"], w["input"], *(f"{w[n]:,}" for n in ("items", "renders", "tokens"))] for w in wholes)
+        table(rows_of, ["sent whole to", "input", "items", "renders", "tokens"], right=(2, 3, 4))
+        say(
+            "Few of those items had moved. If the answer can be put together from parts, end that need with `in parts`."
         )
     if found["fields"]:
         say()

@@ -65,7 +65,7 @@ def nested(fields: Iterable[tuple[Path, Json]]) -> Object:
 
 def overlaid(answer: Object, values: Object, schema: Object) -> Object:
     """`answer` with these values in their fields. A null takes out a field that is optional."""
-    answer = copy(answer)
+    answer = dict(copy(answer))
     for path, value in fields_of(values, schema):
         if value is not None or is_required(schema, path):
             _holder(answer, path)[path[-1]] = copy(value)

@@ -91,7 +91,7 @@ class Quotes:
     def _below(self, value: Json, schema: Json, place: Place, holder: Json) -> Iterator[Quote]:
         if not isinstance(schema, dict):
             return
-        if isinstance(value, str) and QUOTE_OF in schema:
+        if isinstance(value, str) and isinstance(schema.get(QUOTE_OF), str):
             yield Quote(place, schema[QUOTE_OF], holder)
         elif isinstance(value, list):
             for index, element in enumerate(value):
@@ -107,7 +107,7 @@ def sources_in(schema: Json) -> set[str]:
     if not isinstance(schema, dict):
         return set()
     inside = [*schema.get("properties", {}).values(), schema.get("items"), schema.get("additionalProperties")]
-    return {source for source in [schema.get(QUOTE_OF)] if source}.union(*map(sources_in, inside))
+    return {source for source in [schema.get(QUOTE_OF)] if isinstance(source, str)}.union(*map(sources_in, inside))
 
 
 def _texts(source: str, context: Context) -> Iterator[Text]:

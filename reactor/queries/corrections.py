@@ -11,7 +11,7 @@ from reactor.dataflow.corrections import CORRECTION
 from reactor.ledger.corrections import by_unit, ever_corrected
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
-from reactor.queries.truths import plan_or_empty
+from reactor.queries.truths import locate, plan_or_empty, recorded_plan
 
 _LISTED = 20
 
@@ -44,6 +44,14 @@ def cases(ledger: Reader, node: str | None = None, key: str | None = None) -> It
 def corrections(ledger: Reader, node: str | None = None, key: str | None = None) -> list[Object]:
     nodes = {found.name: found for found in plan_or_empty(ledger).nodes}
     return [describe(filed, nodes.get(filed.unit.node)) for filed in cases(ledger, node, key)]
+
+
+def corrections_of(ledger: Reader, name: str | None, key: str | None) -> list[Object]:
+    """For a `name` as a person writes it, or with none for all nodes."""
+    if name is None:
+        return corrections(ledger, None, key)
+    node, key = locate(recorded_plan(ledger), name, key)
+    return corrections(ledger, node.name, key)
 
 
 def describe(filed: Filed, node: Node | None) -> Object:

@@ -8,8 +8,7 @@ from reactor.app import corrections, trials
 from reactor.app.runtime import Runtime
 from reactor.core.jsonvalue import Json
 from reactor.planner.trials import contract_text
-from reactor.queries.corrections import corrections as listed
-from reactor.queries.truths import locate
+from reactor.queries.corrections import corrections_of
 from reactor.sources.evidence import format_of_media
 from reactor.web.messages import FLAG, TEXT, Endpoint, flag, named, read_body, read_json
 
@@ -37,9 +36,8 @@ def judging_routes(runtime: Runtime) -> list[Endpoint]:
     async def corrected(request: Request) -> Response:
         """The corrections that are in force, standing or lapsed."""
         name, key = request.query_params.get("node"), request.query_params.get("key")
-        node, key = (None, key) if name is None else locate(runtime.plan, name, key)
         with runtime.project.reading() as ledger:
-            return named(runtime, {"corrections": listed(ledger, node and node.name, key)})
+            return named(runtime, {"corrections": corrections_of(ledger, name, key)})
 
     async def correct(request: Request) -> Response:
         """Sets the `values` of the instance with this `key`, or of each row of a table. Answers once settled."""
