@@ -10,6 +10,7 @@ from typing import NamedTuple
 from reactor.audit.replay import Replay
 from reactor.audit.verify import Verifier, find_start
 from reactor.core.clock import stamp
+from reactor.core.errors import ReactorError, StateError
 from reactor.core.jsonvalue import Object
 from reactor.core.records import Base
 from reactor.ledger.database import FILE_NAME
@@ -32,8 +33,14 @@ class _Cut(NamedTuple):
     cases: list[str]
 
     def make(self, ledger: Writer) -> None:
+        """Between two passes of an engine, when no query is open. A disk that is too full for it must not stop that."""
         keep_files(ledger, self.until)
         ledger.prune(self.until, self.base, self.cases)
+        ledger.commit()
+        try:
+            ledger.compact()
+        except StateError as error:
+            raise ReactorError(f"The prune is recorded, but its bytes are still in the file. {error}") from None
 
 
 async def prune(project: Project, ledger: Writer, write: Write, now: datetime, age: float, latest: int) -> Object:
@@ -54,7 +61,6 @@ async def prune(project: Project, ledger: Writer, write: Write, now: datetime, a
         cancelled.set()
     if cut:
         await write(cut.make)
-        ledger.compact()
     found = {"status": "pruned" if cut else "unchanged", "until": History(ledger.read).horizon}
     return found | {"bytesBefore": before, "bytesAfter": file.stat().st_size}
 

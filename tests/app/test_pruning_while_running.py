@@ -55,3 +55,17 @@ async def test_a_prune_keeps_what_a_render_under_way_has_read(project):
             await r.ingest("feed", {"id": "a", "text": text})
         assert list(r.truth("echo", "a")["words"]) == ["one", "three"]
     assert project.replays()
+
+
+async def test_prunes_in_the_midst_of_a_load_lose_nothing(project, small_cache):
+    project.gateway()
+    project.node("size", requires=["each `items` from `feed`"], maintains=["`n` = `size(item.text)`"])
+    project.node("all", requires=["`size`"], maintains=["`n` = `sum(values(inputs.size).map(s, s.n))`"])
+    async with project.open() as r:
+        for length in range(1, 4):
+            load = asyncio.create_task(r.ingest("feed", [{"id": n, "text": "x" * length} for n in range(150)]))
+            while not load.done():
+                await r.prune("1ms")
+            assert r.truth("all") == {"n": 150 * length}
+        assert (await r.prune("1ms"))["until"] > 300
+    assert project.replays()
