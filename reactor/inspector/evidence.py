@@ -1,19 +1,25 @@
 """What lies behind one receipt's answer: what its render read, what it was asked, and what its inputs lacked."""
 
+from collections.abc import Iterator
+
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
+from reactor.core.plan import Node
 from reactor.core.records import Question, Receipt, Unit
+from reactor.core.render import Context
 from reactor.dataflow.operators import key_levels, written
 from reactor.dataflow.partial import Gaps
+from reactor.dataflow.quotes import Quotes
 from reactor.inspector.graph import roles
 from reactor.inspector.question import Clipper
 from reactor.ledger.format import decode_ask
 from reactor.ledger.history import AsOf
 from reactor.ledger.reader import BEHIND
-from reactor.queries.why.changes import Past
+from reactor.queries.why.changes import Gap, Past
 from reactor.queries.why.inputs import read_by
 
 _ROOM = 100_000
+_ROOM_PER_QUOTED = 16  # for each character before a quote, so that no text is cut short of it
 _MOST_ITEMS, _ALL_ITEMS = 20_000, 2_000_000
 
 
@@ -34,16 +40,33 @@ def evidence(then: AsOf, ref: str, clip: Clipper) -> Object:
     found |= _lacked(then.history.as_of(entry.pinned), Unit(then.history.name_now(entry.node, entry.seq), entry.key))
     if entry.pinned < then.history.horizon and node.needs:
         return found | {"inputs": [], "absent": "pruned"}
-    if (read := read_by(past, past.entry(entry.seq), _ALL_ITEMS if clip.whole else _MOST_ITEMS)) is None:
-        clip.cut = True
-        return found | {"inputs": [], "absent": "large"}
+    most = _ALL_ITEMS if clip.whole else _MOST_ITEMS
+    read = {need.name: read_by(past, past.entry(entry.seq), most, need) for need in node.needs}
+    clip.cut |= any(value is Gap.PRUNED for value in read.values())
+    given = {name: value for name, value in read.items() if value is not Gap.PRUNED}
+    quotes = list(_quotes(then, entry, node, given, found["details"]))
+    room = _ROOM + _ROOM_PER_QUOTED * max((quote["start"] for quote in quotes), default=0)
     inputs = [
         {"name": need.name, "node": then.history.name_now(need.node, entry.seq), "each": need.each}
         | {"how": written(need).strip(), "roles": roles(need), "keyed": key_levels(need, nodes[need.node]) > 0}
-        | {"value": clip(read[need.name], _ROOM)}
+        | ({"large": True} if read[need.name] is Gap.PRUNED else {"value": clip(read[need.name], room)})
         for need in sorted(node.needs, key=lambda need: not need.each)
     ]
-    return found | {"inputs": inputs}
+    return found | {"inputs": inputs, "quotes": quotes}
+
+
+def _quotes(then: AsOf, receipt: Receipt, node: Node, inputs: Object, details: Object) -> Iterator[Object]:
+    """Those in its truth, or in the draft that it asks about. `start` counts as JavaScript does, in UTF-16."""
+    if not (declared := Quotes(node)).sources:
+        return
+    unit = Unit(then.history.name_now(receipt.node, receipt.seq), receipt.key)
+    truth = then.history.truth_of(unit, receipt.seq) if receipt.status == "rendered" else None
+    context = Context(inputs, inputs.get(node.driver.name) if node.driver else None)
+    for answer in [truth.value()] if truth else [details, *details.values()]:
+        for quote in declared.of(answer):
+            if passage := quote.passage(context):
+                before = passage.text.value[: passage.start].encode("utf-16-le", "surrogatepass")
+                yield {"field": quote.field, "words": passage.words, "start": len(before) // 2}
 
 
 def _lacked(then: AsOf, unit: Unit) -> Object:

@@ -3,7 +3,8 @@
 import threading
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from itertools import chain, islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -20,13 +21,13 @@ from reactor.inspector.question import Clipper, Question, page_at
 from reactor.ledger.format import decode_patch
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.reader import BEHIND, Reader
-from reactor.ledger.sheet import Sheet
+from reactor.ledger.sheet import Sheet, Wanted
 from reactor.project.archives import Reading
 from reactor.queries.tables import Row, Table
 
 ROWS = 50
 _KEPT = 6  # sheets
-_RECENT = 1000  # entries
+_RECENT, _FAR = 1000, 20_000  # entries
 _PATIENCE = 1.5  # seconds, after which the page is told how far the copying has come
 _CELL, _LEAD = 240, 60  # characters
 _GONE = object()
@@ -48,10 +49,10 @@ class Subject(NamedTuple):
 
 
 class Copying(Exception):
-    """The sheet is not yet filled. It has so many `rows`."""
+    """The sheet is not yet filled. It has so many `rows`, and the `first` of them can be shown meanwhile."""
 
-    def __init__(self, rows: int) -> None:
-        self.rows = rows
+    def __init__(self, rows: int, first: list[tuple[str, Object]]) -> None:
+        self.rows, self.first = rows, first
 
 
 class Sheets:
@@ -66,10 +67,12 @@ class Sheets:
         """As of `then`, and for this thread alone. Raises `Copying`."""
         name = subject.node.name, subject.node.fingerprint, *subject[1:], then.is_now, then.history.horizon
         with self._lock:
-            follower = self._kept.pop(name, None) or _Follower(self._reading, subject, then.at)
+            follower = self._kept.pop(name, None)
+            if follower is None or follower.is_far_from(then):
+                follower = _Follower(self._reading, subject, then.at)
             self._kept = dict([*self._kept.items(), (name, follower)][-_KEPT:])
         if not follower.filled.wait(patience):
-            raise Copying(follower.sheet.size)
+            raise Copying(follower.sheet.size, follower.first)
         try:
             with follower.lock:
                 follower.move_to(then)
@@ -87,8 +90,13 @@ class _Follower:
         self._subject, self._at, self._marked_at = subject, at, -1
         self._fault: Exception | None = None
         self.sheet = Sheet(choices_of(subject.node, subject.facet))
+        self.first: list[tuple[str, Object]] = []
         self.filled, self.lock = threading.Event(), threading.Lock()
         threading.Thread(target=self._fill, args=[reading], daemon=True).start()
+
+    def is_far_from(self, then: AsOf) -> bool:
+        """Whether filling another sheet is quicker than copying each row that has moved."""
+        return then.is_now and self.filled.is_set() and then.at - self._at > max(_FAR, self.sheet.size // 4)
 
     def move_to(self, then: AsOf) -> None:
         if self._fault:
@@ -119,7 +127,9 @@ class _Follower:
                 # The present is read from the tables, and `move_to` goes back from there if it must.
                 then = then if then.head - then.at > _RECENT else then.history.as_of()
                 self._at = then.at
-                self.sheet.put(_every(then, self._subject))
+                rows = _every(then, self._subject)
+                self.first = list(islice(rows, ROWS))
+                self.sheet.put(chain(self.first, rows))
                 self.sheet.label(() if self._subject.facet else every_label(then, self._subject.node))
         except Exception as error:  # a damaged ledger can break this in any way, and the page must say so
             self._fault = error
@@ -131,11 +141,11 @@ def _unreadable(subject: Subject) -> ReactorError:
     return ReactorError(f"The rows of `{subject.node.name}` cannot be read. Proof says whether the ledger is damaged.")
 
 
-def _every(then: AsOf, subject: Subject) -> Iterator[tuple[str, Object | None]]:
+def _every(then: AsOf, subject: Subject) -> Iterator[tuple[str, Object]]:
     """An instance that has failed or waits is a row though it has no truth."""
     node, key, facet = subject
     if facet:
-        yield from ((name, _as_fields(decode(item))) for name, item in then.items(Unit(node.name, key), facet))
+        yield from ((name, as_fields(decode(item))) for name, item in then.items(Unit(node.name, key), facet))
         return
     lacking = {key for key, *_ in then.units(node.name, *BEHIND) if key}
     if node.collections:
@@ -168,10 +178,10 @@ def _moved_items(then: AsOf, subject: Subject, after: int, until: int) -> Iterat
         items = dict.fromkeys(items, _GONE) | {
             name: decode(item) for name, item in then.items(Unit(node.name, key), facet) if name in items
         }
-    yield from ((name, None if item is _GONE else _as_fields(item)) for name, item in items.items())
+    yield from ((name, None if item is _GONE else as_fields(item)) for name, item in items.items())
 
 
-def _as_fields(item: Json) -> Object:
+def as_fields(item: Json) -> Object:
     return item if isinstance(item, dict) else {"value": item}
 
 
@@ -196,11 +206,24 @@ def marks_at(then: AsOf, subject: Subject) -> tuple[dict[str, list[str]], list[s
 def table(sheets: Sheets, then: AsOf, question: Question) -> Object:
     """`size` is that of a page, and `all` how many rows there are with no filter."""
     subject, wanted = Subject.of(then, question), question.wanted
-    with sheets.of(then, subject) as sheet:
-        counts = sheet.counts(wanted)
-        page = page_at(counts.total, question.offset, ROWS)
-        rows = list(sheet.rows(wanted, page["offset"], ROWS)) if counts.total else []
-        columns, size = columns_of(subject, list(sheet.columns)), sheet.size
+    try:
+        with sheets.of(then, subject) as sheet:
+            return _page(sheet, subject, wanted, question.offset)
+    except Copying as copying:
+        if wanted != Wanted() or question.offset or not copying.first:
+            raise
+        with closing(Sheet(choices_of(subject.node, subject.facet))) as sheet:
+            sheet.put(copying.first)
+            sheet.label(() if subject.facet else labels(then, subject.node, (key for key, _ in copying.first)))
+            sheet.mark(*marks_at(then, subject))
+            return {"copying": copying.rows, "first": _page(sheet, subject, wanted, 0)}
+
+
+def _page(sheet: Sheet, subject: Subject, wanted: Wanted, offset: int) -> Object:
+    counts = sheet.counts(wanted)
+    page = page_at(counts.total, offset, ROWS)
+    rows = list(sheet.rows(wanted, page["offset"], ROWS)) if counts.total else []
+    columns, size = columns_of(subject, list(sheet.columns)), sheet.size
     words = f"{wanted.search} {' '.join(wanted.having.values())}".lower().split()
     shown = [
         {"key": key, "marks": marks, "fields": {f: _cell(fields[f], words) for f in columns if f in fields}}

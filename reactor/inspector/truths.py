@@ -14,7 +14,7 @@ from reactor.inspector.entries import row
 from reactor.inspector.graph import gaps_at
 from reactor.inspector.judgements import is_learned, judgement
 from reactor.inspector.question import Clipper, Question, page_of
-from reactor.inspector.table import Sheets, Subject
+from reactor.inspector.table import Subject, as_fields
 from reactor.ledger.history import AsOf
 from reactor.queries.truths import difference
 
@@ -45,12 +45,14 @@ def lacks(then: AsOf, node: Node, key: str) -> Object:
     return gaps_at(then).missing(node.name, key)
 
 
-def item(sheets: Sheets, then: AsOf, question: Question, clip: Clipper) -> Object:
-    subject = Subject.of(then, question)
-    with sheets.of(then, subject) as sheet:
-        found = sheet.row(question.item)
-    value = found and clip(found.fields, _FIELDS_ROOM)
-    return {"value": value, "counted": found and Canonicalizer(subject.node).item(subject.facet, value)}
+def item(then: AsOf, subject: Subject, name: str, clip: Clipper) -> Object:
+    node, key, facet = subject
+    if key:
+        found = then.truths(node.name, key).get(Unit(node.name, key), Truth()).collections.get(facet, {}).get(name)
+    else:
+        found = then.item(node.name, facet, name)
+    value = None if found is None else clip(as_fields(found), _FIELDS_ROOM)
+    return {"value": value, "counted": value and Canonicalizer(node).item(facet, value)}
 
 
 def changes(then: AsOf, node: Node, question: Question, clip: Clipper) -> Object:

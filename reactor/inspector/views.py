@@ -14,7 +14,7 @@ from reactor.inspector.evidence import evidence
 from reactor.inspector.inspector import Inspector
 from reactor.inspector.judgements import LEARNED
 from reactor.inspector.question import Clipper, Question
-from reactor.inspector.table import Copying, table
+from reactor.inspector.table import Copying, Subject, table
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.reader import BEHIND
 from reactor.ledger.spending import recorded
@@ -63,7 +63,7 @@ _VIEWS: dict[str, Callable[[Inspector, AsOf, Question, Clipper], Object]] = {
     "truth": lambda i, then, q, clip: truths.standing_truth(then, then.node(q.node or ""), q.key or "", clip),
     "lacks": lambda i, then, q, clip: truths.lacks(then, then.node(q.node or ""), q.key or ""),
     "table": lambda i, then, q, clip: table(i.sheets, then, q),
-    "item": lambda i, then, q, clip: truths.item(i.sheets, then, q, clip),
+    "item": lambda i, then, q, clip: truths.item(then, Subject.of(then, q), q.item, clip),
     "queue": lambda i, then, q, clip: review.queue(i.sheets, then, q),
     "answer": lambda i, then, q, clip: review.answer_to_judge(then, then.node(q.node or ""), q.key or ""),
     "models": lambda i, then, q, clip: {"models": sorted(then.ledger.made_by(q.node or "").keys() - {LEARNED})},

@@ -157,9 +157,6 @@ class Sheet:
             while batch := cursor.fetchmany(_BATCH):
                 yield from self._read([row_id for (row_id,) in batch])
 
-    def row(self, key: str) -> Row | None:
-        return next(self._read([row_id for (row_id,) in self._run("SELECT id FROM rows WHERE key = ?", key)]), None)
-
     def shuffled(self) -> Iterator[tuple[str, list[str]]]:
         """Each key with its marks, in an order that is as good as random, and that no other row can change."""
         self._index("lot")

@@ -63,7 +63,7 @@ def _question(request: Request) -> Question:
     members |= {name: number(given[name], name) for name in _NUMBERS if name in given}
     among = {name.removeprefix("is."): given.getlist(name) for name in given if name.startswith("is.")}
     having = {name.removeprefix("has."): given[name] for name in given if name.startswith("has.")}
-    wanted = Wanted(given.get("find", ""), among, having, given.getlist("state"), given.get("sort", ""))
+    wanted = Wanted(given.get("find", ""), among, having, tuple(given.getlist("state")), given.get("sort", ""))
     if len(" ".join([wanted.search, *having.values()]).split()) > _MOST_WORDS:
         raise HTTPException(400, f"A search has at most {_MOST_WORDS} words. Leave some out.")
     return Question(**members, whole=flag(request, "whole"), held=given.getlist("held"), wanted=wanted)

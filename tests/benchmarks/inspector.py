@@ -1,4 +1,4 @@
-"""What the inspector's views cost on a ledger with 100,000 instances. Prints the table in docs/inspector.md,
+"""What the inspector's views cost on a ledger with 100,000 instances. Prints a table in docs/inspector.md,
 and then opens that ledger and the wildfires' in Chromium.
 
 python tests/benchmarks/inspector.py [FOLDER]
@@ -24,26 +24,25 @@ from support.project import Project
 from reactor.core.jsonvalue import encode
 from reactor.inspector.assets import single_page
 from reactor.inspector.inspector import Inspector
+from reactor.inspector.question import Question
 from reactor.inspector.recording import recording
-from reactor.inspector.views import Query, answer
+from reactor.inspector.views import answer
 from reactor.project.archives import opened
 
 KEYS = 100_000
 PAST = KEYS // 2
 QUESTIONS = {
-    "whether anything is new, asked every 0.7 s": ("pulse", Query()),
-    "what needs attention, asked every 3 s": ("attention", Query()),
-    "the graph, now": ("states", Query()),
-    "the graph, halfway": ("states", Query(at=PAST)),
-    "the timeline, the first time": ("series", Query()),
-    "the activity": ("entries", Query()),
-    "a page of instances": ("instances", Query(node="leaf", offset=5000)),
-    "a search of their keys and truths": ("instances", Query(node="leaf", search="r777")),
-    "a page of items, halfway": ("items", Query(node="source", facet="items", at=PAST)),
-    "one instance's changes": ("changes", Query(node="leaf", key="r15")),
-    "the changes of all instances": ("changes", Query(node="leaf")),
-    "the changes of a collection": ("changes", Query(node="source")),
-    "why an instance moved": ("why", Query(node="leaf", key="r15")),
+    "whether anything is new, asked every 0.7 s": ("pulse", Question()),
+    "what needs attention, asked every 3 s": ("due", Question()),
+    "the graph, now": ("states", Question()),
+    "the graph, halfway": ("states", Question(at=PAST)),
+    "the timeline, the first time": ("series", Question()),
+    "the activity": ("entries", Question()),
+    "what one instance read": ("evidence", Question(ref=str(PAST))),
+    "one instance's changes": ("changes", Question(node="leaf", key="r15")),
+    "the changes of all instances": ("changes", Question(node="leaf")),
+    "the changes of a collection": ("changes", Question(node="source")),
+    "why an instance moved": ("why", Question(node="leaf", key="r15")),
 }
 
 

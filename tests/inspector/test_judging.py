@@ -6,13 +6,17 @@ import re
 from playwright.sync_api import expect
 from support.browser import box, button, card, click, keys, settled
 
+from reactor.inspector.inspector import Inspector
+from reactor.inspector.question import Question
 from reactor.inspector.review import sample_of
+from reactor.inspector.views import answer as view
+from reactor.project.archives import opened as opened_ledger
 
 FIELDS = [
     "`kind` (one of outage, question, refund)",
     "`hours` (integer)",
     "`tags` (list of string)",
-    "`because` (string)",
+    "`because` (quote of `item.body`)",
     "`urgent` = `truth.kind == 'outage'`",
 ]
 
@@ -21,7 +25,7 @@ def answer(seen):
     """It calls every ticket a question, until its contract speaks of refunds."""
     ticket = next(found for found in seen.inputs.values() if "body" in found)
     kind = "refund" if "Money back is a refund" in seen.text and "money" in ticket["body"] else "question"
-    return {"kind": kind, "hours": 8, "tags": ["web"], "because": ticket["body"].split(".")[0]}
+    return {"kind": kind, "hours": 8, "tags": ["web"], "because": ticket["body"].split(". ")[-1]}
 
 
 def desk(project, endpoint, **config):
@@ -34,11 +38,9 @@ def desk(project, endpoint, **config):
 
 
 def tickets(service, count):
-    body = "Ticket {} wants money back. Thank you."
+    body = "Ticket {} wants money back 🙂. Do it"
     service.post("/trigger/crm", [{"id": "bakery", "tier": "gold"}, {"id": "garage", "tier": "free"}])
-    service.post(
-        "/trigger/feed", [{"id": f"t{n}", "body": body.format(n), "account": "bakery"} for n in range(count)]
-    )
+    service.post("/trigger/feed", [{"id": f"t{n}", "body": body.format(n), "account": "bakery"} for n in range(count)])
 
 
 def opened(page, after=None):
@@ -62,6 +64,7 @@ def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not
         first = opened(page)
         expect(page.locator(".input").last).to_contain_text(re.compile(r"lookup1 match.*gold"))
         expect(page.locator(".input").last).not_to_contain_text("garage")
+        expect(page.locator("mark.quote")).to_have_text(["Do it"])
         page.get_by_label("Your name").fill("on call")
         for key in ("Escape", "Enter", "Enter", "j"):
             press(key)
@@ -114,6 +117,8 @@ def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not
         assert opened(page) == second
         click(page, "Fill those in")
         expect(page.get_by_label("hours")).to_have_value("2")
+        press("Enter")
+        expect(said).to_contain_text(re.compile("Not recorded.*is not in item.body"))
         page.get_by_label("because").fill("Still money")
         press("Enter")
         expect(page.locator(".title .badge")).to_have_text("corrected")
@@ -173,6 +178,30 @@ def test_a_change_is_priced_tried_and_compared_and_a_dear_edit_waits_in_attentio
         page.goto(f"{service.url}/#node=triage&is.kind=question")
         expect(keys(page)).to_have_text(["t1"])
         expect(box(page, "triage")).to_have_attribute("data-state", "ok")
+
+
+def test_a_lookup_shows_its_matches_however_large_its_producer(project, monkeypatch):
+    monkeypatch.setattr("reactor.inspector.evidence._MOST_ITEMS", 10)
+    project.gateway()
+    project.gateway("crm")
+    wheres = {"one": "item.id == this.of", "some": "item.id in this.all && item.n > 1", "scan": "item.n == this.of"}
+    for name, where in wheres.items():
+        needs = ["each `items` from `feed`", f"`items` from `crm` where `{where}`"]
+        project.node(name, requires=needs, maintains=["`of` = `item.of`"])
+    project.ingest("crm", [{"id": n, "n": n} for n in range(30)])
+    ticket = {"id": "a", "of": 7, "all": [1, 2, 99]}
+    project.ingest("feed", ticket)
+    project.ingest("crm", {"id": 8, "n": 8, "later": True})
+    with opened_ledger(project.state) as reading:
+        inspector = Inspector(project.state, "large", reading)
+
+        def read(node, whole=False):
+            seq = view(inspector, "truth", Question(node=node, key="a"))["version"]["seq"]
+            inputs = view(inspector, "evidence", Question(ref=str(seq), whole=whole))["inputs"]
+            return [one.get("value", "large") for one in inputs]
+
+        assert read("one") == read("scan", whole=True) == [ticket, {"7": {"id": 7, "n": 7}}]
+        assert (read("some"), read("scan")) == ([ticket, {"2": {"id": 2, "n": 2}}], [ticket, "large"])
 
 
 def test_the_share_is_of_the_random_sample_and_not_of_rows_that_were_sought_out():

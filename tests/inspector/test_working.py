@@ -10,8 +10,10 @@ from playwright.sync_api import expect
 from support.asking import ask
 from support.browser import body, box, button, card, click, keys, send, settled
 from support.endpoint import Raw
+from support.project import ROOT
 from support.receiver import Receiver
 
+SAMPLES = ROOT / "tests/sources/samples"
 CONTRAST = """(button) => {
     const pen = Object.assign(document.createElement("canvas"), { width: 1, height: 1 }).getContext("2d");
     const light = (colour) => {
@@ -176,6 +178,7 @@ def test_every_long_list_has_a_way_on_and_each_matter_an_action_that_ends_it(pro
 def test_what_is_sent_is_what_the_form_shows_and_removals_are_confirmed(project, endpoint, page, tmp_path):
     project.gateway(maintains=["#### items", "keyed by `id`", "`n` (integer)"])
     project.node("out", requires=["each `items` from `feed` where `item.n > 8`"], maintains=["`line` (string)"])
+    project.gateway("papers")
     file = tmp_path / "rows.csv"
     with project.serving() as service:
 
@@ -212,6 +215,17 @@ def test_what_is_sent_is_what_the_form_shows_and_removals_are_confirmed(project,
         send(page, "id: e\nn: 9")
         expect(outcome).to_contain_text(re.compile(r"Stored.*1 failed.*out\[e\].*no credit", re.S))
         assert held() == {"a": 5, "b": 6, "e": 9}
+
+        page.goto(f"{service.url}/#node=papers&tab=send")
+        expect(page.locator(".panel h2")).to_have_text("papers")
+        mail = tmp_path / "one.eml"
+        mail.write_text("Message-ID: <1@example.org>\nFrom: a@example.org\nSubject: Hello\n\nSome words.\n")
+        choose([*(SAMPLES / name for name in ("accounts.xlsx", "policy.pdf", "policy.docx", "locked.pdf")), mail])
+        click(page, "Send evidence")
+        stored = [re.compile("Stored")] * 3
+        expect(outcome.locator(".notice > div")).to_have_text([*stored, re.compile("locked.pdf.*password"), stored[0]])
+        expect(page.locator(".chosen .name")).to_have_text(["locked.pdf"])
+        assert {"policy.pdf", "policy.docx"} < service.get("/nodes/papers/truth")["items"].keys()
 
 
 def test_a_table_is_searched_filtered_sorted_and_downloaded_and_keeps_its_place(project, endpoint, page):

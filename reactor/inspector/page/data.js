@@ -64,7 +64,11 @@ export function use(view, given = {}, { every = 0 } = {}) {
     ask(view, query)
       .then((data) => {
         const copying = data.copying !== undefined;
-        Object.assign(slot, { copying: data.copying, error: null }, copying ? { head: null } : { data, query });
+        Object.assign(slot, { copying: data.copying, error: null });
+        Object.assign(
+          slot,
+          copying ? { head: null, first: data.first && { page: data.first, question } } : { data, query },
+        );
       })
       .catch((error) => Object.assign(slot, { error, data: error.passing ? slot.data : undefined }))
       .finally(() => {
@@ -80,6 +84,7 @@ export function use(view, given = {}, { every = 0 } = {}) {
   if (stuck && JSON.stringify(slot.query) !== question)
     return {
       copying: slot.copying,
+      first: slot.first?.question === question && !slot.error && !session.trouble ? slot.first.page : undefined,
       error: session.trouble ? new Error(`${OFFLINE} This cannot be shown.`) : slot.error,
     };
   return slot;

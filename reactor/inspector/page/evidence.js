@@ -6,12 +6,11 @@ import { h } from "./dom.js";
 import { count, number, unitOf } from "./format.js";
 import { isObject } from "./json.js";
 import { fold, notice, prose, quiet, shown, statusWord, unitAnchor, wholeButton } from "./parts.js";
-import { lighting } from "./search.js";
+import { lighting, marking } from "./search.js";
 import { value } from "./value.js";
 
 const ABSENT = {
   pruned: "What it read has been pruned.",
-  large: "What it read is too large to show unasked.",
   unrecorded: "This file has that only for the instances that rendered last.",
 };
 
@@ -22,8 +21,14 @@ export function useEvidence(seq) {
 
 export function whatItRead(found, searched = []) {
   return shown(found, ({ seq, inputs, absent, quotes = [] }) => {
-    const [inQuote, inSearch] = [lighting(quotes, { class: "quote", placed: reveal }), lighting(searched)];
-    const light = (text) => [inQuote(text)].flat().map((piece) => (piece.tag ? piece : inSearch(piece)));
+    const span = ({ field, words, start }) => [
+      start,
+      start + words.length,
+      { class: "quote", title: field, placed: reveal },
+    ];
+    const spansIn = (text) => quotes.filter(({ words, start }) => text.startsWith(words, start)).map(span);
+    const inSearch = lighting(searched);
+    const light = (text) => marking(text, spansIn(text)).map((piece) => (piece.tag ? piece : inSearch(piece)));
     return [
       absent && quiet(ABSENT[absent]),
       inputs.map((one) => input(one, `read ${seq} ${one.name}`, light)),
@@ -57,7 +62,7 @@ export function lacked({ missing, missingCount }) {
   return [named, missingCount > missing.length && ` and ${number(missingCount - missing.length)} more`];
 }
 
-function input({ name, node, how, roles, keyed, value: held }, id, light) {
+function input({ name, node, how, roles, keyed, large, value: held }, id, light) {
   const size = keyed && isObject(held) && !("…" in held) ? Object.keys(held).length : null;
   const isLookup = roles.includes("lookup");
   const [one, many] = isLookup ? ["match", "matches"] : ["item", "items"];
@@ -72,9 +77,11 @@ function input({ name, node, how, roles, keyed, value: held }, id, light) {
       size !== null && h("span.quiet", count(size, one, many)),
     ),
     how && h("p.how", prose(how)),
-    size === 0
-      ? quiet(isLookup ? "Nothing matched." : "It was empty.")
-      : h("div.truth", { tabindex: 0 }, value(held, id, held, light)),
+    large
+      ? quiet("It comes from so many items that it is shown only if you ask for all.")
+      : size === 0
+        ? quiet(isLookup ? "Nothing matched." : "It was empty.")
+        : h("div.truth", { tabindex: 0 }, value(held, id, held, light)),
   );
 }
 

@@ -47,8 +47,18 @@ function page() {
   const due = waiting();
   document.title = `${due ? `(${number(due)}) ` : ""}${session.pulse.name} · Reactor`;
   // Banners stand below the view, where one that comes or goes moves nothing in it.
-  const [main, footer] = [VIEWS[viewName()].draw()].flat();
+  const [main, footer] = [drawView()].flat();
   return [header(viewName(), due), main, h("div.banners", { key: "banners", role: "status" }, banners()), footer];
+}
+
+/** A view that fails must not leave its last drawing on the page, as if that were how things stand. */
+function drawView() {
+  try {
+    return VIEWS[viewName()].draw();
+  } catch (error) {
+    reportError(error);
+    return h("main.gate", { key: "fault" }, notice("failed", `The inspector cannot draw this view: ${error.message}`));
+  }
 }
 
 function viewName() {

@@ -115,7 +115,11 @@ function approval(asked, doing, ended) {
     ],
     body: [
       h("p.text.question", said(asked.question)),
-      asked.edit ? bill(asked) : found.data ? judged(asked, found) : notice("failed", prose(found.error.message)),
+      found.data
+        ? asked.edit
+          ? bill(found.data)
+          : judged(asked, found)
+        : notice("failed", prose(found.error.message)),
       session.pulse.serving
         ? h("div.stack", form)
         : quiet("This page only reads. Decide on the page of the running service."),

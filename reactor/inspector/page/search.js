@@ -21,25 +21,22 @@ export function holds(text, search) {
   return wordsOf(search).every((word) => text.includes(word));
 }
 
-/** A function that draws a text with these passages marked, in any case. `props` are those of each mark. */
-export function lighting(passages, props = {}) {
-  const wanted = passages.filter((passage) => passage.trim()).map((passage) => passage.toLowerCase());
-  return (text) => {
-    const lower = text.toLowerCase();
-    if (!wanted.length || lower.length !== text.length) return text;
-    const spans = wanted.flatMap((passage) => {
-      const found = [];
-      for (let at = lower.indexOf(passage); at >= 0; at = lower.indexOf(passage, at + passage.length))
-        found.push([at, at + passage.length]);
-      return found;
-    });
-    const pieces = [];
-    let end = 0;
-    for (const [from, to] of spans.sort((a, b) => a[0] - b[0])) {
-      if (to > end)
-        pieces.push(text.slice(end, Math.max(from, end)), h("mark", props, text.slice(Math.max(from, end), to)));
-      end = Math.max(end, to);
-    }
-    return [...pieces, text.slice(end)];
-  };
+/** A function that draws a text with these words marked, in any case. */
+export function lighting(words) {
+  const patterns = words.map((word) => new RegExp(word.replace(/[$()*+./?[\\\]^{|}]/g, "\\$&"), "giu"));
+  const spansIn = (text) => (pattern) =>
+    [...text.matchAll(pattern)].map(({ 0: found, index }) => [index, index + found.length]);
+  return (text) => (words.length ? marking(text, patterns.flatMap(spansIn(text))) : text);
+}
+
+/** A text in pieces. Each span is its start, its end, and any properties of its mark. */
+export function marking(text, spans) {
+  const pieces = [];
+  let end = 0;
+  for (const [from, to, props = {}] of spans.sort((a, b) => a[0] - b[0])) {
+    if (to > end)
+      pieces.push(text.slice(end, Math.max(from, end)), h("mark", props, text.slice(Math.max(from, end), to)));
+    end = Math.max(end, to);
+  }
+  return [...pieces, text.slice(end)];
 }

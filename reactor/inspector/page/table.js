@@ -18,6 +18,8 @@ const FLAGS = { true: "yes", false: "no" };
 export function table(subject, wide) {
   const query = { ...subject, at: route.at, ...listing() };
   const found = use("table", query);
+  // A large table shows its first rows while it is laid out, and no counts.
+  const early = found.data === undefined && found.first;
   const search = searchBox(`Search ${subject.facet ?? "keys and values"}`, route.find ?? "", (find) =>
     filter({ find }),
   );
@@ -26,8 +28,9 @@ export function table(subject, wide) {
     : h("div.toolbar", { key: "tools" }, search, widen(subject));
   return [
     tools,
-    shown(found, (page) => {
-      const list = steady(`table ${subject.node}`, JSON.stringify(found.query), page.rows, (row) => row.key);
+    shown(early ? { data: early } : found, (page) => {
+      const answered = JSON.stringify(early ? query : found.query);
+      const list = steady(`table ${subject.node}`, answered, page.rows, (row) => row.key);
       const layout = kept(`layout ${JSON.stringify([subject, Boolean(wide)])}`, () => ({
         widths: new Map(),
         marks: new Set(),
@@ -35,18 +38,18 @@ export function table(subject, wide) {
       }));
       for (const mark of [...Object.keys(page.marks), ...(route.state ?? [])]) layout.marks.add(mark);
       return [
-        wide ? facets(page, layout) : isFiltered() && h("div.facets", { key: "facets" }, clearing()),
+        wide ? facets(page, layout, early) : isFiltered() && h("div.facets", { key: "facets" }, clearing()),
         h(
           "div.rows",
-          { key: "rows", tabindex: -1, "aria-busy": JSON.stringify(found.query) !== JSON.stringify(query) && "true" },
+          { key: "rows", tabindex: -1, "aria-busy": answered !== JSON.stringify(query) && "true" },
           page.all > 0 && grid(subject, page, list, layout, wide),
           !page.total && quiet(page.all ? "No row matches." : `It has no ${subject.facet ? "items" : "instances"}.`),
         ),
         h(
           "div.table-foot",
           { key: "foot" },
-          h("span.quiet", summary(page, subject, list.held)),
-          pager(page, (offset) => (go({ offset }), document.querySelector(".rows").scrollTo({ top: 0 }))),
+          early ? shown(found) : h("span.quiet", summary(page, subject, list.held)),
+          !early && pager(page, (offset) => (go({ offset }), document.querySelector(".rows").scrollTo({ top: 0 }))),
         ),
       ];
     }),
@@ -110,7 +113,7 @@ function downloads(subject, query) {
 }
 
 /** The counts of each closed choice and of each mark, which are also the filters on them. */
-function facets({ all, choices, marks }, layout) {
+function facets({ all, choices, marks }, layout, early) {
   // A chip keeps its place and its width, whatever the other filters do to its count.
   for (const [field, counts] of choices) if (counts.at(-1)?.[0] === "") layout.lacking.add(field);
   const whole = (field, counts) => (layout.lacking.has(field) && counts.at(-1)[0] ? [...counts, ["", 0]] : counts);
@@ -150,7 +153,7 @@ function facets({ all, choices, marks }, layout) {
   const say = (choice) => member(FLAGS, choice) ?? (choice || "none");
   return h(
     "div.facets",
-    { key: "facets", style: `--digits:${number(all).length}` },
+    { key: "facets", class: early && "early", style: `--digits:${number(all).length}` },
     choices.map(([field, counts]) => group(field, `is.${field}`, whole(field, counts), say)),
     states.length > 0 && group("state", "state", states, statusWord),
     clearing(),

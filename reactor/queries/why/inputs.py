@@ -1,19 +1,21 @@
 """What had changed in a render's inputs, which receipts changed it, and which of that bore on the result."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice, takewhile
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from reactor.core.errors import Rejected
-from reactor.core.jsonvalue import Json, Object, decode
+from reactor.core.jsonvalue import Json, Object, as_key, decode
 from reactor.core.plan import ATOMIC, Computed, Need, Node, Path
 from reactor.core.records import Unit
 from reactor.core.render import Context
 from reactor.dataflow.cel import expression
 from reactor.dataflow.gate import Gate
-from reactor.dataflow.operators import Row, chain, gives_many, groups, only_key, run
+from reactor.dataflow.matching import Condition
+from reactor.dataflow.operators import Row, chain, gives_many, groups, only_key, run, splits
 from reactor.queries.why.changes import Change, Event, Gap, Past, at, decisive, differences, equal, overlaps
 
 _MOST_ITEMS = 2000  # in the inputs of an expression that is evaluated again
@@ -83,12 +85,34 @@ def matched(past: Past, event: Event, results: Sequence[Change], arrived: list[A
     return [a for a in arrived if entities & {a.event.unit.key, *a.change.path[1:2]}] or arrived
 
 
-def read_by(past: Past, event: Event, most: int) -> Object | None:
-    """A receipt's inputs by name, as its render saw them. None past `most` items, or if they are pruned."""
+def read_by(past: Past, event: Event, most: int, need: Need) -> Json:
+    """One of a receipt's inputs, as its render saw it. `Gap.PRUNED` stands also for one past `most` items."""
     receipt, nodes = event.entry, past.nodes(event.entry)
-    if (held := _inputs_held(past, event, most)) is None:
+    node = nodes[receipt.node]
+    own = _held(past, nodes, [node.driver] if need.this and node.driver else [], receipt.key, receipt.pinned, most)
+    if own is None:
+        return Gap.PRUNED
+    this = _this(nodes, node, receipt.key, own) if need.this else None
+    keys = _looked_up(need, nodes[need.node], this) if need.this and not need.each else None
+    parts = [need] if keys is None else [Need(need.name, need.node, need.facet, key) for key in keys]
+    held = _held(past, nodes, parts, receipt.key, receipt.pinned, most if keys is None else most + 2 * len(keys))
+    return Gap.PRUNED if held is None else read(need, nodes[need.node], receipt.key, held.get(need.node, {}), this)
+
+
+def _looked_up(need: Need, producer: Node, this: Json) -> list[str] | None:
+    """The only keys that a lookup can match, if it asks for the field that its collection is keyed by."""
+    keyed_by = None if producer.keyed or splits(need) else producer.collections.get(need.facet)
+    if not keyed_by or any(rule.path[: len(keyed_by)] == keyed_by for rule in producer.canonicalizer):
         return None
-    return _read_all(nodes, nodes[receipt.node], receipt.key, held)
+    condition = Condition(chain(need, producer.edition), producer.edition)
+    for field, asked in zip(condition.item.equal, [*condition.this.equal, condition.this.many], strict=False):
+        if asked and field.path == ("item", *keyed_by):
+            with suppress(Rejected):
+                found = asked({"this": this})
+                values = found if asked is condition.this.many else [found]
+                if isinstance(values, list) and all(type(value) in (str, int) for value in values):
+                    return [as_key(value) for value in values]
+    return None
 
 
 def this_at(past: Past, nodes: dict[str, Node], node: Node, key: str, seq: int) -> Json:
