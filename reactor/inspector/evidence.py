@@ -36,7 +36,8 @@ def evidence(then: AsOf, ref: str, clip: Clipper) -> Object:
     if isinstance(entry, Question) or not then.ledger.checkpoint():
         return found | {"inputs": [], "words": []}
     nodes, node = past.nodes(entry), past.node(entry)
-    found |= {"words": list(node.words.items()), "body": node.body.kind, "model": entry.cost.model}
+    found |= {"words": list(node.words.items()), "body": node.body.kind, "contract": entry.contract}
+    found["model"] = entry.cost.model
     found |= _lacked(then.history.as_of(entry.pinned), Unit(then.history.name_now(entry.node, entry.seq), entry.key))
     if entry.pinned < then.history.horizon and node.needs:
         return found | {"inputs": [], "absent": "pruned"}

@@ -71,6 +71,7 @@ def answer_to_judge(then: AsOf, node: Node, key: str) -> Object:
         "seen": seen.seq,
         "read": fingerprint(read_inputs(seen.inputs)),
         "last": row(then, last),
+        "asks": last.status == "suspended" and bool(last.approval),
         "fields": [
             {"path": path, "schema": schema_at(node.schema, path) or {}, "value": member_at(answer, path)}
             | {"required": is_required(node.schema, path)}

@@ -166,6 +166,14 @@ def test_a_change_is_priced_tried_and_compared_and_a_dear_edit_waits_in_attentio
         with page.expect_download() as download:
             click(page, "Download")
         assert (download.value.path().read_text(), file.read_text()) == (edited, saved)
+        page.get_by_label("Model").fill("larger")
+        click(page, "See the cost")
+        click(page, "Run the trial")
+        expect(page.locator(".outcome")).to_contain_text("The trial has run")
+        with page.expect_download() as download:
+            click(page, "Download")
+        assert download.value.path().read_text() == edited + "\n### Runtime\n\n- `model`: larger\n"
+        assert endpoint.requests[-1].body["model"] == "larger"
         assert service.get("/nodes/triage/truth?key=t5")["kind"] == "question"
 
         file.write_text(edited)

@@ -34,7 +34,7 @@ export function answerToJudge(node, key, steps, unrecorded) {
   const typedIn = (field) => member(edits, write(field.path));
   const fields = answer?.fields ?? [];
   const changed = fields.some((field) => isChanged(field, typedIn(field)));
-  const isHeld = answer?.last?.status === "suspended" && answer.last.note.includes("approval");
+  const isHeld = answer?.asks;
   const edit = (change) => (change(), doing.last.words && doing.tell({ mark: doing.last.mark }));
 
   const record = (body, mark, words) => {
@@ -141,7 +141,10 @@ export function answerToJudge(node, key, steps, unrecorded) {
           ),
       ),
       answer?.judgement &&
-        button("Withdraw", withdraw, { disabled: doing.blocked, title: "Lets the node’s own answer stand" }),
+        button("Withdraw", withdraw, {
+          disabled: doing.blocked || (doing.last.read && !doing.last.recorded),
+          title: "Lets the node’s own answer stand",
+        }),
     ),
   ];
 }

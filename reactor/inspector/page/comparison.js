@@ -71,7 +71,7 @@ function figures(found) {
   const figure = (amount, words) => h("div.figure", h("strong", amount), h("span", words));
   const score = ({ right, cases, share }, words) => figure(percent(share), `${words}: ${right} of ${number(cases)}`);
   return [
-    found.baseline?.cases > 0 && score(found.baseline, "right now"),
+    found.baseline?.cases > 0 && score(found.baseline, "right as it is"),
     found.cases > 0 && score(found, found.compared ? "right with the change" : "right"),
     found.sampled > 0 && figure(`${number(found.changed)} of ${number(found.sampled)}`, "other answers changed"),
     figure(number(found.tokens), `tokens spent. The rest would take ${price(found.all, "about ")}`),

@@ -31,7 +31,7 @@ const VIEWS = {
   graph: { label: "Graph", draw: () => atTheMoment(workspace), keys: OF_A_MOMENT },
   table: { label: "Table", draw: () => atTheMoment(tables), keys: OF_A_MOMENT },
   review: { label: "Review", draw: reviewView, keys: REVIEW_KEYS, acts: true },
-  try: { label: "Try a change", draw: () => paper(trialPage()), acts: true },
+  try: { label: h("span", "Try", h("span.roomy", " a change")), draw: () => paper(trialPage()), acts: true },
   attention: { label: "Attention", draw: () => paper(attentionPage()) },
   spend: { label: "Spend", draw: () => paper(spendPage()) },
   proof: { label: "Proof", draw: () => paper(proofPage()) },
@@ -220,7 +220,7 @@ function lead() {
   if (now === opened || !heading || isBusy()) return;
   opened = now;
   const stacked = matchMedia("(max-width: 860px)").matches;
-  if (route.view === "review") return heading.focus({ preventScroll: true });
+  if (route.view === "review") return (heading.focus({ preventScroll: true }), scrollTo(0, 0));
   if (document.activeElement?.closest(".tabs, .timeline, form, input, .rows") && !(stacked && route.view)) return;
   heading.focus({ preventScroll: true });
   if (now) heading.closest(".panel").scrollIntoView({ block: stacked ? "start" : "nearest" });

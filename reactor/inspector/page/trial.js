@@ -86,9 +86,9 @@ function trial(node, { file, text: saved }) {
         "section.card",
         h("h2", "A copy of ", h("code", file)),
         editor,
-        keeping(node, file, text, text !== saved && (() => setCopy(undefined))),
+        keeping(node, file, withModel(text, asked.model), text !== saved && (() => setCopy(undefined))),
         copy && copy.from !== saved && text !== saved && notice("waiting", "The file has changed since you copied it."),
-        asked.model && quiet(prose(`To keep that model, name it as \`model\` under Runtime.`)),
+        asked.model && quiet(`The text that you download or copy names ${asked.model} under Runtime.`),
       ),
       h("section.card.stack", h("h2", "Trial"), settings),
     ),
@@ -96,17 +96,25 @@ function trial(node, { file, text: saved }) {
   ];
 }
 
+/** The contract with this model under Runtime, in place of any that it names there. */
+function withModel(text, model) {
+  if (!model) return text;
+  const line = `- \`model\`: ${model}`;
+  const [runtime] = text.match(/^#+ +Runtime *\n(?:(?!#).*(?:\n|$))*/im) ?? [];
+  if (!runtime) return `${text.trimEnd()}\n\n### Runtime\n\n${line}\n`;
+  const others = runtime.replace(/^[-*] +`?model`?:.*\n?/m, "");
+  return text.replace(runtime, () => others.replace(/^.*\n+/, (heading) => `${heading}${line}\n`));
+}
+
 function keeping(node, file, text, discard) {
   const doing = action(`copy ${node.name}`);
   const [asking, ask] = remembered(`discard ${node.name}`, false);
   const copy = async () => {
-    const editor = document.querySelector(".trial textarea");
     const copied = await navigator.clipboard?.writeText(text).then(
       () => true,
       () => false,
     );
-    if (!copied) editor.select();
-    doing.tell({ text, said: copied ? "Copied." : "It is selected, for you to copy." });
+    doing.tell({ text, said: copied ? "Copied." : "The browser does not allow that here. Download it instead." });
   };
   return h(
     "div.buttons",
@@ -126,6 +134,6 @@ function cost(found) {
   return notice(
     "note",
     h("p", h("strong", "This trial: "), `${price(found, "about ")}, for ${tried}.`),
-    h("p", h("strong", "Saving the change: "), `${price(found.all, "about ")}, for the rest.`),
+    h("p", h("strong", "Saving the change: "), `${price(found.all, "about ")}, less what the trial answers.`),
   );
 }

@@ -38,7 +38,12 @@ export function truth(node, key, standing) {
   ];
   const read = () => {
     const found = useEvidence((version ?? last).seq);
-    return [whatItRead(found, wordsOf(route.find)), whatItWasAsked(found)];
+    const isEarlier = (found.data?.contract ?? node.contract_fingerprint) !== node.contract_fingerprint;
+    return [
+      isEarlier && notice("note", "It was answered under an earlier contract."),
+      whatItRead(found, wordsOf(route.find)),
+      whatItWasAsked(found),
+    ];
   };
   if (!key)
     return [
