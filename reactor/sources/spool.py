@@ -22,7 +22,7 @@ from reactor.dataflow.gate import Gate
 from reactor.dataflow.intake import Offered
 
 _BUCKETS = 4096
-_PART_ITEMS, _PART_BYTES = 20_000, 16 << 20
+_PART_ITEMS, _PART_BYTES = 10_000, 8 << 20
 
 
 def scratch_file(state: Path) -> IO[bytes]:

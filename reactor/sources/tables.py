@@ -29,7 +29,7 @@ from reactor.sources.items import SIZE_LIMIT, Items, Unread
 from reactor.sources.margins import Margins
 
 _HEADER_WITHIN, _FIGURE_LENGTH = 30, 40
-_PIECE_ROWS, _PIECE_SIZE = 10_000, 8 << 20
+_PIECE_ROWS, _PIECE_SIZE = 10_000, 4 << 20
 _ABOVE = "it fills every column, as an item does, and stands above the header; move it down, or delete it"
 _CALCULATE = "open the workbook in a spreadsheet program, calculate all of it, and save it"
 _GUARD = re.compile(r"^'(?='*\s*[-=+@\uff0b\uff0d\uff1d\uff20])")
