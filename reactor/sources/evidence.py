@@ -223,11 +223,11 @@ def _pieces(opened: IO[bytes], file: _File, format: str | None) -> Iterable[Item
     if kind == "mbox":
         from reactor.sources.mail import mbox_items
 
-        opened.seek(0)
         return mbox_items(opened, name, guide, file.encoding)
     if kind not in (None, "table", "json"):
         return None
-    start = next(blocks(), "")
+    if (start := next(blocks(), "")).lstrip().startswith("```") or not start:
+        return None
     kind = kind or _kind_by_content(name, start, guide)
     if kind == "table":
         return text_table(blocks, name, guide)

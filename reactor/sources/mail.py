@@ -1,16 +1,18 @@
 """A mail as an item, and the mails of an mbox file."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from email import message_from_bytes
 from email.header import decode_header
 from email.message import Message
 from email.utils import collapse_rfc2231_value, getaddresses
+from typing import IO
 
 from reactor.core.files import NAME_THE_ENCODING, TextError, decode_text
 from reactor.core.jsonvalue import Object, fingerprint
 from reactor.dataflow.cells import kind_of
 from reactor.dataflow.times import instant
+from reactor.sources.blocks import text_blocks
 from reactor.sources.documents import from_html
 from reactor.sources.guide import Guide
 from reactor.sources.items import SIZE_LIMIT, Items, Unread
@@ -18,6 +20,7 @@ from reactor.sources.json_yaml import as_declared
 from reactor.sources.packed import FileError, reading
 
 _SEPARATOR = re.compile(rb"From \S.*\d:\d\d|From \S+\s*$")  # a line of a body may start with "From " too
+_WIDE = (b"\xff\xfe", b"\xfe\xff")
 _QUOTED = re.compile(rb">+From ")
 _ENCODED_WORDS = re.compile(r"=\?[^?\s]+\?[bBqQ]\?[^?]*\?=(?:\s*=\?[^?\s]+\?[bBqQ]\?[^?]*\?=)*")
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
@@ -35,7 +38,7 @@ def mail_items(data: bytes, place: str, guide: Guide, encoding: str | None = Non
     return as_declared([item], [place], guide.gate)
 
 
-def mbox_items(lines: Iterable[bytes], name: str, guide: Guide, encoding: str | None = None) -> Iterator[Items]:
+def mbox_items(file: IO[bytes], name: str, guide: Guide, encoding: str | None = None) -> Iterator[Items]:
     """One mail at a time, so that the file may be of any size."""
 
     def read() -> Items:
@@ -45,7 +48,7 @@ def mbox_items(lines: Iterable[bytes], name: str, guide: Guide, encoding: str | 
         return mail_items(b"".join(held), place, guide, encoding)
 
     start, held, size = 0, list[bytes](), 0
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(_lines(file), 1):
         if _SEPARATOR.match(line.removeprefix(b"\xef\xbb\xbf")):
             if size:
                 yield read()
@@ -54,11 +57,22 @@ def mbox_items(lines: Iterable[bytes], name: str, guide: Guide, encoding: str | 
             held.append(line[1:] if _QUOTED.match(line) else line)
     if size:
         yield read()
+    elif not start:
+        raise FileError("it is empty, and holds no mail.")
+
+
+def _lines(file: IO[bytes]) -> Iterator[bytes]:
+    """As bytes, since each mail declares its own charset, unless an editor has saved them all as UTF-16."""
+    file.seek(0)
+    is_wide = file.read(2) in _WIDE
+    file.seek(0)
+    blocks = (block.encode() for block in text_blocks(file, None)) if is_wide else file
+    return (line for block in blocks for line in block.splitlines(keepends=True))
 
 
 class _Mail:
     def __init__(self, data: bytes, encoding: str | None) -> None:
-        if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+        if data.startswith(_WIDE):
             data = decode_text(data).encode()
         self._message, self._encoding = message_from_bytes(data.removeprefix(b"\xef\xbb\xbf").lstrip()), encoding
         self._attachments: list[str] = []

@@ -86,8 +86,9 @@ def test_a_page_gives_its_words_without_scripts(project):
         ("a.pdf", bomb, "limit of 256 MiB"),
         ("a.docx", lambda: b"Dear all", "a.docx: this is not a Word document"),
         ("a.eml", lambda: b"Dear all", "a.eml: this is no mail"),
+        ("a.mbox", lambda: b"", "a.mbox: it is empty"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_cannot_be_read_is_refused_by_name(project, name, make, words):
     project.gateway()
@@ -155,6 +156,14 @@ def test_an_mbox_gives_each_mail_and_names_the_one_that_it_cannot_read(project):
     assert fault["error"].startswith("all.mbox:16: this is not UTF-8 text")
     texts = {key: item["text"] for key, item in command(project, "show", "feed")["items"].items()}
     assert texts == {"one@example.org": "From here on\nFrom the top", "html@example.org": "Only HTML"}
+
+
+@pytest.mark.parametrize(("end", "encoding"), [("\r\n", "utf-8-sig"), ("\r", "utf-8"), ("\r\n", "utf-16")])
+def test_an_mbox_that_an_editor_saved_keeps_its_mails_apart(project, end, encoding):
+    project.gateway()
+    box = "".join(f"From a Mon Feb  2 10:00:00 2026\nMessage-ID: <{key}@x>\n\nCafé\n\n" for key in "ab")
+    items = ingest(project, "all.mbox", box.replace("\n", end).encode(encoding))
+    assert {key: item["text"] for key, item in items.items()} == {"a@x": "Café", "b@x": "Café"}
 
 
 def test_each_format_gives_the_same_by_every_way_in(project):
