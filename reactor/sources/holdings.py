@@ -32,7 +32,7 @@ class News:
     delivery: Delivery | None
     change: dict[str, str | None]
     refused: list[Offered]
-    missing: dict[str, Offered]
+    missing: dict[str, list[Address]]
 
 
 def marked(offered: Iterable[Offered]) -> dict[str, Offered]:
@@ -43,6 +43,14 @@ def marked(offered: Iterable[Offered]) -> dict[str, Offered]:
         found[f"{mark}#{repeats[mark]}" if repeats[mark] else mark] = one
         repeats[mark] += 1
     return found
+
+
+def too_many(going: list[str], held: int, waiting: set[str]) -> list[str]:
+    """The marks whose removal must wait. Those `waiting` go on so while most are missing, however many items come."""
+    for marks, among in ((going, held), ([mark for mark in going if mark in waiting], len(waiting))):
+        if len(marks) > max(MANY, among / 2):
+            return marks
+    return []
 
 
 def holding(one: Offered) -> str:
@@ -56,15 +64,17 @@ def held(gate: Gate, value: str) -> Offered:
 
 
 class Holdings:
-    """`stored` is the source's cursor in the ledger, or a part of one that holds `total` items.
+    """`stored` is the source's cursor in the ledger, or a part of one.
 
     `ahead` gives the truth that a delivery will meet.
     """
 
-    def __init__(self, gate: Gate, ahead: Callable[[], Truth], stored: Mapping[str, str], total: int = 0) -> None:
+    def __init__(self, gate: Gate, ahead: Callable[[], Truth], stored: Mapping[str, str]) -> None:
         self._gate, self._kind, self._ahead = gate, gate.node.body.kind, cache(ahead)
         self._held = {mark: value for mark, value in stored.items() if not mark.startswith("@")}
-        self.total = total or len(self._held)
+
+    def __len__(self) -> int:
+        return len(self._held)
 
     def item(self, mark: str) -> Offered:
         one = held(self._gate, self._held[mark])
@@ -79,13 +89,17 @@ class Holdings:
         absent, keys = self._held.keys() - marked(good).keys(), {address for one in good for address in one.addresses}
         return {mark: self._held.pop(mark) for mark in sorted(absent) if keys.isdisjoint(self.item(mark).addresses)}
 
-    def among(self, marks: Iterable[str]) -> dict[str, str]:
-        return {mark: self._held[mark] for mark in marks if mark in self._held}
+    def __contains__(self, mark: str) -> bool:
+        return mark in self._held
 
     def news(
-        self, examined: list[Offered], snapshot: bool, waiting: set[str], others: Mapping[str, "Holdings"]
+        self,
+        examined: list[Offered],
+        snapshot: bool,
+        spared: Callable[[list[str]], list[str]],
+        others: Mapping[str, "Holdings"],
     ) -> News:
-        """`waiting` has the marks whose removal already waits, and `others` the gateway's other snapshots by name."""
+        """Of the marks that would go, the `spared` wait. `others` are the gateway's other snapshots, by name."""
         shown = marked(one for one in examined if not one.cause)
         absent = {mark: self.item(mark) for mark in self._held if mark not in shown}
         fresh = {mark: one for mark, one in shown.items() if mark not in self._held}
@@ -96,9 +110,10 @@ class Holdings:
         # What is gone from a snapshot is replaced by a new version, or removed, or missing until a person agrees.
         # An item that another source holds too is that one's to remove.
         replaced = {mark: one for mark, one in gone.items() if snapshot and good.keys() & self._identity(one)}
-        shared = {mark for other in others.values() for mark in gone if mark in other._held}
+        shared = {mark for other in others.values() for mark in gone if mark in other}
         removed = {m: one for m, one in gone.items() if snapshot and m not in replaced and m not in shared}
-        missing = {mark: removed.pop(mark) for mark in self._too_many(removed, waiting)}
+        going = [mark for mark, one in removed.items() if self._would_go(one)]
+        missing = {mark: removed.pop(mark).addresses for mark in spared(going)}
         gone = {mark: one for mark, one in gone.items() if mark not in missing}
 
         if snapshot and self._kind != "upsert":  # which is given a snapshot whole, whenever any of it changes
@@ -149,7 +164,7 @@ class Holdings:
         """Two snapshots that each have a key of their own would take it from each other at every edit."""
         for name, other in others.items() if fresh else ():
             theirs = {a: item for item in map(other.item, other._held) for a in item.stated}
-            for one in (one for mark, one in fresh.items() if mark not in other._held):
+            for one in (one for mark, one in fresh.items() if mark not in other):
                 for routed in one.routed:
                     rival = theirs.get(routed[:2])
                     if rival and routed.facet not in self._gate.node.latest_by and not self._has_too(rival):
@@ -181,16 +196,6 @@ class Holdings:
             for old, new in zip(one.routed, other.routed, strict=False)
             if orders.get(old.facet)
         )
-
-    def _too_many(self, removed: dict[str, Offered], waiting: set[str]) -> list[str]:
-        """Those that wait go on waiting while most of them are missing, however many new items come."""
-        if len(removed) <= MANY:
-            return []
-        standing = [mark for mark, one in removed.items() if self._would_go(one)]
-        for marks, among in ((standing, self.total), ([mark for mark in standing if mark in waiting], len(waiting))):
-            if len(marks) > max(MANY, among / 2):
-                return marks
-        return []
 
     def _would_go(self, one: Offered) -> bool:
         """Under `latest` no removal changes anything. Of what a model or a function folds, any may."""

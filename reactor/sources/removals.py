@@ -1,14 +1,15 @@
 """A snapshot that would remove most of its items: asking a person, and doing as they say."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 
 import msgspec
 
 from reactor.core.errors import ConflictError
 from reactor.core.jsonvalue import fingerprint, text
-from reactor.core.records import Ask, Question, Unit, Verdict
+from reactor.core.records import Ask, Delivery, Question, Unit, Verdict
 from reactor.dataflow.gateways import Gateways
-from reactor.dataflow.intake import Offered
+from reactor.dataflow.intake import Address
 from reactor.engine.approvals import check_choice, require_unanswered
 from reactor.engine.calls import Call
 from reactor.engine.reconciler import Reconciler
@@ -16,7 +17,7 @@ from reactor.ledger.reader import Reader
 from reactor.sources.holdings import Holdings
 from reactor.sources.poll import MISSING
 
-_SHOWN_KEYS = 100
+_SHOWN_KEYS, _AT_ONCE = 100, 5000
 
 
 class Missing(msgspec.Struct, frozen=True):
@@ -34,7 +35,7 @@ def ask(
     reconciler: Reconciler,
     source: Unit,
     was: Missing,
-    missing: dict[str, Offered],
+    missing: dict[str, list[Address]],
     held: int,
     announce: Callable[[Question, str, Ask], None],
 ) -> str | None:
@@ -47,7 +48,7 @@ def ask(
         return None
     if marks == was.marks or (answered and set(marks) <= set(was.marks)):
         return text(Missing(was.approval, marks))
-    keys = sorted({key for one in missing.values() for _, key in one.addresses})
+    keys = sorted({key for addresses in missing.values() for _, key in addresses})
     words = (
         f"The source of `{source.node}` no longer has" if source.key == source.node else f"`{source.key}` no longer has"
     )
@@ -77,14 +78,21 @@ def answer(reconciler: Reconciler, call: Call, verdict: Verdict) -> None:
             f"`{verdict.approval}` is void: the source has changed since it was asked. "
             "`reactor approvals` shows what is asked now."
         )
-    verdict.node, stored = question.node, ledger.read.cursor(cursor)
+    verdict.node, gate = question.node, world.gates[question.node]
     if not verdict.approved:
         ledger.append(verdict)
         return
-    marks = missing_in(stored[MISSING]).marks
-    holdings = Holdings(world.gates[question.node], lambda: Gateways.of(world).ahead(question.node), stored)
-    delivery = holdings.removal(marks)
-    Gateways.of(world).require_fit(question.node, delivery)
+    marks, ahead = missing_in(ledger.read.seen(cursor, MISSING)).marks, partial(Gateways.of(world).ahead, question.node)
+
+    def removal(some: list[str]) -> Delivery:
+        return Holdings(gate, ahead, {mark: ledger.read.seen(cursor, mark) or "" for mark in some}).removal(some)
+
+    if gate.node.body.kind == "upsert" and gate.item_by_item:  # no rule can refuse these, and they may be many
+        deliveries: Iterable[Delivery] = (removal(marks[n : n + _AT_ONCE]) for n in range(0, len(marks), _AT_ONCE))
+    else:
+        deliveries = [whole := Holdings(gate, ahead, ledger.read.cursor(cursor)).removal(marks)]
+        Gateways.of(world).require_fit(question.node, whole)
     ledger.append(verdict)
+    for delivery in deliveries:
+        reconciler.store(call, question.node, delivery, question.key)
     ledger.move_cursor(cursor, dict.fromkeys([*marks, MISSING]))
-    reconciler.store(call, question.node, delivery, question.key)

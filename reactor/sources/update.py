@@ -11,7 +11,7 @@ from reactor.core.jsonvalue import decode, encode, fingerprint, text
 from reactor.core.records import Ask, Question, Unit
 from reactor.core.secrets import scrub
 from reactor.dataflow.gateways import Gateways
-from reactor.dataflow.intake import Offered, examine
+from reactor.dataflow.intake import Address, Offered, examine
 from reactor.dataflow.world import World
 from reactor.engine.calls import Call
 from reactor.engine.reconciler import Reconciler
@@ -19,10 +19,10 @@ from reactor.ledger.history import History
 from reactor.ledger.holdings import holdings_of, size_of_holdings
 from reactor.ledger.reader import END, Reader
 from reactor.sources import removals
-from reactor.sources.holdings import Holdings, News, Refusal, Window, held, holding, marked, read_refusals
+from reactor.sources.holdings import Holdings, News, Refusal, Window, held, holding, marked, read_refusals, too_many
 from reactor.sources.poll import CURSOR, FAULT, MISSING, PASSED_OVER, REFUSED, SHOWN, Poll
 from reactor.sources.source import Source
-from reactor.sources.spool import Lines, Spool, from_line, parts_for
+from reactor.sources.spool import Lines, Spool, bucket_of, from_line, parts_for
 
 _SHOWN_FAULTS = 10
 _LAST_SNAPSHOT = "@snapshot"  # format 2 kept this fingerprint of a whole snapshot, and no holdings
@@ -63,7 +63,7 @@ class Update:
 
     def store(self, reconciler: Reconciler, call: Call, announce: Callable[[Question, str, Ask], None]) -> None:
         """The cursor shares a transaction with the evidence, so that a crash can neither lose nor repeat it."""
-        source, poll, missing, is_idle = self._source, self._poll, dict[str, Offered](), True
+        source, poll, missing, is_idle = self._source, self._poll, dict[str, list[Address]](), True
         for news in self._weighed():
             reconciler.ledger.move_cursor(source.cursor, self._seeded | news.change)
             missing |= news.missing
@@ -112,8 +112,8 @@ class Update:
         names = [self._source.cursor, *(other.cursor for other in self._others if self._source.is_snapshot)]
 
         def part_of(offered: list[Offered], again: list[Offered], cursors: list[dict[str, str]]) -> _Part:
-            own, *others = (Holdings(gate, self._ahead, marks, self._total) for marks in cursors)
-            self._total = own.total
+            own, *others = (Holdings(gate, self._ahead, marks) for marks in cursors)
+            self._total = self._total or len(own)
             return _Part(offered, again, refusals, own, {s.name: h for s, h in zip(self._others, others, strict=False)})
 
         spools = [found for found in (poll.offered, poll.again) if isinstance(found, Spool)]
@@ -125,7 +125,7 @@ class Update:
             if spooled and all(lines.divisible for lines in spooled):
                 self._total = len(spooled[0])
                 self._ahead()  # as it is before the first part is stored
-                for n in range(count):
+                for n in self._world.cache.in_turn(range(count)):
                     self._source.connector.pace(f"storing `{self._source.name}`", n, count)
                     offered, again = (_part_of(side, n, count) for side in (poll.offered, poll.again))
                     cursors = [dict(map(decode, lines.lines(n, count))) for lines in spooled]
@@ -144,28 +144,41 @@ class Update:
 
     def _weigh_all(self) -> Iterator[News]:
         """What is gone from a snapshot comes last, since that rests on what any part refuses, and on how much goes."""
-        refused, gone, shared = list[Offered](), dict[str, str](), dict[str, str]()
+        refused, gone = list[Offered](), Lines(self._gate, self._ledger.state)
         for part in self._parts([]):
             examined = examine(self._gate, part.offered)
             if self._source.is_snapshot and not part.is_whole:
-                gone |= (absent := part.holdings.without_successor(examined))
-                for other in part.others.values():
-                    shared |= other.among(absent)
+                for mark, value in part.holdings.without_successor(examined).items():
+                    is_shared = any(mark in other for other in part.others.values())
+                    gone.add(encode([mark, value, is_shared]) + b"\n", bucket_of(mark))
             yield (news := self._news(part, examined))
             refused += news.refused
-        if gone:
-            own, others = (Holdings(self._gate, self._ahead, marks, self._total) for marks in (gone, shared))
-            yield (news := own.news(refused, True, set(self._missing.marks), {"": others}))
-            refused = news.refused
+        if gone:  # once to count them, and once to remove those that need not wait
+            going = [mark for news in self._removals(gone, refused, lambda marks: marks) for mark in news.missing]
+            spared = set(self._spared(going))
+            # In a gateway that takes items one by one, no rule can refuse a removal.
+            yield from self._removals(gone, refused, lambda marks: [mark for mark in marks if mark in spared])
         self._refusals = [Refusal(_clean(one.place), _clean(one.cause)) for one in refused]
+
+    def _removals(
+        self, gone: Lines, refused: list[Offered], spared: Callable[[list[str]], list[str]]
+    ) -> Iterator[News]:
+        for part in self._world.cache.in_turn(range(gone.parts)):
+            rows = list(map(decode, gone.lines(part, gone.parts)))
+            own = Holdings(self._gate, self._ahead, {mark: value for mark, value, _ in rows})
+            shared = Holdings(self._gate, self._ahead, {mark: value for mark, value, is_shared in rows if is_shared})
+            yield own.news(refused, True, spared, {"": shared})
+
+    def _spared(self, going: list[str]) -> list[str]:
+        return too_many(going, self._total, set(self._missing.marks)) if going else []
 
     def _news(self, part: _Part, examined: list[Offered]) -> News:
         holdings = part.holdings
         if _LAST_SNAPSHOT in self._stored:
             self._seeded = self._last_snapshot(examined)
             holdings = Holdings(self._gate, self._ahead, self._ledger.cursor(self._source.cursor) | self._seeded)
-            self._total = holdings.total
-        return holdings.news(examined, self._source.is_snapshot, set(self._missing.marks), part.others)
+            self._total = len(holdings)
+        return holdings.news(examined, self._source.is_snapshot, self._spared, part.others)
 
     def _last_snapshot(self, examined: list[Offered]) -> dict[str, str]:
         """The holdings of a source that format 2 knew by one fingerprint, from the evidence that it delivered."""

@@ -76,6 +76,16 @@ def test_a_cursor_misses_no_row_with_an_equal_time(project, database, comparison
     assert {key: item["total"] for key, item in items(project).items()} == {"1": 9, "2": 4, "3": 1}
 
 
+def test_a_cursor_may_reach_back_and_a_flag_may_remove(project, postgres):
+    project.gateway()
+    postgres.run("create table t as select 1 as id, false as gone, timestamptz '2026-01-01 10:00Z' as changed")
+    query = "select id, changed, gone as _deleted from t where changed >= :cursor - interval '5 minutes'"
+    connect(project, {"type": "sql", "url": postgres.url, "query": query, "cursor": "changed"})
+    assert moved(project)
+    postgres.run("insert into t values (2, false, '2026-01-01 09:58Z'); update t set gone = true where id = 1")
+    assert moved(project) and items(project) == {"2": {"id": 2, "changed": "2026-01-01T09:58:00Z"}}
+
+
 @pytest.mark.parametrize("query", ["delete from orders returning *", "select 1 as id; commit; delete from orders"])
 def test_a_query_cannot_write(project, database, query):
     ask(project, query)

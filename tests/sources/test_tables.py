@@ -1,9 +1,13 @@
 """Which rows of a table are items, and which columns need a type."""
 
+import json
 import random
 
 import pytest
 from support.evidence import command, ingest
+from support.reflexes import reflex
+from support.scripts import scripted
+from support.workflows import end, flow, guard
 
 FIELDS = ["#### items", "keyed by `id`", "`amount` (number, optional)"]
 WIDE, NARROW = "id,shop,amount\na,North,10.5\nb,South,20\n", "id,amount\na,10.5\nb,20\n"
@@ -130,3 +134,25 @@ def test_a_column_that_is_used_as_text_needs_no_type(project):
     project.node("label", requires=requires, maintains=['`text` = `item.zip + "-" + item.a`'])
     ingest(project, "t.csv", ROW)
     assert command(project, "show", "label", "--key", "x") == {"text": "01234-9"}
+
+
+def in_a_script(project):
+    scripted(project, "let out = 0\nfor row in items:\n  let n = row.a\n  out = out + n * 2\nreturn { out }")
+
+
+def in_a_reflex(project):
+    project.gateway(maintains=["#### items", "keyed by `id`", "entity: `row`"])
+    reflex(project, "(r:row @a: 9)")
+
+
+def in_a_workflow(project):
+    project.gateway()
+    walk = flow("walk", {"a": {}, "b": end(big=True)}, ("a>b", guard("custom", name="big")))
+    project.write("walk.json", json.dumps(walk | {"metadata": {"guards": {"big": "item.a > 5"}}}))
+    project.node("job", requires=["each `items` from `feed`"], maintains=["`big`"], runtime=["`workflow`: walk.json"])
+
+
+@pytest.mark.parametrize("use", [in_a_script, in_a_reflex, in_a_workflow])
+def test_a_column_that_a_program_calculates_with_must_be_declared(project, use):
+    use(project)
+    assert "uses the column `a`, which has no type" in ingest(project, "t.csv", ROW)
