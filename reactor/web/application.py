@@ -93,7 +93,7 @@ def _endpoints(prefix: str, runtime: Runtime, reads: Reads, deliveries: Deliveri
         ]
         return json(_openapi(prefix, runtime, [*endpoints, *received]))
 
-    sent: Object = dict.fromkeys(("wait", "snapshot", "force"), FLAG)
+    sent: Object = dict.fromkeys(("wait", "snapshot", "force", "large"), FLAG)
     sent |= dict.fromkeys(("key", "select", "format", "encoding", "sheet", "name"), TEXT)
     paged: Object = {"after": TEXT, "limit": NUMBER}
     actions = Actions(runtime)
