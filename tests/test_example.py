@@ -78,7 +78,8 @@ def test_a_wheel_runs_a_project_away_from_the_checkout(tmp_path):
     paths = [str(tmp_path / "site"), *(path for path in sys.path if path.endswith("-packages"))]
     start = f"import sys; sys.path += {paths}; import reactor, runpy; print(reactor.__file__); "
     start += "runpy.run_module('reactor', run_name='__main__')"
-    for command in ("init", "run", "replay"):
-        arguments = [sys.executable, "-S", "-c", start, command, "--project", "job"]
+    for command in ("init --example renewals", "run --offline", "replay"):
+        arguments = [sys.executable, "-S", "-c", start, *command.split(), "--project", "job"]
         done = subprocess.run(arguments, cwd=tmp_path, check=True, capture_output=True, text=True)
         assert Path(done.stdout.splitlines()[0]).is_relative_to(tmp_path / "site")
+    assert Project(tmp_path / "job").show("risk")["007"]["risk"] == "high"

@@ -13,6 +13,13 @@ def init(
     shared: Shared,
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Where to start it. [default: here]")] = None,
     force: Annotated[bool, typer.Option("--force", help="Write even where files exist, replacing ours.")] = False,
+    example: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Copy an example: triage, renewals, advisories, handbook, outages, reply or refund.",
+        ),
+    ] = None,
 ) -> bool:
     """Start a project that runs at once."""
     import shlex
@@ -20,12 +27,15 @@ def init(
     from reactor.commands.scaffold import scaffold
 
     folder = folder or shared.folder or Path()
-    found = scaffold(folder, force)
+    found = scaffold(folder, force, example)
     if shared.json:
         emit(found)
     elif found["written"]:
         enter = "" if folder == Path() else f"cd {shlex.quote(str(folder))} && "
-        say(f"Wrote {', '.join(found['written'])}. Next:\n  {enter}reactor run && reactor show digest")
+        if example:
+            say(f"Copied the example `{example}`. Its README.md says what to try. Next:\n  {enter}reactor run")
+        else:
+            say(f"Wrote {', '.join(found['written'])}. Next:\n  {enter}reactor run && reactor show digest")
     else:
         say(badge("error"), f": {found['dir']} is not empty. Name a new folder, or pass --force.", err=True)
     return bool(found["written"])
