@@ -72,7 +72,13 @@ def normal(value: object, _depth: int = 0) -> Json:
     if _depth >= MAX_DEPTH:
         raise Rejected(f"it is nested more than {MAX_DEPTH} levels deep")
     if isinstance(value, _OBJECT):
-        return {_member_name(name): normal(member, _depth + 1) for name, member in value.items()}
+        made = {}
+        for name, member in value.items():
+            is_plain = type(member) is str and member.isascii()
+            made[name if type(name) is str and name.isascii() else _member_name(name)] = (
+                member if is_plain else normal(member, _depth + 1)
+            )
+        return made
     if isinstance(value, list | tuple):
         return [normal(element, _depth + 1) for element in value]
     raise Rejected(f"a {type(value).__name__} is not JSON; use text, numbers, booleans, lists and objects")
@@ -81,7 +87,7 @@ def normal(value: object, _depth: int = 0) -> Json:
 def _member_name(name: object) -> str:
     if not isinstance(name, str):
         raise Rejected(f"the object key {name!r} is not text")
-    return name if type(name) is str and name.isascii() else _string(name)
+    return _string(name)
 
 
 def _string(value: str) -> str:

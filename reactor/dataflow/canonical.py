@@ -41,6 +41,8 @@ class Canonicalizer:
         for facet, key in node.collections.items():
             for depth in range(len(key)):
                 self._root.at((facet, *key[: depth + 1])).listed = True
+        if not node.canonicalizer:
+            self._root = _PLAIN
 
     def _add(self, rule: Rule) -> None:
         if rule.kind == "immaterial everywhere":
@@ -80,8 +82,10 @@ class Canonicalizer:
 
     def require_match(self, part: Path, value: Json) -> None:
         """Refuses a value with none of its material fields: its fingerprint could never move."""
+        if part not in self._material:
+            return
         key = self._keys.get(part[0]) if part else None
-        paths = [path for path in self._material.get(part, ()) if path != key]
+        paths = [path for path in self._material[part] if path != key]
         if paths and value not in (None, []) and not any(_has(value, path) for path in paths):
             names = ", ".join(f"`{'.'.join(path)}`" for path in paths)
             raise Rejected(f"it has none of the material fields ({names}); correct it or the `material:` line")
@@ -91,6 +95,8 @@ class Canonicalizer:
         return not (member.dropped or name in self._everywhere or (rules.only_listed and not member.listed))
 
     def _walk(self, value: Json, rules: _Field, styles: frozenset[str], step: int | float) -> Json:
+        if rules is _PLAIN and not (styles or step or self._everywhere):
+            return _plain(value)
         styles, step = rules.styles or styles, rules.step or step
         if isinstance(value, str):
             return _text(value, styles)
@@ -106,6 +112,15 @@ class Canonicalizer:
         if step and value is not None and not isinstance(value, bool):
             return _nearest(value, step)
         return value
+
+
+def _plain(value: Json) -> Json:
+    """Where no rule applies."""
+    if isinstance(value, str):
+        return value.strip() if value.isascii() and "\r" not in value else _text(value, frozenset())
+    if isinstance(value, dict):
+        return {name: _plain(member) for name, member in value.items()}
+    return [_plain(element) for element in value] if isinstance(value, list) else value
 
 
 def _has(value: Json, path: Path) -> bool:

@@ -44,6 +44,8 @@ class Converter:
 
     def __init__(self, gate: Gate, values: Sequence[object], point: bool = True) -> None:
         self._gate, self._node, self._values, self._point = gate, gate.node, values, point
+        own = [gate.node.schema["properties"][facet]["additionalProperties"] for facet in gate.node.collections]
+        self._declares_nothing = gate.node.body.kind == "upsert" and all(s in ({}, {"type": "object"}) for s in own)
 
     @cached_property
     def _customs(self) -> tuple[str | None, dict[Path, bool | None]]:
@@ -84,6 +86,8 @@ class Converter:
                 return text
             return _ABSENT if value is None else value
 
+        if self._declares_nothing and DELETED not in item:
+            return item, None
         if DELETED in item and self._node.body.kind == "upsert" and item[DELETED] not in (None, ""):
             item = item | {DELETED: cell(str(item[DELETED]).strip(), {"type": "boolean"}, (DELETED,), True)}
             if faults:

@@ -1,6 +1,7 @@
 """How a gateway takes evidence without a model."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
@@ -32,8 +33,18 @@ class Routed(NamedTuple):
     deletes: bool
 
 
-def route(gate: Gate, item: Object) -> Iterator[Routed]:
+def route(gate: Gate, item: Object) -> list[Routed]:
     """Raises `Rejected`."""
+    if len(collections := gate.node.collections) == 1 and DELETED not in item and not gate.node.canonicalizer:
+        ((facet, path),) = collections.items()
+        key = None if path[1:] else item.get(path[0])
+        # Nearly every key is its own canonical form.
+        if key and type(key) is str and key.isascii() and key.isprintable() and key == key.strip():
+            return [Routed(facet, key, item, True, False)]
+    return list(_routed(gate, item))
+
+
+def _routed(gate: Gate, item: Object) -> Iterator[Routed]:
     for facet, member in _members(gate, item):
         if not isinstance(member, dict):
             raise Rejected(f"`{facet}` must hold objects, not {brief(member)}")
@@ -52,7 +63,8 @@ def copy_key(key: str, number: Json) -> str:
 def is_envelope(gate: Gate, item: Json) -> bool:
     """Whether `item` names its facets, as in `{"tickets": [...], "users": [...]}`."""
     collections = gate.node.collections
-    return isinstance(item, dict) and bool(item) and all(n in collections and isinstance(item[n], list) for n in item)
+    is_of_facets = isinstance(item, dict) and bool(item) and item.keys() <= collections.keys()
+    return is_of_facets and all(isinstance(members, list) for members in item.values())
 
 
 def as_truth(gate: Gate, item: Object) -> Object:
@@ -174,9 +186,9 @@ class Changes:
                 self.latest = newest = value
 
     def _upsert(self) -> None:
-        gate, delivery, named = self._gate, self._delivery, set[tuple[str, str]]()
+        gate, delivery, named = self._gate, self._delivery, defaultdict[str, set[str]](set)
         for routed in (routed for item in delivery.items for routed in route(gate, item)):
-            named.add((routed.facet, routed.key))
+            named[routed.facet].add(routed.key)
             self._take(routed)
         gone = [
             (routed.facet, routed.key)
@@ -187,14 +199,14 @@ class Changes:
         if delivery.snapshot:
             enveloped = delivery.items and all(is_envelope(gate, item) for item in delivery.items)
             facets = {facet for item in delivery.items for facet in item} if enveloped else self.items
-            gone += [(facet, key) for facet in facets for key in self._truth.collections.get(facet, ())]
+            gone += [(f, key) for f in facets for key in self._truth.collections.get(f, ()) if key not in named[f]]
         for facet, key in gone:
-            if (facet, key) not in named:
+            if key not in named[facet]:
                 self.items[facet][key] = None
 
     def _take(self, routed: Routed) -> None:
         facet, key, item = routed[:3]
-        changed, held = self.items[facet], self._truth.collections.get(facet, {})
+        changed = self.items[facet]
         if order := order_of(self._gate.node, facet, self._delivery):
             version, known = member_at(item, order), self._version(facet, key, order)
             if is_older(version, known):
@@ -205,6 +217,7 @@ class Changes:
                 self.deleted.setdefault(facet, {})[key] = version
         changed[key] = None if routed.deletes else item
         if routed.deletes and not routed.keyed:
+            held = self._truth.collections.get(facet, {})
             copies = (copy_key(key, number) for number in count(2))
             changed.update(dict.fromkeys(takewhile(lambda copy: copy in held or copy in changed, copies)))
 

@@ -62,7 +62,9 @@ class Offered:
 
 def examine(gate: Gate, offered: Iterable[Offered], how: Delivery = _PLAIN) -> list[Offered]:
     """Refuses the items that are wrong in themselves or beside each other. `how` they come is an empty delivery."""
-    found = [part for one in offered for part in _unpacked(gate, one)]
+    found: list[Offered] = []
+    for one in offered:
+        found += _unpacked(gate, one) if gate.node.body.kind == "upsert" and is_envelope(gate, one.item) else [one]
     rows: Counter[Address] = Counter()
     for one in found:
         try:
@@ -137,6 +139,8 @@ def clash(gate: Gate, routed: Routed, other: Where) -> str:
 
 def clashes(gate: Gate, routed: list[Routed], delivery: Delivery) -> list[list[int]]:
     """The groups of items in one delivery that share a key, differ, and have nothing to put them in order."""
+    if len({one.key for one in routed}) == len(routed):
+        return []
     runs: dict[tuple[str, str], list[int]] = {}
     groups = []
     for number, one in enumerate(routed):
@@ -164,9 +168,6 @@ def clashes(gate: Gate, routed: list[Routed], delivery: Delivery) -> list[list[i
 
 def _unpacked(gate: Gate, one: Offered) -> Iterator[Offered]:
     """Each item of an envelope in an envelope of its own, so that each has its own fate."""
-    if gate.node.body.kind != "upsert" or not is_envelope(gate, one.item):
-        yield one
-        return
     rest = one.origin, one.cause, one.unread
     for facet, members in one.item.items():
         for number, member in enumerate(members, 1):
@@ -185,18 +186,18 @@ def _examine(gate: Gate, one: Offered) -> None:
         gate.validate(value := as_truth(gate, item))
         _require_version(node.latest_by.get("", ()), version_of(value, node.latest_by.get("", ())))
     elif node.body.kind == "upsert":
-        one.routed = list(route(gate, item))
+        one.routed = route(gate, item)
         for facet, key, content, keyed, deletes in one.routed:
-            name, order = ".".join(node.collections[facet]), node.latest_by.get(facet, ())
             if not keyed:
                 gate.key_of(facet, content)  # which refuses a list or an object in its place
             if not keyed and (facet in node.declared_keys or (deletes and not content)):
-                raise Rejected(f"it lacks its key `{name}`. It has {brief(content, 200)}")
+                raise Rejected(f"it lacks its key `{'.'.join(node.collections[facet])}`. It has {brief(content, 200)}")
             if not (deletes and keyed):
                 gate.validate_item(facet, content)
             if not deletes:
-                _require_version(order, member_at(content, order))
-                if gate.item_by_item:
+                if order := node.latest_by.get(facet):
+                    _require_version(order, member_at(content, order))
+                if gate.item_by_item and (node.computed or node.checks):
                     gate.admit_items(facet, {key: content})
 
 

@@ -10,11 +10,14 @@ from reactor.core.jsonvalue import Json, Object, brief
 from reactor.core.plan import EDITION, Path
 from reactor.dataflow.numbers import exact, is_number
 
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", dict: "object", list: "array"}
+_PLAIN = {"type", "properties", "required", "additionalProperties", "items", "enum", "anyOf"}
+_PLAIN |= {"description", "title", "$defs"}
+
 
 class Schema:
     def __init__(self, schema: Object, edition: int = EDITION) -> None:
         self._schema, self._edition = schema, edition
-        self._asks_nothing = not schema.keys() - {"type", "$defs"} and schema.get("type") in (None, "object")
 
     @cached_property
     def _validator(self) -> Any:
@@ -22,7 +25,7 @@ class Schema:
 
     def require(self, value: Json, at: Path = ()) -> None:
         """Raises `Rejected` unless `value`, which stands at `at`, conforms."""
-        if self._asks_nothing and (isinstance(value, dict) or "type" not in self._schema):
+        if _plainly_fits(value, self._schema):
             return
         from referencing.exceptions import Unresolvable
 
@@ -33,6 +36,30 @@ class Schema:
         if errors:
             faults = dict.fromkeys(fault for error in errors[:20] for fault in _describe(error, at))
             raise Rejected("; ".join(list(faults)[:5]))
+
+
+def _plainly_fits(value: Json, schema: Json) -> bool:
+    """A quick yes for the schemas that exact forms make. A no leaves it to the library, which is far slower."""
+    if not isinstance(schema, dict) or not _PLAIN.issuperset(schema):
+        return schema is True
+    kind = _TYPES.get(type(value), "null" if value is None else "")
+    if (wanted := schema.get("type", kind)) != kind:
+        kinds = [wanted] if isinstance(wanted, str) else wanted
+        if kind not in kinds and not (kind == "integer" and "number" in kinds):
+            return False
+    if "enum" in schema and not (kind in ("string", "null") and value in schema["enum"]):
+        return False
+    if "anyOf" in schema and not any(_plainly_fits(value, choice) for choice in schema["anyOf"]):
+        return False
+    if kind == "array":
+        return "items" not in schema or all(_plainly_fits(element, schema["items"]) for element in value)
+    if kind != "object":
+        return bool(kind)
+    declared, others = schema.get("properties", {}), schema.get("additionalProperties", True)
+    for name in value if declared or others is not True else ():
+        if not _plainly_fits(value[name], declared.get(name, others)):
+            return False
+    return all(map(value.__contains__, schema.get("required", ())))
 
 
 def schema_fault(schema: Json) -> str | None:
@@ -48,7 +75,7 @@ def schema_fault(schema: Json) -> str | None:
 
 @cache
 def _validators(edition: int) -> Callable[[Object], Any]:
-    # Imported late: a project of computed fields never needs it, and it takes 0.1 s.
+    # Imported late: most projects need it only to refuse something, and it takes 0.1 s.
     from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
     from referencing import Registry
 

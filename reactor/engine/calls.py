@@ -158,6 +158,9 @@ class Callers:
             call.open = 0
         return list(self._calls)
 
+    def any_to_answer(self) -> bool:
+        return bool(self._heard) or not all(call.open or call.repeats for call in self._calls)
+
     def answer(self, missing: Callable[[], dict[str, Object]]) -> None:
         """To be called after a sync."""
         for call in self._heard:

@@ -1,6 +1,5 @@
 """Which keys of its inputs moved since a function's prior truth, as `Context.changes` tells it."""
 
-from dataclasses import replace
 from typing import TypeAlias
 
 from reactor.core.errors import NotFoundError
@@ -8,7 +7,7 @@ from reactor.core.jsonvalue import Json, Object, fingerprint
 from reactor.core.maps import Map
 from reactor.core.plan import Node
 from reactor.core.records import Unit
-from reactor.core.render import Change, Render
+from reactor.core.render import Change
 from reactor.dataflow.heads import Head
 from reactor.dataflow.inputs import Inputs
 from reactor.dataflow.world import Work, World
@@ -33,16 +32,14 @@ class Changes:
                 if head.memo and world.inputs.wanted(unit) and head.memo.inputs == world.inputs.fingerprints(unit):
                     seen.put("", unit.key, (fingerprint(head.memo), _hashes(world.inputs.values(unit))))
 
-    def added_to(self, render: Render, work: Work) -> Render:
+    def of(self, work: Work) -> dict[str, Change]:
         node, head = self._world.nodes[work.unit.node], self._world.head(work.unit)
         if node.body.kind == "model":
-            return render
+            return {}
         if head.memo and node.name in self._seen:
             before, now = self._before(work.unit, head), _hashes(work.context.inputs)
-            changes = {name: _change(before.get(name), now[name]) for name in now if before.get(name) != now[name]}
-        else:
-            changes = {name: _change(None, value) for name, value in work.context.inputs.items()}
-        return replace(render, context=replace(render.context, changes=changes))
+            return {name: _change(before.get(name), now[name]) for name in now if before.get(name) != now[name]}
+        return {n: Change(tuple(sorted(v)) if isinstance(v, dict) else ()) for n, v in work.context.inputs.items()}
 
     def remember(self, work: Work) -> None:
         if seen := self._seen.get(work.unit.node):

@@ -13,6 +13,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Concatenate, ParamSpec, TypeAlias
 
+from reactor.core.bulk import uncollected
 from reactor.core.clock import Clock
 from reactor.core.errors import ReactorError, StateError
 from reactor.core.records import Receipt, Unit
@@ -27,6 +28,7 @@ _P = ParamSpec("_P")
 Request: TypeAlias = Callable[Concatenate[Reconciler, Call, _P], object]
 
 _PATIENCE = timedelta(seconds=10)  # how long a new plan waits for a Python render
+_GATHER = 0.1  # seconds for which a sync may be put off
 _SLICE = 0.25  # seconds of unbroken work, after which the loop lets other tasks run
 
 
@@ -40,6 +42,8 @@ class Engine:
         self._reconciler = Reconciler(program, ledger, clock, self._alarms, self._post)
         self._next: tuple[Program, Call] | None = None
         self._ended: Exception | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._synced = 0.0
         self.listeners: list[Callable[[Receipt], None]] = []
         self.loop = asyncio.create_task(self._run())
 
@@ -104,6 +108,8 @@ class Engine:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
+            if self._timer and not self._ended:
+                self._sync(answer=False)
             self._end(None)
 
     def _post(self, letter: Callable[[], None], call: Call | None = None) -> None:
@@ -129,7 +135,7 @@ class Engine:
                 self._stirred.clear()
                 self._read_mail()
                 await self._pass()
-                self._sync()
+                self._sync_if_wanted()
                 self._alarms.arm()
                 if self._reconciler.has_more():
                     self._stirred.set()
@@ -172,14 +178,28 @@ class Engine:
         self._reconciler.resume(*self._callers.start_over())
 
     async def _pass(self) -> None:
-        pause = time.monotonic() + _SLICE
-        for _ in self._reconciler.run_pass():
-            if time.monotonic() > pause:
+        steps = self._reconciler.run_pass()
+        while True:
+            pause = time.monotonic() + _SLICE
+            with uncollected():
+                if not any(time.monotonic() > pause for _ in steps):
+                    return
                 self._sync()
-                await asyncio.sleep(0)
-                pause = time.monotonic() + _SLICE
+            await asyncio.sleep(0)
+
+    def _sync_if_wanted(self) -> None:
+        """While renders are under way, what cost nothing and what nobody waits for can share a later sync."""
+        renders, late = self._reconciler.renders, self._synced + _GATHER - time.monotonic()
+        if late <= 0 or renders.has_paid or not renders.running or self._callers.any_to_answer():
+            self._sync()
+        elif not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(late + 0.001, self._stirred.set)
 
     def _sync(self, answer: bool = True) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer, self._synced = None, time.monotonic()
+        self._reconciler.renders.before_sync()
         for receipt in self._reconciler.committer.sync():
             for listener in self.listeners:
                 listener(receipt)

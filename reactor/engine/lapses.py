@@ -6,15 +6,15 @@ from functools import partial
 from typing import Any
 
 from reactor.core.clock import read_instant
-from reactor.core.jsonvalue import Json, fingerprint
+from reactor.core.jsonvalue import Json, encode, fingerprint
 from reactor.core.maps import Map
 from reactor.core.plan import Cadence
 from reactor.core.records import Unit
-from reactor.dataflow.freshness import expiries, has_expired, next_by_cadence
+from reactor.dataflow.freshness import VALID_UNTIL, expiries, has_expired, next_by_cadence
 from reactor.dataflow.world import World
 from reactor.engine.alarms import Alarms
 
-_SOONEST = timedelta(seconds=1)
+_SOONEST, _MARK = timedelta(seconds=1), encode(VALID_UNTIL)
 # The groups of a node's map. Each hour is a group too, with the instant and the cause for each of its keys.
 _HOUR_OF, _HOURS, _ABOUT = "hour of", "hours", ""
 
@@ -77,7 +77,8 @@ class Lapses:
         if not head.alive:
             return None
         truth = None if self._world.nodes[unit.node].watches else head.truth
-        ends = list(expiries([truth.value(), self._world.inputs.item(unit)])) if truth else []
+        seen = [truth.value(), self._world.inputs.item(unit)] if truth else None
+        ends = list(expiries(seen)) if _MARK in encode(seen) else []
         if not (cadences or ends) or not (since := read_instant(head.checked)):
             return None
         # One that had passed when the truth was written would have it render for ever.

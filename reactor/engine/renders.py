@@ -30,7 +30,7 @@ from reactor.engine.lapses import Lapses
 from reactor.engine.program import Program
 from reactor.engine.retries import Retries
 from reactor.engine.reuse import Answers, model_of
-from reactor.ledger.cursors import as_cursor, unfinished
+from reactor.ledger.cursors import AGAIN, FIRST, as_cursor, unfinished
 from reactor.ledger.files import store_files
 from reactor.ledger.history import History
 from reactor.ledger.rejections import rejection_of
@@ -121,14 +121,21 @@ class Renders:
         self.running: dict[Unit, tuple[Flight, asyncio.Task[None]]] = {}
         self.retries = Retries()
         self.paused = False
-        # Those that are still due begin again.
-        self._ledger.move_cursor(*as_cursor(unfinished(self._ledger.read), begun=False))
+        self.has_paid = False  # for anything since the last sync
+        self._begun = unfinished(self._ledger.read)
 
     def has_room(self, node: Node) -> bool:
         if node.name not in self._program.bodies:
             return True
         running = len(self.running) - self._lingering.not_counted_for(node.name)
         return not self.paused and running < self._program.concurrency
+
+    def before_sync(self) -> None:
+        """Notes the renders that are under way, so that one which is cut short is known to be."""
+        begun = {unit: AGAIN if self._world.head(unit).alive else FIRST for unit in self.running}
+        news = {unit: begun.get(unit) for unit in self._begun | begun if begun.get(unit) != self._begun.get(unit)}
+        self._ledger.move_cursor(*as_cursor(news))
+        self._begun, self.has_paid = begun, False
 
     def take(self, work: Work, job: Job) -> None:
         """Calls `done` once the unit has a receipt, or is found to have nothing to add to its last."""
@@ -171,7 +178,9 @@ class Renders:
         return None
 
     def _reuse(self, work: Work, job: Job) -> bool:
-        earlier = self._ledger.read.filed("receipt", memo) if (memo := self._memo(work)) else None
+        # A memo key covers the contract and the instance's key, so only its own receipts can have it.
+        has_past = self._world.head(work.unit).receipt
+        earlier = self._ledger.read.filed("receipt", memo) if has_past and (memo := self._memo(work)) else None
         if earlier and earlier.data:
             seq, files = earlier.entry.seq, earlier.entry.files
             truth = self._history.truth_of(work.unit, seq)
@@ -245,12 +254,12 @@ class Renders:
         tab = self._purse.tab(unit.node, earlier.charge + self._tried_for(work)) if spends else None
         # An earlier answer may be older than a cadence allows, or the very one that someone wants asked again.
         reuses = not self._program.cadences.get(unit.node) and not self._is_asked_again(unit)
-        attempt_id, scope = self._world.attempt(work), self._world.scope(work)
+        attempt_id = self._world.attempt(work)
+        scope = self._world.scope(work) if head.failed else attempt_id
+        work.context.changes.update(self._changes.of(work))
         render = Render(work.context, fresh, tab, reuses, id=attempt_id, scope=scope, journal=journal)
-        render = self._changes.added_to(render, work)
-        flight = Flight(work, job, render, self._ledger.seq, self._clock.now(), earlier, tab, self._purse.tomorrow)
-        if not head.alive:
-            self._ledger.move_cursor(*as_cursor([unit], begun=True))
+        now = self._clock.now()
+        flight = Flight(work, job, render, self._ledger.seq, now, earlier, tab, self._purse.tomorrow if tab else now)
         self.running[unit] = flight, asyncio.create_task(self._run(flight))
 
     async def _run(self, flight: Flight) -> None:
@@ -268,8 +277,7 @@ class Renders:
         work, job, unit = flight.work, flight.job, flight.work.unit
         if not self.running.pop(unit, None):  # abandoned
             return
-        if not self._world.head(unit).alive:
-            self._ledger.move_cursor(*as_cursor([unit], begun=False))
+        self.has_paid |= flight.tab is not None
         self._agenda.overtook(unit, flight.started)
         commit = partial(self._committer.commit, work, job, pinned=flight.pinned, cost=flight.earlier + result.cost)
         if isinstance(result, Admitted):

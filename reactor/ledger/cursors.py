@@ -1,12 +1,13 @@
-"""What stands among the sources' cursors, unsigned: working state, and the first renders that have not ended."""
+"""What stands among the sources' cursors, unsigned: working state, and the renders that have not ended."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from reactor.core.jsonvalue import Object, decode, text
 from reactor.core.records import Unit
 from reactor.ledger.reader import Reader
 
 WORKING_STATE = "@shelf/"
+FIRST, AGAIN = "begun", "again"
 _SOURCE = "@unfinished"
 
 
@@ -22,10 +23,10 @@ def read_working_state(ledger: Reader) -> dict[str, Object]:
     return maps
 
 
-def unfinished(ledger: Reader) -> list[Unit]:
-    """The units whose first render has begun and not ended. No receipt tells of them."""
-    return [Unit(*decode(item)) for item in ledger.cursor(_SOURCE)]
+def unfinished(ledger: Reader) -> dict[Unit, str]:
+    """The units whose render has begun and not ended, and whether it is their `FIRST`. No receipt tells of them."""
+    return {Unit(*decode(item)): which for item, which in ledger.cursor(_SOURCE).items()}
 
 
-def as_cursor(units: Iterable[Unit], begun: bool) -> tuple[str, dict[str, str | None]]:
-    return _SOURCE, {text(list(unit)): "begun" if begun else None for unit in units}
+def as_cursor(units: Mapping[Unit, str | None]) -> tuple[str, dict[str, str | None]]:
+    return _SOURCE, {text(list(unit)): which for unit, which in units.items()}

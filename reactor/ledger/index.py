@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections import defaultdict
+from operator import add
 
 from reactor.core.jsonvalue import encode
 from reactor.core.records import EXTRACTION, TRIAL, Compiled, Cost, Entry, Patch, Receipt, Remembered, Tried, Unit
@@ -100,8 +101,8 @@ class Index:
             gathered.clear()
 
     def _count(self, at: tuple[str, str, str, str], receipts: int, cost: Cost) -> None:
-        for column, amount in enumerate((receipts, cost.calls, cost.fresh, cost.reused, cost.unmetered)):
-            self._totals[at][column] += amount
+        amounts = (receipts, cost.calls, cost.fresh, cost.reused, cost.unmetered)
+        self._totals[at] = list(map(add, self._totals[at], amounts))
 
     def _retire(self, unit: Unit) -> None:
         self.write()
