@@ -100,6 +100,11 @@ class Expression:
             raise Rejected(f"`{self.source}` failed: {_explain(str(value))}")
         return _convert(value, _outward) if awkward else value
 
+    @property
+    def tests(self) -> list[Tree]:
+        """Those that `&&` joins."""
+        return _joined(self.tree)
+
     def members_of(self, variable: str) -> set[str] | None:
         """Those that it picks from a variable, or None if it takes that whole."""
         picked = [member for name, member in self.uses if name == variable]
@@ -120,6 +125,10 @@ def without_text(source: str) -> str:
     return _TOKEN.sub(
         lambda token: f'"{"~" * (len(token[0]) - 2)}"' if token[0][1:][-1:] in ("'", '"') else token[0], source
     )
+
+
+def _joined(tree: Tree) -> list[Tree]:
+    return [test for side in tree.parts[0].parts for test in _joined(side)] if tree.function == "_&&_" else [tree]
 
 
 def _is_harmless(fault: str) -> bool:

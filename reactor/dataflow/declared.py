@@ -4,7 +4,7 @@ Only a value that does not fit its type is converted, and it is converted as a t
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import cached_property
@@ -15,7 +15,7 @@ from reactor.core.jsontext import Written
 from reactor.core.jsonvalue import MAX_DEPTH, Json, Object, normal
 from reactor.core.plan import Path
 from reactor.core.records import DELETED
-from reactor.dataflow.cells import convert, day_first, decimal_mark, kind_of
+from reactor.dataflow.cells import convert, custom_of, day_first, decimal_mark, kind_of
 from reactor.dataflow.fold import is_envelope
 from reactor.dataflow.gate import Gate
 
@@ -42,7 +42,7 @@ def redeclared(gate: Gate, items: Sequence[Json]) -> list[Json]:
 class Converter:
     """For the `values` of one delivery. `point`: `1.234` is a decimal, unless their other numbers say otherwise."""
 
-    def __init__(self, gate: Gate, values: Sequence[object], point: bool = True) -> None:
+    def __init__(self, gate: Gate, values: Iterable[object], point: bool = True) -> None:
         self._gate, self._node, self._values, self._point = gate, gate.node, values, point
         own = [gate.node.schema["properties"][facet]["additionalProperties"] for facet in gate.node.collections]
         self._declares_nothing = gate.node.body.kind == "upsert" and all(s in ({}, {"type": "object"}) for s in own)
@@ -50,18 +50,18 @@ class Converter:
     @cached_property
     def _customs(self) -> tuple[str | None, dict[Path, bool | None]]:
         """The decimal mark, and for each date whether its day comes first, as all the values show them."""
-        texts: dict[tuple[str, Path], list[str]] = defaultdict(list)
+        texts: dict[tuple[str, Path], dict[object, str]] = defaultdict(dict)
 
         def note(text: str, schema: Object, at: Path, required: bool) -> None:
-            texts[kind_of(schema), at].append(text)
+            texts[kind_of(schema), at][custom_of(text)] = text
 
         for value in (value for value in self._values if isinstance(value, dict)):
             for facet, members in value.items() if is_envelope(self._gate, value) else [(None, [value])]:
                 for member in (member for member in members if isinstance(member, dict)):
                     for schema in self._schemas(facet, member).values():
                         self._walk(member, schema, (), note)
-        numbers = [text for (kind, _), found in texts.items() if kind in ("number", "integer") for text in found]
-        orders = {at: day_first(dates) for (kind, at), dates in texts.items() if kind == "date"}
+        numbers = [t for (kind, _), found in texts.items() if kind in ("number", "integer") for t in found.values()]
+        orders = {at: day_first(dates.values()) for (kind, at), dates in texts.items() if kind == "date"}
         return decimal_mark(numbers, self._point), orders
 
     def _schemas(self, facet: str | None, item: Object) -> dict[str, Object]:

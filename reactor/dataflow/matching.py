@@ -12,12 +12,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from reactor.core.celtree import Tree
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, Object, brief, fingerprint, text
 from reactor.core.maps import Cache
 from reactor.dataflow.cel import Expression
-from reactor.dataflow.operators import Evaluating, Operator, Row, run
+from reactor.dataflow.operators import Evaluating, Operator, Row, as_number, run
 from reactor.dataflow.selection import StoredSelection
 
 MOST_TRIES = 2_000_000  # pairs of a probe and an item, or ten for each of those if that is more
@@ -57,7 +56,7 @@ class Condition:
         self.before, whole = chain[: chain.index(reading[0])], reading[0].expression
         self.this, self.item = _Side(), _Side()
         among: list[list[Expression]] = []
-        for test in _tests(whole.tree):
+        for test in whole.tests:
             if side := self._side_of(alone := Expression(whole.source, edition, test)):
                 side.guards.append(alone)
             elif test.function in ("_==_", "@in"):
@@ -225,13 +224,7 @@ class Matches:
             self._counts.put("", what, self.count(what) + change)
 
 
-def _tests(expression: Tree) -> list[Tree]:
-    """Those that `&&` joins."""
-    if expression.function != "_&&_":
-        return [expression]
-    return [test for operand in expression.parts[0].parts for test in _tests(operand)]
-
-
 def _bucket(values: list[Json]) -> str:
-    spelt = text(values)
+    """A number shares one with the text that spells it, so that the `where` meets them and says what is wrong."""
+    spelt = text(values := list(map(as_number, values)))
     return spelt if len(spelt) <= 64 else fingerprint(values)

@@ -4,6 +4,7 @@ An operator maps one row to the rows that come of it, so a change in one item to
 `Need` a member for its argument, and put its class in `OPERATORS`. All else asks the functions here about a need.
 """
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import ClassVar, NamedTuple
@@ -11,7 +12,7 @@ from typing import ClassVar, NamedTuple
 from msgspec.structs import replace
 
 from reactor.core.errors import Rejected
-from reactor.core.jsonvalue import Json, Object, as_key, brief, fingerprint
+from reactor.core.jsonvalue import Json, Object, as_key, brief, fingerprint, normal, same
 from reactor.core.keys import joined, without_last
 from reactor.core.plan import EDITION, Need, Node, Path
 from reactor.dataflow.sections import sections
@@ -82,8 +83,35 @@ class FanOut(Operator):
 class Where(Evaluating):
     form, sees = "where `CEL`", ("item", "key", "this")
 
+    def __init__(self, argument: str, edition: int) -> None:
+        from reactor.dataflow.cel import Expression
+
+        super().__init__(argument, edition)
+        tests = self.expression.tests if "this" in self.expression.variables else []
+        self._compared = [
+            (test.function, *(Expression(argument, edition, side) for side in test.parts[0].parts))
+            for test in tests
+            if test.function in ("_==_", "@in")
+        ]
+
     def apply(self, row: Row, this: Json) -> Iterable[Row]:
-        return [row] if self.expression.holds({"item": row.value, "key": row.key, "this": this}) else []
+        """A table gives text where a database gives a number, and a lookup of "7" must not miss 7 in silence."""
+        variables = {"item": row.value, "key": row.key, "this": this}
+        if self.expression.holds(variables):
+            return [row]
+        for function, *sides in self._compared:
+            try:
+                one, other = (side(variables) for side in sides)
+            except Rejected:
+                continue
+            others = [other] if function == "_==_" else list(other) if isinstance(other, list | dict) else []
+            for twin in () if one in others else others:
+                if isinstance(one, str) != isinstance(twin, str) and same(as_number(one), as_number(twin)):
+                    raise Rejected(
+                        f"`{self.expression.source}` compares {brief(one)} with {brief(twin)}, "
+                        "and text never equals a number. Declare both fields as (number), or both as (string)"
+                    )
+        return []
 
 
 class Sections(Operator):
@@ -152,6 +180,12 @@ def run(operators: Iterable[Operator], rows: list[Row], this: Json = None) -> li
             made.append(row._replace(key=joined(row.key, "?")) if operator.splits else row)
         rows = made
     return rows
+
+
+def as_number(value: Json) -> Json:
+    """The number that a text spells. Anything else stays as it is."""
+    is_spelt = isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,18}(\.[0-9]{1,18})?", value)
+    return normal(float(value) if "." in value else int(value)) if is_spelt else value
 
 
 def splits(need: Need) -> int:
