@@ -1,5 +1,6 @@
 """From what was read to what is offered to a gateway."""
 
+from reactor.core.bulk import uncollected
 from reactor.core.errors import EvidenceError
 from reactor.core.jsonvalue import brief, member_at
 from reactor.core.plan import Node
@@ -25,6 +26,7 @@ def given(evidence: object, guide: Guide) -> Items:
     return Items(found.items, found.places, listed is not evidence and not found.refused, found.refused)
 
 
+@uncollected()
 def delivery_for(gate: Gate, found: Items, snapshot: bool, order: tuple[str, ...] = ()) -> Delivery:
     """For a caller who gets all or nothing. Raises `EvidenceError`."""
     require_gateway(gate.node)
