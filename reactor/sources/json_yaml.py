@@ -70,7 +70,7 @@ def json_line_items(
             line += block.count("\n")
 
     every = (value for documents, _ in parsed() for value in _values(documents, [], name, select)[0])
-    converter = Converter(guide.gate, every) if guide.gate else None  # type: ignore[arg-type]
+    converter = Converter(guide.gate, every) if guide.gate else None
     for documents, unread in parsed():
         values, places = _values(documents, unread, name, select)
         found = as_declared(values, places, guide.gate, converter)

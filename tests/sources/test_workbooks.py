@@ -147,3 +147,11 @@ def test_a_lookup_matches_a_tables_key_with_a_workbooks(project, account, key):
 
 def test_a_lookup_that_compares_text_with_a_number_is_refused(project):
     assert "`item.number == this.account` uses the column `account`" in look_up(project, [], ["`number` (number)"])
+
+
+def test_a_lookup_of_text_among_undeclared_numbers_fails_until_they_are_declared(project):
+    look_up(project, [], [])
+    project.ingest("crm", {"number": 7, "name": "as a database gives it"}, code=1)
+    assert 'compares 7 with \\"7\\", and text never equals a number' in project.cli("status", "--json").out
+    project.gateway("crm", maintains=["#### accounts", "keyed by `number`", "`number` (string)"])
+    assert command(project, "run")["ok"] and command(project, "show", "owner", "--key", "t1") == {"found": 1}
