@@ -126,7 +126,7 @@ def waste(shared: Shared) -> None:
             ["answers refused at", "renders", "calls", "tokens", "the last reason"],
             right=(1, 2, 3),
         )
-    if wholes := found.get("wholes"):
+    if wholes := found["wholes"]:
         say()
         rows_of = ([w["node"], w["input"], *(f"{w[n]:,}" for n in ("items", "renders", "tokens"))] for w in wholes)
         table(rows_of, ["sent whole to", "input", "items", "renders", "tokens"], right=(2, 3, 4))

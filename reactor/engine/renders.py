@@ -214,9 +214,13 @@ class Renders:
             files=taken.standing.files if taken.standing else {},
             checked=self._world.head(unit).checked if taken.standing else "",  # so as not to put off a cadence
         )
-        self._changes.remember(work)
-        self.retries.settle(unit)
+        self._remember(work)
         return True
+
+    def _remember(self, work: Work) -> None:
+        self._changes.remember(work)
+        self._answers.remember(work)
+        self.retries.settle(work.unit)
 
     def _refuse_correction(self, work: Work, job: Job) -> bool:
         """Where a person has given every field, and an edit's postcondition refuses them, no answer would pass."""
@@ -292,8 +296,7 @@ class Renders:
                 verdicts=rendered.verdicts,
                 files=store_files(self._ledger, rendered.files),
             )
-            self._changes.remember(work)
-            self.retries.settle(unit)
+            self._remember(work)
         else:
             if flight.tab and flight.tab.ran_out and result.suspended and not result.ask:
                 self._wake_at(flight.tomorrow, unit, job)

@@ -6,11 +6,13 @@ from typing import NamedTuple
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, decode, fingerprint
+from reactor.core.maps import Map
 from reactor.core.plan import Node
 from reactor.core.records import Receipt, Unit
 from reactor.core.render import Context
 from reactor.dataflow.answers import answer_in, fields_of
 from reactor.dataflow.corrections import CORRECTION, but_for_correction, leaves_nothing
+from reactor.dataflow.operators import gives_many, hides_keys
 from reactor.dataflow.skip import MemoKey
 from reactor.dataflow.world import Work, World
 from reactor.ledger.corrections import with_hash
@@ -50,6 +52,17 @@ class Answers:
     def __init__(self, world: World, ledger: Reader) -> None:
         self._world, self._ledger, self._history = world, ledger, History(ledger)
         self._earlier: dict[str, Node | None] = {}
+        # Where `only` keeps keys from a model: for each truth, the hashes of its memo key and of what was shown.
+        self._shown: dict[str, Map[tuple[str, str]]] = {
+            node.name: world.cache.index(f"shown to {node.name}", tuple[str, str])
+            for node in world.nodes.values()
+            if node.body.kind == "model" and _keyless(node)
+        }
+
+    def remember(self, work: Work) -> None:
+        """To be called when `work` has made its truth."""
+        if shown := self._shown.get(work.unit.node):
+            shown.put("", work.unit.key, (fingerprint(work.memo), self._as_shown(work)))
 
     def taken(self, work: Work) -> Taken | None:
         """The truth that follows a correction, or an edit that a model would not see, such as to a computed field."""
@@ -57,6 +70,8 @@ class Answers:
         mark, was = work.memo.inputs.get(CORRECTION), head.memo.inputs.get(CORRECTION) if head.memo else None
         reason = self._account(work, mark) if mark != was else "the edit leaves the model's answer as it was"
         given = self.to_correct(work) if mark != was else self._before_edit(work)
+        if given is None and mark is was is None and self._was_shown(work):
+            given, reason = self._in_truth(work.unit), "only keys moved, and the model is not shown them"
         is_standing = head.memo is not None and (mark == was or but_for_correction(head.memo, work.memo))
         if given is None and leaves_nothing(node, work.corrected or {}):
             given, reason, is_standing = Given({}), self._account(work, mark), False
@@ -121,6 +136,16 @@ class Answers:
         given = self._in_truth(work.unit)
         return given._replace(answer=_as_listed(given.answer, earlier))
 
+    def _was_shown(self, work: Work) -> bool:
+        shown, head = self._shown.get(work.unit.node), self._world.head(work.unit)
+        earlier = shown.get("", work.unit.key) if shown and head.truth else None
+        return earlier is not None and earlier == (fingerprint(head.memo), self._as_shown(work))
+
+    def _as_shown(self, work: Work) -> str:
+        items = {name: work.context.inputs[name] or {} for name in _keyless(self._world.nodes[work.unit.node])}
+        listed = {name: fingerprint([some[key] for key in sorted(some)]) for name, some in items.items()}
+        return fingerprint(work.memo._replace(inputs=work.memo.inputs | listed))
+
     def _in_truth(self, unit: Unit) -> Given:
         node, head, standing = self._world.nodes[unit.node], self._world.head(unit), self._standing(unit)
         assert head.truth and head.memo
@@ -147,6 +172,10 @@ class Answers:
             nodes = compiled[1].nodes if compiled else ()
             self._earlier[contract] = next((node for node in nodes if node.fingerprint == contract), None)
         return self._earlier[contract]
+
+
+def _keyless(node: Node) -> list[str]:
+    return [need.name for need in node.needs if hides_keys(need) and gives_many(need)]
 
 
 def _as_told(node: Node) -> object:

@@ -8,8 +8,9 @@ from reactor.core.plan import Node, Plan
 from reactor.core.published import unpack
 from reactor.core.records import Receipt, Unit
 from reactor.dataflow.partial import UNFINISHED, UNWIRED, Gaps
-from reactor.ledger.cursors import unfinished
+from reactor.ledger.cursors import FIRST, unfinished
 from reactor.ledger.history import History
+from reactor.ledger.lock import holder_of
 from reactor.ledger.reader import Reader, damaged
 
 _ABSENT = object()
@@ -123,7 +124,9 @@ def read_file(ledger: Reader, content: str) -> bytes:
 def gaps_in(ledger: Reader, plan: Plan) -> Gaps:
     """Beside the units that a receipt says are behind, it counts those that have none to say so."""
     unwired = ((Unit(node.name), UNWIRED) for node in plan.nodes if node.unwired)
-    return Gaps(plan, [*unwired, *((unit, UNFINISHED) for unit in unfinished(ledger)), *ledger.behind()])
+    # A truth that is being made again is behind only once nothing is left to finish that.
+    begun = (unit for unit, which in unfinished(ledger).items() if which == FIRST or not holder_of(ledger.state))
+    return Gaps(plan, [*unwired, *((unit, UNFINISHED) for unit in begun), *ledger.behind()])
 
 
 def lacking(missing: Object) -> str:

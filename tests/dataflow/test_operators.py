@@ -51,6 +51,19 @@ async def test_what_only_hides_is_matched_on_and_wakes_nothing(desk, endpoint):
         assert [(c["before"], c["after"]) for c in hops[1]["changes"]] == [("a0", "a1")]
 
 
+async def test_a_new_key_costs_no_call_where_only_hides_the_keys_of_a_whole_collection(desk, endpoint):
+    fields = ["`note` (string)", "`ids` = `inputs['inbox.tickets'].map(id, id)`"]
+    desk.node("brief", requires=["`tickets` from `inbox` only `body`"], maintains=fields)
+    async with desk.open() as r:
+        await r.ingest("inbox", [{"id": "a", "body": "one"}, {"id": "c", "body": "two"}])
+    async with desk.open() as r:
+        await r.ingest("inbox", [{"id": "b", "body": "one"}, {"id": "c", "body": "two"}], snapshot=True)
+        assert (r.truth("brief")["ids"], len(endpoint.requests)) == (["b", "c"], 1)
+        await r.ingest("inbox", {"id": "b", "body": "three"})
+        assert len(endpoint.requests) == 2
+    assert desk.replays()
+
+
 async def test_a_match_that_cannot_be_told_fails_its_reader_by_name(desk):
     desk.node(
         "triage", requires=["each `tickets` from `inbox`", LOOKUP], maintains=["`n` = `size(inputs['crm.accounts'])`"]

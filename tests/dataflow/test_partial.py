@@ -133,6 +133,15 @@ def test_an_instance_that_has_never_rendered_is_missing_while_it_runs_and_after_
     project.cli("run")
     assert (set(states(project).values()), project.show("total")) == ({"ok"}, {"sum": 5011})
 
+    project.write("slow.py", slow.replace("> 100", "> 6000"))
+    project.cli("run")
+    with project.serving() as service:
+        service.request("POST", "/trigger/feed?wait=false", {"id": "b", "v": 7000})
+        eventually(lambda: states(project)["amount"] == "running")
+        assert states(project)["total"] == "ok"
+        service.process.kill()
+    assert "lacks `amount[b]` (unfinished)" in project.cli("show", "total").err
+
 
 def test_a_node_that_nothing_provides_for_is_missing(project):
     project.gateway()

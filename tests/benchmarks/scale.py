@@ -1,0 +1,92 @@
+"""What grows with the number of items, and what does not. The items have 1 kB, and every command is a fresh process.
+
+python tests/benchmarks/scale.py [ITEMS]
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).parents[1])
+
+from support.project import REACTOR, Project
+
+WORDS = "lorem ipsum " * 78
+WITH_PEAK = """
+import atexit, sys
+atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
+from reactor.cli.main import main
+main()
+"""
+
+
+def order(n, price=None):
+    return {"id": f"o{n}", "group": f"g{n % 4}", "price": n % 9973 / 100 if price is None else price, "text": WORDS}
+
+
+def command(project, *arguments, stdin=""):
+    """The seconds and the peak bytes of one command."""
+    from benchmarks.tree import peak_memory
+
+    start, line = time.perf_counter(), [sys.executable, "-c", WITH_PEAK, *map(str, arguments)]
+    done = subprocess.run(line, cwd=project.folder, input=stdin, text=True, capture_output=True)
+    assert not done.returncode, done.stdout[-2000:] + done.stderr[-4000:]
+    return time.perf_counter() - start, peak_memory(done.stderr)
+
+
+def loaded(folder, count):
+    """A gateway, a keyed node over it, and tallies of all its instances and of each of four groups."""
+    project = Project(folder)
+    project.gateway()
+    project.node("line", requires=["each `feed.items`"], maintains=["`group` = `item.group`", "`price` = `item.price`"])
+    for name, need, items in (("total", "`line`", "inputs.line"), ("group", "each `line` by `item.group`", "item")):
+        fields = [f"`dear` = `size(values({items}).filter(x, x.price > 50))`"]
+        fields += [f"`{tally}` = `{tally}(values({items}).map(x, x.price))`" for tally in ("sum", "max")]
+        project.node(name, requires=[need], maintains=fields)
+    with (file := folder / "orders.jsonl").open("w") as out:
+        out.writelines(json.dumps(order(n)) + "\n" for n in range(count))
+    took, memory = command(project, "ingest", "feed", file)
+    file.unlink()
+    total = subprocess.run([*REACTOR, "show", "total", "--json"], cwd=folder, capture_output=True, check=True)
+    assert json.loads(total.stdout)["sum"] == sum(n % 9973 for n in range(count)) / 100
+    return project, took, memory
+
+
+def commands(project, round_):
+    """The seconds of each."""
+    change = json.dumps(order(round_, price=round_ + 0.5))
+    return {
+        "`what-if`": command(project, "what-if", "feed", "--data", change)[0],
+        "one change from the command line": command(project, "ingest", "feed", "-", stdin=change)[0],
+        "a restart": command(project, "run")[0],
+    }
+
+
+def one_change(folder):
+    """The median seconds in a process that is running, through the keyed node and both tallies."""
+    import asyncio
+    import statistics
+
+    from reactor import reactor
+
+    async def run():
+        times = []
+        async with reactor(folder, offline=True) as r:
+            for n in range(200):
+                start = time.perf_counter()
+                assert len((await r.ingest("feed", order(n * 7, price=n + 0.25))).rendered) == 4
+                times.append(time.perf_counter() - start)
+        return statistics.median(times)
+
+    return asyncio.run(run())
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["REACTOR_CONFIG_DIR"] = scratch
+        made, *load = loaded(Path(scratch) / "orders", int(sys.argv[1]) if sys.argv[1:] else 200_000)
+        print("load", load, commands(made, 1), one_change(made.folder), "replay", command(made, "replay"), sep="\n")
