@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import Shared
+from reactor.cli.learning import say_learning
 from reactor.cli.output import badge, count, emit, say
 
 if TYPE_CHECKING:
@@ -167,6 +168,8 @@ def _audit(shared: Shared, target: Path | None, trust: list[str] | None, kept: P
                 "From the signed base state on, every" if pruned else "Every",
                 " fingerprint, check and skip decision was derived again, and agrees.",
             )
+        for name, found in verdict.get("learning", {}).items():
+            say_learning(name, found)
         if behind := verdict.get("unsettled"):
             say(f"Failed or still due where the ledger ends: {', '.join(behind[:10])}{', …' if behind[10:] else ''}.")
         note = "" if trust else " Pass it as --trust to require it."

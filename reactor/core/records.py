@@ -13,6 +13,7 @@ EXTRACTION = "@memory"  # what the tokens of `memory extract` are counted under,
 TRIAL = "trial"  # what the tokens of `eval` are counted under, in place of what woke a render
 DELETED = "_deleted"  # marks an item of evidence that removes the one with its key
 COPY = "@copy"  # numbers the equal rows of a delivery, from the second on
+LEARNED = "learned"  # stands for the model behind an answer that a node gave by itself
 UNMETERED = 2000  # tokens charged for a call whose provider reported no usage
 
 Status: TypeAlias = Literal["rendered", "skipped", "failed", "suspended"]
@@ -103,6 +104,42 @@ class Ask(Struct, frozen=True, omit_defaults=True):
     options: tuple[str, ...] = ()
 
 
+class Tally(Struct, frozen=True, omit_defaults=True):
+    """A node's `answers` in one course of learning, of which some were `learned` and some `audited`.
+
+    The audits that `disagreed` stand for so many `missed` disagreements, with this `variance`. The learned answers'
+    own risks add up to `expected`, and `widest` is the longest odds against an audit that one of them had.
+    Room for disagreements that went unused for long is `forfeited`.
+    """
+
+    answers: int = 0
+    learned: int = 0
+    audited: int = 0
+    disagreed: int = 0
+    missed: float = 0.0
+    variance: float = 0.0
+    expected: float = 0.0
+    widest: float = 0.0
+    forfeited: float = 0.0
+
+
+class Learning(Struct, frozen=True, omit_defaults=True):
+    """`how` a node that learns came by one answer. The `tally` of its `course` includes this one.
+
+    Its own guess had this `risk` of being wrong, and so this `chance` of an audit. An audit has the fingerprint of the
+    `guess`, and whether the model `agreed`. A learned answer has the entries of its `nearest` cases, and how near.
+    """
+
+    course: str
+    how: Literal["asked", "audited", "learned"]
+    chance: float = 1.0
+    risk: float = 0.0
+    guess: str = ""
+    agreed: bool | None = None
+    nearest: tuple[tuple[int, float], ...] = ()
+    tally: Tally = Tally()
+
+
 class Entry(Struct, kw_only=True, omit_defaults=True, tag_field="kind"):
     """`link` is the hash of the entry before, and `data` the hash of what is stored with this one.
 
@@ -191,7 +228,7 @@ class Receipt(Entry, tag="receipt", kw_only=True):
     are tries at one render. `verdicts` has the approvals that it rests on, and `files` the hash of each file that it
     published. A failure `stands` for as long as the model and its limits have that fingerprint. One that took
     its answer from the standing truth says when that was last `checked`. `model` gave the answer behind its truth,
-    now or earlier.
+    now or earlier, and was shown the corrections in the entries `examples`.
 
     Only ledgers of format 2 or older have `drift`, on a render that saw just the changes to its inputs.
     """
@@ -222,6 +259,8 @@ class Receipt(Entry, tag="receipt", kw_only=True):
     files: dict[str, str] = {}
     stands: str = ""
     model: str = ""
+    examples: tuple[int, ...] = ()
+    learning: Learning | None = None
 
     @property
     def address(self) -> str:
@@ -270,6 +309,27 @@ class Tried(Entry, tag="trial"):
     @property
     def gist(self) -> str:
         return f"tried with {self.model}"
+
+
+class Lesson(Entry, tag="lesson"):
+    """An answer of the model's that a node learns from. Its data has the `text` of the inputs, and the `answer`.
+
+    If the node had made a guess, it led by this `margin`, and the model `agreed` or not.
+    """
+
+    prunable = True
+
+    course: str
+    margin: float | None = None
+    agreed: bool = False
+
+    @property
+    def address(self) -> str:
+        return self.course
+
+    @property
+    def gist(self) -> str:
+        return "kept to learn from"
 
 
 class Case(Struct, frozen=True, omit_defaults=True):

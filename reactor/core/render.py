@@ -45,10 +45,19 @@ class Change:
 
 
 @dataclass(frozen=True, slots=True)
+class Example:
+    """Another instance's own `inputs`, and the `values` that a person holds right for them."""
+
+    inputs: Object
+    values: Object
+
+
+@dataclass(frozen=True, slots=True)
 class Context:
     """All that a render may see: the canonical values that its memo key covers, and its prior truth.
 
     `missing` is for a model: it has each input that is partial, with the keys that it lacks where those are known.
+    So are `examples`, the nearest first.
 
     `part` is empty unless an `input` is read in parts. That input then holds one part of the items or, if `covers` has
     the number of items behind each, the results of several parts. The `last` result is the node's.
@@ -62,6 +71,7 @@ class Context:
     recall: str = ""
     missing: Object = field(default_factory=dict)
     part: Object = field(default_factory=dict)
+    examples: tuple[Example, ...] = ()
     _files: dict[str, bytes] = field(default_factory=dict, repr=False, compare=False)
     _notes: list[Object] = field(default_factory=list, repr=False, compare=False)
 

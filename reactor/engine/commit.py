@@ -1,12 +1,13 @@
 """Turning finished work into a receipt, a truth and wakes, all in one transaction."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, NamedTuple, TypeAlias
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, text
-from reactor.core.records import Ask, Patch, Receipt, Status, Wake, WakeSource
+from reactor.core.records import Ask, Patch, Receipt, Status, Unit, Wake, WakeSource
 from reactor.core.render import Rendered
 from reactor.core.secrets import scrub
 from reactor.dataflow.skip import Action
@@ -37,9 +38,21 @@ class Commit(NamedTuple):
 Observer: TypeAlias = Callable[[Commit], None]
 
 
+class Annotator(ABC):
+    """An observer that also has a say in the receipt of a body's answer."""
+
+    @abstractmethod
+    def members(self, unit: Unit, truth: Object) -> Object:
+        """`truth` has the plain facets. The receipt is committed straight after."""
+
+    @abstractmethod
+    def __call__(self, commit: Commit) -> None: ...
+
+
 class Committer:
     def __init__(self, plan: str, world: World, ledger: Writer, agenda: Agenda, observers: Sequence[Observer]) -> None:
         self._plan, self._world, self._ledger, self._agenda, self._observers = plan, world, ledger, agenda, observers
+        self._annotators = [observer for observer in observers if isinstance(observer, Annotator)]
         self._unsynced: list[Receipt] = []
 
     def commit(
@@ -62,6 +75,10 @@ class Committer:
             # A refused output is kept so that replay can refuse it again, which is not worth a secret.
             data = None if isinstance(data, dict) and scrub(output := text(data)) != output else data
         patch = data if isinstance(data, Patch) else None
+        if rendered and patch:
+            for annotator in self._annotators:
+                members |= annotator.members(unit, patch.fields)
+            reason = members.pop("reason", reason)
         arrived = tuple(arrival.hash for arrival in work.arrivals)
         receipt = Receipt(
             node=unit.node,

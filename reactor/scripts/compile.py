@@ -28,7 +28,10 @@ from reactor.scripts.syntax import BadScript, NotScript
 from reactor.scripts.tree import Call, Function, Program, Record, Script, Term, Value
 
 _SUBJECTS = ("function", "responsibility", "gateway")
-_FOR_NODES = re.compile(r"(workflow(?=: *\S+\.json)|approval(?=$|:(?! *(?:false|no|none|never|not required)\.?$)))")
+_FOR_NODES = re.compile(
+    r"(workflow(?=: *\S+\.json)|approval(?=$|:(?! *(?:false|no|none|never|not required)\.?$))"
+    r"|(?:learn|examples)(?=: *\d))"
+)
 
 
 class Scripts(Feature):

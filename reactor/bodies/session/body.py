@@ -183,7 +183,8 @@ class _Session:
             self._withheld = True
             outline = fenced("inputs", _outline(body.secrets.json(context.inputs), 3))
             inputs = f"The inputs are too large to show. Query them, or read inputs.json. In outline:\n{outline}"
-        parts = [inputs, *part_words(context.part), *([] if context.key is None else [fenced("key", context.key)])]
+        parts = [*body.brief.examples(context), inputs, *part_words(context.part)]
+        parts += [] if context.key is None else [fenced("key", context.key)]
         if context.prior is not None:
             prior = fenced("prior", context.prior)
             shown = f"\n{prior}" * (body.brief.shows_prior and len(prior) <= body.page)
