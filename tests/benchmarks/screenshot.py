@@ -1,4 +1,4 @@
-"""Serves the example from its cassettes, and draws docs/inspector.png. Needs the `test` extra, and Chromium.
+"""Serves the example from its cassettes, and draws the pictures in docs/inspector.md. Needs Chromium.
 
 python tests/benchmarks/screenshot.py [--example]
 
@@ -22,10 +22,14 @@ from reactor.cli.devtools import EXAMPLE
 
 def draw(url):
     with chromium() as browser:
-        page = browser.new_page(viewport={"width": 1360, "height": 780}, device_scale_factor=1.5, timezone_id="UTC")
+        page = browser.new_page(viewport={"width": 1310, "height": 760}, device_scale_factor=1.5, timezone_id="UTC")
         page.goto(f"{url}/#node=triage")
         page.get_by_role("link", name="Verified").wait_for()
         settled(page).screenshot(path=ROOT / "docs/inspector.png", animations="disabled")
+        page.set_viewport_size({"width": 1200, "height": 600})
+        page.goto(f"{url}/#view=review&node=triage")
+        page.locator(".control").first.wait_for()
+        settled(page).screenshot(path=ROOT / "docs/inspector-review.png", animations="disabled")
 
 
 def go_on(service, tickets):

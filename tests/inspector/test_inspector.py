@@ -5,6 +5,7 @@ import json
 import random
 import re
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -16,6 +17,11 @@ from support.large import many_keys, tour_keys, tour_wildfires, wildfires
 from support.project import Project, cli, shared
 from support.receiver import Receiver
 from support.reflexes import reflex
+
+from reactor.inspector.inspector import Inspector
+from reactor.inspector.question import Question
+from reactor.inspector.views import answer
+from reactor.project.archives import opened
 
 MARKUP = "<img src=x onerror=alert(1)></script><script>alert(2)</script><b>bold</b>"
 NOTES = ["#### items", "keyed by `id`", "immaterial: `seen`"]
@@ -66,18 +72,18 @@ def test_evidence_moves_its_nodes_and_the_timeline_goes_back_to_the_old_truth(de
 
         box(page, "echo").click()
         keys(page).click()
-        answer = page.locator(".part", has_text="Its answer").locator("dd")
-        expect(answer).to_have_text("the second words")
+        said = page.locator(".part", has_text="Its answer").locator("dd")
+        expect(said).to_have_text("the second words")
         click(page, "Why")
         expect(page.locator(".hops > li").last).to_contain_text("evidence from http")
         click(page, "Truth")
         page.get_by_label("Timeline").fill(str(first))
-        expect(answer).to_have_text("the first words")
+        expect(said).to_have_text("the first words")
         expect(page.locator(".input dd")).to_have_text(["a", "the first words"])
         expect(box(page, "count").locator(".facet")).to_have_text("n")
         expect(page).to_have_url(re.compile(f"at={first}"))
         page.keyboard.press("p")
-        expect(answer).to_have_text("the second words")
+        expect(said).to_have_text("the second words")
         expect(page.get_by_role("button", name="Latest")).to_be_disabled()
 
         send(page, {"id": "a", "text": MARKUP})
@@ -298,6 +304,17 @@ def test_many_keys_open_a_page_at_a_time(project, page):
     aside(many_keys(project, 1100))
     with devtools(project.state) as service:
         assert tour_keys(page, service.url, 1100) < 30_000
+
+
+def test_a_table_that_is_still_being_laid_out_gives_its_first_rows(desk, monkeypatch):
+    fill(desk, "feed", [{"id": "a", "text": "said"}, {"id": "b", "text": "too"}])
+    may_end = threading.Event()
+    monkeypatch.setattr("reactor.inspector.table.every_label", lambda *_: may_end.wait() and [])
+    with opened(desk.state) as reading:
+        inspector = Inspector(desk.state, "desk", reading)
+        early = answer(inspector, "table", Question(node="echo"))
+        may_end.set()
+        assert early == {"copying": 2, "first": answer(inspector, "table", Question(node="echo"))}
 
 
 COMPARE = """async ([recorded, questions]) => {

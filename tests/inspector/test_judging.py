@@ -4,7 +4,9 @@ import random
 import re
 
 from playwright.sync_api import expect
+from support.asking import invoke
 from support.browser import box, button, card, click, keys, settled
+from support.project import eventually
 
 from reactor.inspector.inspector import Inspector
 from reactor.inspector.question import Question
@@ -51,7 +53,9 @@ def opened(page, after=None):
     return settled(page).locator(".panel .key").inner_text()
 
 
-def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not_read(project, endpoint, page):
+def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not_read(
+    project, endpoint, page, tmp_path
+):
     desk(project, endpoint)
     press, said = page.keyboard.press, page.locator(".said")
     with project.serving() as service:
@@ -96,8 +100,9 @@ def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not
             second: (False, "on call", "just money, 1st"),
         }
         wanted = {"kind": "refund", "hours": 2, "tags": ["web", "money"]}
-        assert wanted.items() <= service.get(f"/nodes/triage/truth?key={second}").items()
+        eventually(lambda: wanted.items() <= service.get(f"/nodes/triage/truth?key={second}").items())
 
+        both = service.get("/inspector/views/pulse")["head"]
         press("j")
         assert opened(page, second) == third
         service.post("/trigger/feed", {"id": third, "body": "Other words.", "account": "nobody"})
@@ -127,6 +132,12 @@ def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not
 
         page.set_viewport_size({"width": 360, "height": 700})
         assert settled(page).evaluate("document.documentElement.scrollWidth") == 360
+
+        # The past has the marks that it had, on the served page and in the single one.
+        assert invoke("devtools", project.state, "--html", tmp_path / "one.html").code == 0
+        for address in (f"{service.url}/", (tmp_path / "one.html").as_uri()):
+            page.goto(f"{address}#view=table&state=corrected&state=confirmed&at={both}")
+            expect(page.locator(".rows tbody th")).to_have_text(sorted([f"{first}confirmed", f"{second}corrected"]))
     assert project.replays()
 
 

@@ -45,6 +45,8 @@ export function comparison(node, found, outdated) {
     !found.compared && quiet("The contract and the model were those that it has, so nothing was compared."),
     !found.cases &&
       quiet("No answer has been confirmed or corrected, so this shows what changes and not what is right."),
+    found.reworded > 0 &&
+      quiet(`${count(found.reworded, "answer")} counted as right though a confirmed sentence is in other words.`),
     found.unusable > 0 && quiet(`${count(found.unusable, "judged answer")} did not fit this contract.`),
     Object.keys(found.fields).length > 1 && byField(found),
     h(
