@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from reactor.core.errors import NotFoundError
-from reactor.core.jsonvalue import Object
-from reactor.core.plan import Node
+from reactor.core.jsonvalue import Json, Object, fingerprint
+from reactor.core.maps import Map
+from reactor.core.merkle import Collections, Member
+from reactor.core.plan import Need, Node
 from reactor.core.records import Question, Receipt, Unit
 from reactor.core.render import Context
 from reactor.dataflow.operators import key_levels, written
@@ -42,7 +46,7 @@ def evidence(then: AsOf, ref: str, clip: Clipper) -> Object:
     if entry.pinned < then.history.horizon and node.needs:
         return found | {"inputs": [], "absent": "pruned"}
     most = _ALL_ITEMS if clip.whole else _MOST_ITEMS
-    read = {need.name: read_by(past, past.entry(entry.seq), most, need) for need in node.needs}
+    read = {need.name: _input(past, then, entry, need, most) for need in node.needs}
     clip.cut |= any(value is Gap.PRUNED for value in read.values())
     given = {name: value for name, value in read.items() if value is not Gap.PRUNED}
     quotes = list(_quotes(then, entry, node, given, found["details"]))
@@ -54,6 +58,25 @@ def evidence(then: AsOf, ref: str, clip: Clipper) -> Object:
         for need in sorted(node.needs, key=lambda need: not need.each)
     ]
     return found | {"inputs": inputs, "quotes": quotes}
+
+
+def _input(past: Past, then: AsOf, receipt: Receipt, need: Need, most: int) -> Json:
+    """The present is far quicker to read than the past, and serves if it has the fingerprint that the render saw."""
+    event = past.entry(receipt.seq)
+    now = read_by(past, event._replace(entry=replace(receipt, pinned=then.head)), most, need)
+    if now is not Gap.PRUNED and receipt.inputs.get(need.name) in _fingerprints(now):
+        return now
+    return read_by(past, event, most, need)
+
+
+def _fingerprints(value: Json) -> Iterator[str]:
+    """As one item, and as a mapping of items."""
+    yield fingerprint(value)
+    if isinstance(value, dict):
+        items = Collections(Map())
+        for key, item in value.items():
+            items.put("", key, Member(fingerprint(item)))
+        yield items.summary("").root
 
 
 def _quotes(then: AsOf, receipt: Receipt, node: Node, inputs: Object, details: Object) -> Iterator[Object]:

@@ -24,8 +24,8 @@ def page_actions(runtime: Runtime, prefix: str) -> list[Route]:
     async def removals(request: Request) -> Response:
         """What the body would remove if it were sent as a snapshot. It is checked as it would be, and not stored."""
         query, body = request.query_params, await read_body(request)
-        name, stated = query.get("name", "the evidence"), query.get("format")
-        return json(await asyncio.to_thread(_removals, runtime, request.path_params["node"], body, name, stated))
+        name, how = query.get("name", "the evidence"), {o: query.get(o) for o in ("format", "sheet", "encoding")}
+        return json(await asyncio.to_thread(_removals, runtime, request.path_params["node"], body, name, how))
 
     async def poll(request: Request) -> Response:
         """Reads a gateway's sources now."""
@@ -40,9 +40,9 @@ def page_actions(runtime: Runtime, prefix: str) -> list[Route]:
     ]
 
 
-def _removals(runtime: Runtime, gateway: str, body: bytes, name: str, stated: str | None) -> Object:
+def _removals(runtime: Runtime, gateway: str, body: bytes, name: str, how: Object) -> Object:
     node = runtime.node(gateway)
-    found = read_evidence(body, name, Guide(node, runtime.plan), format=stated, partial=True)
+    found = read_evidence(body, name, Guide(node, runtime.plan), partial=True, **how)
     items = runtime.checked(node.name, found, snapshot=True).delivery.items
     if node.body.kind != "upsert":  # what its body makes of a snapshot cannot be told beforehand
         return {"sent": len(items), "removed": None}

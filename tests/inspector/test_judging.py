@@ -221,6 +221,10 @@ def test_a_lookup_shows_its_matches_however_large_its_producer(project, monkeypa
 
         assert read("one") == read("scan", whole=True) == [ticket, {"7": {"id": 7, "n": 7}}]
         assert (read("some"), read("scan")) == ([ticket, {"2": {"id": 2, "n": 2}}], [ticket, "large"])
+        first = view(inspector, "truth", Question(node="one", key="a"))["version"]["seq"]
+        project.ingest("crm", {"id": 7, "n": 70})
+        assert read("one")[1] == {"7": {"id": 7, "n": 70}}
+        assert view(inspector, "evidence", Question(ref=str(first)))["inputs"][1]["value"] == {"7": {"id": 7, "n": 7}}
 
 
 def test_the_share_is_of_the_random_sample_and_not_of_rows_that_were_sought_out():

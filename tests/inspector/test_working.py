@@ -226,6 +226,14 @@ def test_what_is_sent_is_what_the_form_shows_and_removals_are_confirmed(project,
         expect(outcome.locator(".notice > div")).to_have_text([*stored, re.compile("locked.pdf.*password"), stored[0]])
         expect(page.locator(".chosen .name")).to_have_text(["locked.pdf"])
         assert {"policy", "1@example.org"} < service.get("/nodes/papers/truth")["items"].keys()
+        file.write_bytes("id,town\nx,Łódź\n".encode("windows-1250"))
+        choose(file)
+        click(page, "Send evidence")
+        expect(outcome).to_contain_text("set encoding to what it is")
+        page.get_by_label("Encoding").fill("windows-1250")
+        click(page, "Send evidence")
+        expect(outcome).to_contain_text("Stored.")
+        assert service.get("/nodes/papers/truth")["items"]["x"]["town"] == "Łódź"
 
 
 def test_a_table_is_searched_filtered_sorted_and_downloaded_and_keeps_its_place(project, endpoint, page):

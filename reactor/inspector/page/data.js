@@ -140,6 +140,6 @@ function unanswered() {
 
 /** The service's messages are written for a terminal too. Their advice on which command to run is left out. */
 function forThePage(message) {
-  const sentences = message.split(/(?<=[.?]) (?=[A-Z`])/);
+  const sentences = message.replace(/ \(`--[a-z]+` for \w+\)/g, "").split(/(?<=[.?]) (?=[A-Z`])/);
   return sentences.filter((sentence, index) => !index || !/`(reactor|GET|POST) /.test(sentence)).join(" ");
 }

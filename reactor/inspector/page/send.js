@@ -14,6 +14,7 @@ export function evidenceForm(node) {
   const [text, type] = draft(`evidence ${node.name}`);
   const [files, setFiles] = remembered(`files ${node.name}`, []);
   const [ticked, tick] = remembered(`snapshot ${node.name}`, false);
+  const [how, setHow] = remembered(`reading ${node.name}`, {});
   const snapshot = ticked && files.length < 2;
   // A question about removals is about what was there when it was asked.
   const edit = (change) => (change(), doing.last.asks && doing.tell({}));
@@ -27,6 +28,7 @@ export function evidenceForm(node) {
       outcomes.push({ file, ...(await sent.then((answer) => settled(answer, node.name), refusal)) });
     }
     setFiles(outcomes.filter(({ file, refused }) => file && refused).map(({ file }) => file));
+    if (!outcomes.some(({ refused }) => refused)) setHow({});
     const tone = ["failed", "suspended", "ok"].find((worst) => outcomes.some((outcome) => outcome.tone === worst));
     return {
       tone,
@@ -34,7 +36,7 @@ export function evidenceForm(node) {
     };
   };
   const submit = async () => {
-    const parcels = await packed(files, text);
+    const parcels = await packed(files, text, how);
     if (!snapshot) return send(parcels, false);
     const [{ file, body, ...query }] = parcels;
     const found = await post(`inspector/removals/${encodeURIComponent(node.name)}`, query, body).catch(refusal);
@@ -57,6 +59,17 @@ export function evidenceForm(node) {
       "li",
       h("span.name", file.name),
       iconButton("close", `Leave out ${file.name}`, () => choose(files.toSpliced(index, 1))),
+    );
+  const setting = (name, label, placeholder) =>
+    h(
+      "label",
+      label,
+      h("input", {
+        placeholder,
+        disabled: !files.length,
+        value: how[name] ?? "",
+        oninput: ({ target }) => edit(() => setHow({ ...how, [name]: target.value })),
+      }),
     );
   return h(
     "form.stack",
@@ -93,6 +106,7 @@ export function evidenceForm(node) {
       files.length
         ? h("ul.chosen", files.map(chosen))
         : quiet("A table, workbook, document or mail. Drop one or several here."),
+      h("div.settings", setting("sheet", "Sheet", "The one that fits"), setting("encoding", "Encoding", "UTF-8")),
     ),
     h(
       "label.check",
@@ -120,13 +134,13 @@ export function evidenceForm(node) {
 }
 
 /** A browser refuses to read a file that has changed since it was chosen. */
-async function packed(files, text) {
+async function packed(files, text, how) {
   if (!files.length) return [{ name: "the evidence", body: text, format: YAML.test(text) && "yaml" }];
   const read = async (file) => {
     const body = await file.arrayBuffer().catch(() => null);
     if (!body) throw new Error(`${file.name} has changed since you chose it. Nothing was sent. Choose it again.`);
     if (!new Uint8Array(body).some((byte) => byte > 32)) throw new Error(`${file.name} is empty. Nothing was sent.`);
-    return { file, name: file.name, body };
+    return { file, name: file.name, body, ...how };
   };
   return Promise.all(files.map(read));
 }
