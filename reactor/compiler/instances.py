@@ -92,7 +92,7 @@ def _report_unheeded(draft: Draft, link: Link) -> None:
     if any(re.match(words, remark, re.IGNORECASE) and not getattr(need, part) for part, words in _ASKS_FOR.items()):
         cause = f"“{excerpt(remark.rstrip('.)'), 80)}” is a remark, and picks no items."
         draft.error("bad_need", block.line, f"{cause} {SHOWN} If it only describes them, reword it.")
-    elif not need.where and _SOME.search(block.plain.split(". ")[0]):
+    elif not (need.where or need.where_section) and _SOME.search(block.plain.split(". ")[0]):
         cause = f"all the items of `{need.name}` are read, whatever these words say."
         draft.warn("unfiltered", block.line, f"{cause} To filter them, write `` {exact_form(need)} where `CEL` ``.")
 

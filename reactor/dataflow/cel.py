@@ -189,6 +189,8 @@ def _storable(value: Any) -> Any:
 def _explain(message: str) -> str:
     if missing := re.search(r'Key not found in map : "(.*)"', message):
         return f"there is no field `{missing[1]}` (an expression sees material fields only; test with has())"
+    if "SELECT to non-message" in message:
+        return "it picks a field of a value that has none, such as an input that is null since no item has its key"
     if loops.OUT_OF_ITERATIONS in message:  # in edition 2
         return "it took more than CEL's 10,000 iterations; group the items with `by`, or use Python"
     return re.sub(r"^[A-Z_]+: |(?<=found : )@", "", message.splitlines()[0])

@@ -18,7 +18,7 @@ Carried: TypeAlias = int | float | bytes
 _MARK = b"\xff"  # which starts no text
 _LARGEST, _FINEST = 10**309, 10**400
 _WHOLE = 2**52  # past which a binary fraction is always whole
-_WIDE = Context(prec=800)  # enough to add any two stored numbers
+WIDE = Context(prec=800)  # enough to add any two stored numbers
 _DECIMAL = re.compile(r"[+-]?(\d{1,400}\.?\d{0,400}|\.\d{1,400})([eE][+-]?\d{1,3})?")
 
 
@@ -77,7 +77,7 @@ def total(numbers: list[Any]) -> Carried:
         if not is_number(number):
             raise ValueError(f"sum() takes numbers, and was given {number!r}")
     # Decimals add several times faster than fractions do.
-    decimals = reduce(_WIDE.add, (Decimal(repr(n)) for n in numbers if type(n) is float), Decimal())
+    decimals = reduce(WIDE.add, (Decimal(repr(n)) for n in numbers if type(n) is float), Decimal())
     return carried(sum(exact(n) for n in numbers if type(n) is not float) + Fraction(decimals))
 
 

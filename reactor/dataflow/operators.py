@@ -62,11 +62,13 @@ class Evaluating(Operator):
     def __init__(self, argument: str, edition: int) -> None:
         from reactor.dataflow.cel import expression  # which `status` can do without
 
-        self.expression = expression(argument, edition)
+        names = ", ".join(f"`{name}`" for name in self.sees[:-1]) + f" and `{self.sees[-1]}`"
+        try:
+            self.expression = expression(argument, edition)
+        except Rejected as error:
+            raise Rejected(re.sub("CEL sees .*", f"here CEL sees {names}", str(error))) from None
         if self.expression.variables.difference(self.sees):
-            remedy = "Subscribe to the rest, and test it in a field."
-            names = ", ".join(f"`{name}`" for name in self.sees[:-1])
-            raise Rejected(f"`{argument}` can read only {names} and `{self.sees[-1]}`. {remedy}")
+            raise Rejected(f"`{argument}` can read only {names}. Subscribe to the rest, and test it in a field.")
 
 
 class FanOut(Operator):

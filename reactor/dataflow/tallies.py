@@ -4,11 +4,12 @@ Each item gives one term, and the terms are added up along the trie that fingerp
 then shown the total in place of the items, so its render costs the same however many there are.
 """
 
-import math
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from decimal import Decimal
 from fractions import Fraction
+from functools import reduce
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -36,8 +37,8 @@ _KINDS = {"math.least": "min", "math.greatest": "max"}
 class Tally:
     """`terms` gives a list of one term or none, where `this` maps one key to its item.
 
-    A term or a total is None for nothing, a whole number, a fraction as text, a list of one text, or a mapping with the
-    first fault.
+    A term or a total is None for nothing, a number, a decimal or a fraction as text, a list of one text, or a mapping
+    with the first fault.
     """
 
     need: Need
@@ -70,12 +71,13 @@ class Tally:
             return {"key": "", "fault": "text and numbers cannot be put in order"}
         if self.kind in ("min", "max"):
             pick: Callable[..., Json] = min if self.kind == "min" else max
-            return pick(terms, key=(lambda term: Fraction(*_ratio(term))) if str in kinds else None, default=None)
-        if str not in kinds:
+            return pick(terms, key=_exact if str in kinds else None, default=None)
+        if kinds <= {int}:
             return sum(terms)
-        ratios = list(map(_ratio, terms))
-        below = math.lcm(*(denominator for _, denominator in ratios))
-        return f"{sum(above * (below // own) for above, own in ratios):x}/{below:x}"
+        texts = list(map(str, terms))
+        if "/" in "".join(texts):
+            return _as_text(sum(map(_exact, terms)))
+        return str(reduce(numbers.WIDE.add, map(Decimal, texts)))
 
     def result(self, summary: Summary, place: int) -> Any:
         """As CEL is to see it. `place` is its own in the summary's total. Raises `Rejected`."""
@@ -85,25 +87,27 @@ class Tally:
         if total is None and self.kind in ("min", "max"):
             raise Rejected("an empty list has no least or greatest value")
         try:
-            return total[0] if isinstance(total, list) else numbers.carried(Fraction(*_ratio(total or 0)))
+            return total[0] if isinstance(total, list) else numbers.carried(_exact(total or 0))
         except ValueError as error:
             raise Rejected(str(error)) from None
 
     def _term_of(self, value: Any) -> Json:
-        if type(value) is int:
+        if type(value) is int or (type(value) is float and abs(value) < 2**53):
             return value
         if numbers.is_number(value):
-            return "{:x}/{:x}".format(*numbers.exact(value).as_integer_ratio())
+            return _as_text(numbers.exact(value))
         if isinstance(value, str) and self.kind != "sum":
             return [value]
         raise Rejected(f"{self.kind}() takes numbers{' or text' * (self.kind != 'sum')}, and was given {value!r:.60}")
 
 
-def _ratio(term: int | str) -> tuple[int, int]:
-    if isinstance(term, int):
-        return term, 1
-    above, below = term.split("/")
-    return int(above, 16), int(below, 16)
+def _as_text(number: numbers.Exact) -> str:
+    return "{:x}/{:x}".format(*number.as_integer_ratio())
+
+
+def _exact(term: float | str) -> Fraction:
+    above, is_ratio, below = str(term).partition("/")
+    return Fraction(int(above, 16), int(below, 16)) if is_ratio else Fraction(Decimal(above))
 
 
 class Tallied(NamedTuple):

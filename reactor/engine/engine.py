@@ -28,7 +28,7 @@ _P = ParamSpec("_P")
 Request: TypeAlias = Callable[Concatenate[Reconciler, Call, _P], object]
 
 _PATIENCE = timedelta(seconds=10)  # how long a new plan waits for a Python render
-_GATHER = 0.1  # seconds for which a sync may be put off
+_GATHER, _LONG_GATHER = 0.1, 2.0  # seconds for which a sync may be put off: while renders run, and within one pass
 _SLICE = 0.25  # seconds of unbroken work, after which the loop lets other tasks run
 
 
@@ -135,7 +135,7 @@ class Engine:
                 self._stirred.clear()
                 self._read_mail()
                 await self._pass()
-                self._sync_if_wanted()
+                self._sync_if_wanted(_GATHER if self._reconciler.renders.running else 0)
                 self._alarms.arm()
                 if self._reconciler.has_more():
                     self._stirred.set()
@@ -184,16 +184,16 @@ class Engine:
             with uncollected():
                 if not any(time.monotonic() > pause for _ in steps):
                     return
-                self._sync()
+                self._sync_if_wanted(_LONG_GATHER)
             await asyncio.sleep(0)
 
-    def _sync_if_wanted(self) -> None:
-        """While renders are under way, what cost nothing and what nobody waits for can share a later sync."""
-        renders, late = self._reconciler.renders, self._synced + _GATHER - time.monotonic()
-        if late <= 0 or renders.has_paid or not renders.running or self._callers.any_to_answer():
+    def _sync_if_wanted(self, patience: float) -> None:
+        """What cost nothing, and what nobody waits for, can share a later sync."""
+        is_due = time.monotonic() >= self._synced + patience or self._reconciler.renders.has_paid
+        if is_due or self._callers.any_to_answer() or any(self._ledger.outbox.targets()):
             self._sync()
         elif not self._timer:
-            self._timer = asyncio.get_running_loop().call_later(late + 0.001, self._stirred.set)
+            self._timer = asyncio.get_running_loop().call_later(_GATHER, self._stirred.set)
 
     def _sync(self, answer: bool = True) -> None:
         if self._timer:

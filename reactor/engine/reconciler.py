@@ -50,6 +50,7 @@ class Reconciler:
             program, self.world, ledger, self.committer, self._agenda, self._lapses, alarms, clock, post, self._done
         )
         self.world.cache.drop_unwanted()
+        ledger.commit()
         self._arrived: deque[tuple[Unit, Call]] = deque()
         self._senders: dict[int, Call] = {}
         self._resuming: Sequence[Call] = ()
