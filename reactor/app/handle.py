@@ -102,10 +102,11 @@ class Reactor:
         sample: int = 0,
         min: float | None = None,
         estimate: bool = False,
+        learn: float | None = None,
     ) -> dict[str, Any]:
         """Scores a node against its corrections, as `reactor eval --json` does. `contract` is text, or a `Path`."""
         text = read_contract(Path(contract)) if isinstance(contract, PathLike) else contract
-        request = trials.Request(node, text, model, sample, min, estimate)
+        request = trials.Request(node, text, model, sample, min, estimate, learn=learn)
         return await self._runtime.evaluate(request)
 
     async def prune(self, older_than: str) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from reactor.engine.calls import Call, Report
 from reactor.engine.engine import Engine
 from reactor.engine.program import Program
 from reactor.engine.reconciler import Reconciler, Sent
+from reactor.learning.setup import require_ready
 from reactor.ledger.lock import WriterLock
 from reactor.ledger.writer import Writer
 from reactor.models.client import Models
@@ -291,6 +292,7 @@ class _Build:
             reach(self.project)
         elif any(node.spends for node in self.plan.nodes):
             self.models.require_ready()
+        require_ready(self.plan)
         budget_of(self.project, self.plan)
         if self._options.polls:
             self.sources = configured_sources(self.project, self.plan, self.planner.modules, self._options.stays)

@@ -12,6 +12,7 @@ from reactor.core.clock import Clock
 from reactor.core.plan import Node, Plan
 from reactor.core.render import RenderBody
 from reactor.engine.program import Program
+from reactor.learning.setup import learning
 from reactor.ledger.memory import Store
 from reactor.ledger.writer import Writer
 from reactor.memory.queries import related_decisions
@@ -84,4 +85,5 @@ def program_for(
         plan, record, bodies, DERIVATIONS, concurrency, budget, cadences, options.stays, observers, answerers
     )
     names = {node.name: models.endpoint.model_for(node.body.model) for node in plan.nodes if node.spends}
-    return remembering(replace(program, model_names=names), ledger, options.clock)
+    program = learning(replace(program, model_names=names), ledger, models.endpoint.identity, project.offline)
+    return remembering(program, ledger, options.clock)

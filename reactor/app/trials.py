@@ -25,6 +25,8 @@ from reactor.dataflow.world import World
 from reactor.engine.budget import Purse
 from reactor.engine.restore import restore
 from reactor.engine.reuse import model_of, trial_address
+from reactor.learning.hindsight import hindsight
+from reactor.learning.setup import with_examples
 from reactor.ledger.reader import Reader
 from reactor.ledger.writer import Writer
 from reactor.memory.renders import Recalling
@@ -46,7 +48,7 @@ Write = Callable[[Callable[[Writer], object]], Awaitable[None]]
 class Request:
     """`contract` is the text of a `file` that takes the place of the node's. An `estimate` calls no model.
 
-    The share of cases that are right must be the `least` or more.
+    The share of cases that are right must be the `least` or more. With `learn`, it only tells what that would save.
     """
 
     node: str
@@ -56,6 +58,7 @@ class Request:
     least: float | None = None
     estimate: bool = False
     file: str = "the candidate"
+    learn: float | None = None
 
 
 @dataclass(slots=True)
@@ -119,6 +122,8 @@ class Trials:
             estimates = Estimates(ledger, running := recorded_plan(ledger))
         node = running.node(request.node)
         _require_sense(request, node)
+        if request.learn is not None:
+            return await asyncio.to_thread(hindsight, self._project, running, node, request.learn, DERIVATIONS)
         asking = None if request.estimate else self._models
         texts = {} if request.contract is None else {request.file: request.contract}
         candidate = await candidate_for(self._project, node, texts, asking, self._options.progress)
@@ -202,6 +207,8 @@ class Trials:
     def _known(self, ledger: Reader, question: _Question, case: Case | None = None) -> _Question:
         """With its result, if the case or an earlier trial has this contract's and this model's answer."""
         node, model = question.node, self._model(question.node)
+        if node.examples:  # its request moves with the other cases, so only the journal can tell if it was paid for
+            return question
         answer = case.answer if case and (case.contract, case.model) == (node.fingerprint, model) else None
         if answer is None:
             found = ledger.filed("trial", trial_address(node, question.seen, model))
@@ -221,8 +228,9 @@ class Trials:
         )
         purse = Purse(budget_of(self._project, plan), self._project.reading, clock)
         made: dict[int, tuple[RenderBody, Gate]] = {}
-        for node in {id(question.node): question.node for question in questions}.values():
+        for node, name in {id(q.node): (q.node, q.unit.node) for q in questions}.values():
             body = bodies.paying_once(drafter := unattended(node))
+            body = with_examples(body, node, name, plan, self._ledger, self._project.offline)
             body = Recalling(body, node, node.memory, self._ledger, clock) if node.memory else body
             made[id(node)] = body, Gate(drafter)
         waiting = iter(questions)
@@ -256,7 +264,8 @@ class Trials:
             question.result, rendered = Result(result.truth), result.rendered
             # Taking it over must lose nothing that a render would have left, and pass by no person.
             is_whole = rendered.reusable and not (rendered.files or rendered.notes or rendered.choices or node.memory)
-            answer = {"answer": answer_in(result.truth, gate.node)} if is_whole and gate.node is node else None
+            is_whole &= gate.node is node and not node.examples
+            answer = {"answer": answer_in(result.truth, gate.node)} if is_whole else None
         else:
             refused = result.stands or not (result.transient or result.suspended or node.spends)
             question.result = Result(None, scrub(result.reason), refused)
@@ -318,6 +327,8 @@ def _require_sense(request: Request, node: Node) -> None:
         raise UsageError(f"The sample must be a number of instances, 0 or more, not {request.sample!r}.")
     if request.least is not None and not 0 <= request.least <= 1:
         raise UsageError(f"The least share that is right must be from 0 to 1, as 0.95 is for 95%, not {request.least}.")
+    if request.learn is not None and request != Request(request.node, file=request.file, learn=request.learn):
+        raise UsageError("`learn` goes by the answers in the ledger, so it takes no other option of a trial.")
     if request.model is not None and not request.model.strip():
         raise UsageError("Give the model's name, or leave it out.")
 

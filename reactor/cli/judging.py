@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from reactor.cli.command import KeyOption, NodeArgument, Shared
+from reactor.cli.learning import say_hindsight, say_learning
 from reactor.cli.output import badge, count, emit, say, table
 
 if TYPE_CHECKING:
@@ -87,6 +88,7 @@ def eval_(
     sample: Annotated[int, typer.Option(metavar="N", min=0, help="Also run so many other instances.")] = 0,
     least: Annotated[str | None, typer.Option("--min", metavar="95%", help="Exit 1 if fewer cases are right.")] = None,
     estimate: Annotated[bool, typer.Option("--estimate", help="Only say what the trial would cost.")] = False,
+    learn: Annotated[str | None, typer.Option(metavar="98%", help="Only say what `learn` would have saved.")] = None,
 ) -> bool:
     """Score a node against its corrections, or try a change to it. No truth moves."""
     import asyncio
@@ -95,9 +97,12 @@ def eval_(
     from reactor.planner.trials import read_contract
 
     text, file = (read_contract(contract), contract.name) if contract else (None, "")
-    found = asyncio.run(_evaluate(shared, Request(node, text, model, sample, _share(least), estimate, file)))
+    request = Request(node, text, model, sample, _share(least), estimate, file, _share(learn, "--learn"))
+    found = asyncio.run(_evaluate(shared, request))
     if shared.json:
         emit(found)
+    elif learn is not None:
+        say_hindsight(found)
     elif estimate:
         say(f"{count(found['cases'], 'case')} and {count(found['sampled'], 'other instance')}: at most {_cost(found)}.")
         _print_whole(found)
@@ -127,7 +132,7 @@ async def _evaluate(shared: Shared, request: "Request") -> dict[str, Any]:
         finally:
             await models.close()
 
-    members = {name: getattr(request, name) for name in ("contract", "model", "sample", "estimate", "file")}
+    members = {name: getattr(request, name) for name in ("contract", "model", "sample", "estimate", "file", "learn")}
     return await here_or_served(
         project, here, node_path(request.node, "eval"), encode(members | {"min": request.least})
     )
@@ -153,6 +158,7 @@ def say_judged(status: dict[str, Any]) -> None:
 
     for node in status["nodes"]:
         say_earlier(node["node"], node.get("earlier", 0))
+        say_learning(node["node"], node.get("learning"))
     corrected = status["corrections"]
     for one in corrected["toReview"]:
         unit, values = Unit(one["node"], one["key"] or ""), brief(one["values"], 100)
@@ -165,7 +171,7 @@ def say_judged(status: dict[str, Any]) -> None:
         say(badge("waiting"), f": {edit['question']} Answer with `reactor approve {edit['id']}`, or `reject`.")
 
 
-def _share(written: str | None) -> float | None:
+def _share(written: str | None, flag: str = "--min") -> float | None:
     """`95%` or `0.95`. A bare number above 1 is in per cent too."""
     from reactor.core.errors import UsageError
 
@@ -176,7 +182,7 @@ def _share(written: str | None) -> float | None:
     except ValueError:
         number = -1
     if not 0 <= number <= 100:
-        raise UsageError(f"--min takes a share such as 95%, not `{written}`.")
+        raise UsageError(f"{flag} takes a share such as 95%, not `{written}`.")
     return number / 100 if "%" in written or number > 1 else number
 
 

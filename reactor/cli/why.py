@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeAlias
 import typer
 
 from reactor.cli.command import KeyOption, NodeArgument, Shared
+from reactor.cli.learning import cases_of
 from reactor.cli.output import Piece, count, emit, say, spent, table, when
 from reactor.cli.reasoning import named
 from reactor.cli.run import Encoding
@@ -220,6 +221,8 @@ def _print_hops(hops: dict[str, Object]) -> None:
         margin = (indent + ("│  " if causes else "   "), "dim")
         for change in changes:
             say(margin, *_change(change))
+        for line in () if again else cases_of(hop):
+            say(margin, *line)
         for thought in () if again else hop.get("reasoning", ()):
             label = "decided" if "decided" in thought else thought["type"]
             because = f" — {thought['decided']}" if thought.get("decided") else ""

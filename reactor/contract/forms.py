@@ -19,7 +19,7 @@ _MORE = rf"\s*(?:[.;] |[.;(—–-] ?(?:and|or|plus|minus|times) ){SPAN}(?:[,;]?
 REMARK = f"(?!{_MORE}){_ANY_REMARK}"
 SETTINGS = (
     *("model", "pure", "python", "fold", "debounce", "timeout", "complete"),
-    *("memory", "recall", "workflow", "approval"),
+    *("memory", "recall", "workflow", "approval", "learn", "examples"),
 )
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _UNIT_NAMES = r"s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?|d|days?|w|weeks?"
@@ -101,7 +101,9 @@ _LATEST = form(rf"latest by:? (?:CODE|arrival){REMARK}")
 _CHECK = form(rf"postcondition ?: ?CODE{REMARK}")
 _TRIGGER = form("(?:entity|edge CODE) ?: ?CODE")
 _TRIGGERS = form(rf"({_TRIGGER.pattern}(?:(?:[,;.] ?| )(?:and )?{_TRIGGER.pattern})*){REMARK}")
-_SETTING = form(rf"{OPEN}?([\w-]+){CLOSE}? ?: ?(?:CODE|(\d[\d.,]* (?:{_UNIT_NAMES}|tokens)\b|\S+?))([.,;]?(?:\s.*)?)")
+_SETTING = form(
+    rf"{OPEN}?([\w-]+){CLOSE}? ?: ?(?:CODE|(\d[\d.,]* (?:(?:{_UNIT_NAMES}|tokens)\b|%)|\S+?))([.,;]?(?:\s.*)?)"
+)
 _EVERY = form(rf"(?:self-driven ?: ?(?:every )?|every ){OPEN}?(\d{{1,9}}(?:\.\d+)? ?(?:{_UNIT_NAMES})){CLOSE}?{REMARK}")
 _CRON_FIELDS = r"[\d*][\d*,/-]*(?: +[\d*][\d*,/-]*)(?: +[\w*?][\w*,/#-]*){3}"
 _CRON = form(

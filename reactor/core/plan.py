@@ -196,6 +196,7 @@ class Node(_Frozen, frozen=True):
     `latest_by` has the field that orders the versions of an item, by collection, or under "" for a whole truth.
     `declared_keys` has the collections of a gateway whose key the author named, as against the default `id`.
     `unwired` has the needs of a node that is left with no input. Such a node waits, and does not render on nothing.
+    `learn` is the share of its answers that must agree with its model, if it may answer by itself.
     """
 
     name: str
@@ -215,6 +216,8 @@ class Node(_Frozen, frozen=True):
     cadences: tuple[Cadence, ...] = ()
     grant: Grant | None = None
     memory: Recall | None = None
+    learn: float = 0
+    examples: int = 0
     latest_by: dict[str, Path] = {}
     complete: bool = False
     debounce: float = 0

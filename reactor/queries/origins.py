@@ -4,6 +4,7 @@ from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node
 from reactor.core.records import Unit
 from reactor.dataflow.kept import kept_under
+from reactor.learning.figures import figures
 from reactor.ledger.reader import Reader
 from reactor.queries.truths import plan_or_empty
 
@@ -11,6 +12,7 @@ from reactor.queries.truths import plan_or_empty
 def origins(ledger: Reader, node: Node, key: str | None = None) -> Object:
     """`models` has the number of truths behind which each stands, and `earlier` of those that an edit has kept."""
     found = {"models": models_behind(ledger, node, key), "earlier": made_earlier(ledger, node, key)}
+    found["learning"] = figures(ledger, node)
     return {name: value for name, value in found.items() if value}
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 
-from reactor.core.jsonvalue import Object, copy
+from reactor.core.jsonvalue import Object, decode, encode
 from reactor.core.records import FREE, Compiled, Cost, Receipt
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader, Total
 from reactor.project.config import usd_per_token
 
-_WHERE_SET = ("reason", "approval", "verdicts", "files", "model")
+_WHERE_SET = ("reason", "approval", "verdicts", "files", "model", "examples", "learning")
 
 
 def tokens(cost: Cost) -> Object:
@@ -37,7 +37,7 @@ def describe(receipt: Receipt, receipt_hash: str) -> Object:
         | {"unmetered": cost.unmetered, "tokens": tokens(cost), "surprise_cause": receipt.wake.source},
         "content_hash": receipt_hash,
         "prev": receipt.prev or None,
-    } | {name: copy(value) for name in _WHERE_SET if (value := getattr(receipt, name))}
+    } | {name: decode(encode(value)) for name in _WHERE_SET if (value := getattr(receipt, name))}
 
 
 def describe_compile(entry: Compiled, entry_hash: str) -> Object:

@@ -29,6 +29,7 @@ class _Trial(msgspec.Struct, forbid_unknown_fields=True):
     min: float | None = None
     estimate: bool = False
     file: str = "the candidate"
+    learn: float | None = None
 
 
 def judging_routes(runtime: Runtime) -> list[Endpoint]:
@@ -60,9 +61,11 @@ def judging_routes(runtime: Runtime) -> list[Endpoint]:
 
     async def evaluate(request: Request) -> Response:
         """Scores a node against its corrections. The body may give a `contract` or a `model` to try, and a `sample`."""
-        body = await read_json(request, _Trial, "`contract`, `model`, `sample`, `min` or `estimate`")
+        body = await read_json(request, _Trial, "`contract`, `model`, `sample`, `min`, `estimate` or `learn`")
         node = request.path_params["node"]
-        asked = trials.Request(node, body.contract, body.model, body.sample, body.min, body.estimate, body.file)
+        asked = trials.Request(
+            node, body.contract, body.model, body.sample, body.min, body.estimate, body.file, body.learn
+        )
         return named(runtime, await runtime.evaluate(asked))
 
     async def contract(request: Request) -> Response:

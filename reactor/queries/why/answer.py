@@ -4,6 +4,7 @@ from reactor.core.errors import NotFoundError, UsageError
 from reactor.core.jsonvalue import Object, brief
 from reactor.core.plan import Node, Path
 from reactor.core.records import FREE, Compiled, Corrected, Cost, Evidence, Receipt, Tick, Unit
+from reactor.learning.figures import cases_behind
 from reactor.ledger.format import decode_delivery
 from reactor.ledger.reader import END, Reader
 from reactor.memory.queries import recorded_with
@@ -121,6 +122,7 @@ def _described(past: Past, hop: Hop) -> Object:
     }
     if isinstance(entry, Receipt):
         found |= {"status": entry.status, "reasoning": recorded_with(past.ledger, hop.event.hash)}
+        found |= cases_behind(past.ledger, entry, past.nodes(entry))
     return found | ({"label": label} if unit.key and (label := _instance_label(past, hop)) else {})
 
 
