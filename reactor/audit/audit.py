@@ -48,7 +48,7 @@ def audit(
             verdict["pruned"] = {"from": 1, "until": start.until} if start.until else None
             entries = _counted(verifier.read(archive), progress)
             if isinstance(archive, Reader):
-                entries = check_tables(archive, entries, start.until, start.base)
+                entries = check_tables(archive, entries, start.until, start.base())
             # Working state is not signed. It follows from the entries, so it is checked by deriving it.
             stored = _working_state(archive) if isinstance(archive, Reader) else None
             if replay or stored is not None:

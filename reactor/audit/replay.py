@@ -32,7 +32,7 @@ from reactor.core.records import (
     Unit,
     renamed,
 )
-from reactor.core.truth import Truth
+from reactor.core.truth import Truth, evidence_in
 from reactor.dataflow.gateways import Gateways
 from reactor.dataflow.skip import Action
 from reactor.dataflow.world import Lookback, Work, World, stored_as
@@ -68,6 +68,7 @@ class Replay:
         # Of each unit before the base state, the receipt of its truth and its last one.
         self._pruned = ByUnit[tuple[Receipt | None, Receipt]]()
         self._reusable = ByUnit[tuple[str, str]]()  # by memo key alone
+        self._folded: dict[Unit, str] = {}  # the gateways that have a truth in the base state, and under which name
         # For each gateway, its deliveries: the number of an entry, or itself where that is pruned.
         self._evidence: dict[Unit, list[tuple[int, Delivery | None]]] = {}
 
@@ -102,8 +103,8 @@ class Replay:
         if isinstance(entry, Receipt):
             standing = entry if entry.status == "rendered" else (self._pruned.get(entry.unit) or [None])[0]
             self._pruned.put(entry.unit, (None if entry.retired else standing, entry))
-        if entry.seq == self._start.until and self._start.base:
-            self._begin(self._start.base)
+        if entry.seq == self._start.until and (base := self._start.base()):
+            self._begin(base)
 
     def _begin(self, base: Base) -> None:
         self.world.apply(Pruned(self._start.until), base, stored_as(""))
@@ -120,8 +121,8 @@ class Replay:
             if head.failed or (standing and standing.drift):
                 head.unfinished, head.drift = last if head.failed else None, standing.drift if standing else 0
                 world.heads.put(unit, head)
-            if head.cursor and head.truth and unit not in self._evidence:
-                self._evidence[unit] = [(0, head.truth.as_delivery(world.nodes.get(unit.node)))]
+            if head.cursor and head.truth:
+                self._folded[unit] = unit.node
         for node, waiting in base.inbox.items():
             self._evidence.setdefault(Unit(node), []).extend((seq, delivery) for seq, _, delivery in waiting)
 
@@ -130,7 +131,7 @@ class Replay:
             if fault := derivation.fault(entry, data):
                 raise _Differs(fault)
         if isinstance(entry, Compiled):
-            self._evidence = renamed(self._evidence, entry.renamed)
+            self._evidence, self._folded = renamed(self._evidence, entry.renamed), renamed(self._folded, entry.renamed)
             self.world.apply(entry, decode_plan(data), stored_as(entry_hash))
         elif isinstance(entry, Evidence):
             self.world.apply(entry, decode_delivery(data), stored_as(entry_hash))
@@ -221,6 +222,8 @@ class Replay:
         return pins
 
     def _deliveries(self, node: str, until: int) -> Iterator[Delivery]:
+        if (name := self._folded.get(Unit(node))) and (base := self._start.base()):
+            yield from evidence_in((unit for unit in base.units if (unit.node, unit.key) == (name, "")), base.plan)
         wanted = {seq: delivery for seq, delivery in self._evidence.get(Unit(node), ()) if seq <= until}
         yield from filter(None, wanted.values())
         for seq, record in zip(range(1, until + 1), self._archive.records(), strict=False):

@@ -32,7 +32,6 @@ from reactor.ledger.format import (
     Mismatch,
     Record,
     checkpoint_message,
-    decode_base,
     decode_entry,
     entry_message,
 )
@@ -189,11 +188,11 @@ class Verifier:
 class Start(NamedTuple):
     """Where replay starts: at nothing, or at the signed base state that a prune left.
 
-    `base` is the state after entry `until`, as entry `signed_at` records it."""
+    Its `base` is the state after entry `until`, as entry `signed_at` records it."""
 
     until: int = 0
     signed_at: int = 0
-    base: Base | None = None
+    base: Callable[[], Base | None] = lambda: None
 
 
 def find_start(archive: Archive) -> Start:
@@ -201,9 +200,6 @@ def find_start(archive: Archive) -> Start:
     try:
         if not (pruned := archive.pruned()):
             return Start()
-        entry, data = pruned
-        if digest(data or b"") != entry.data:
-            raise Mismatch("the base state stored with it does not match its hash", entry.seq)
-        return Start(entry.until, entry.seq, decode_base(data))
+        return Start(pruned.entry.until, pruned.entry.seq, pruned.base)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Mismatch(f"the record of a prune cannot be read: {error}") from None

@@ -126,6 +126,9 @@ class Disk(Protocol):
 
     def drop(self, name: str) -> None: ...
 
+    def scratch(self) -> "Disk":
+        """An empty one, for as long as it is held."""
+
     def flush(self) -> None:
         """Makes all that was saved readable."""
 

@@ -1,16 +1,17 @@
 """A stored truth, with its collections held apart so that one edit touches one item."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from reactor.core.jsonvalue import Json, Object, copy, member_at, same
 from reactor.core.maps import StoredItems
-from reactor.core.plan import Node
-from reactor.core.records import COPY, Delivery, Patch
+from reactor.core.plan import Node, Path, Plan
+from reactor.core.records import COPY, DELETED, Delivery, Patch, Standing
 
 Items: TypeAlias = Object | StoredItems
 DELETED_FROM = "@deleted/"  # before a facet's name, where the versions of its deleted items are stored
+_PIECE = 100  # items
 
 
 class Truth:
@@ -90,9 +91,41 @@ class Truth:
         deleted = {facet: versions.copy() for facet, versions in self.deleted.items() if versions}
         return Patch(self.fields, {facet: items.copy() for facet, items in self.collections.items()}, {}, deleted)
 
+    def in_pieces(self) -> Iterator[Patch]:
+        """Patches that make this truth from nothing, each of a few items."""
+        outline: dict[str, Object] = {facet: {} for facet in self.collections}
+        last = {facet: dict[str, Json]() for facet in outline}
+        for facet, items in self.collections.items():
+            for key, item in items.items():
+                if len(last[facet]) == _PIECE:
+                    yield Patch({}, outline | {facet: last[facet]})
+                    last[facet] = {}
+                last[facet][key] = item
+        yield Patch(self.fields, last, {}, {facet: held.copy() for facet, held in self.deleted.items() if held})
+
     def value(self) -> Json:
         """The whole truth. Later patches leave it as it is."""
         return self.fields | {facet: items.copy() for facet, items in self.collections.items()}
+
+
+def evidence_in(pieces: Iterable[Standing], plan: Plan) -> Iterator[Delivery]:
+    """What stands in for the evidence that a prune took from a gateway: its truth, and what it knew to be deleted."""
+    truth, name = Truth(), ""
+    for unit in pieces:
+        if unit.truth and unit.cursor:  # with no cursor, the truth is from before the node was a gateway
+            truth.apply(unit.truth)
+            name = unit.node
+    if name:
+        yield truth.as_delivery(gateway := next((node for node in plan.nodes if node.name == name), None))
+        for facet, versions in truth.deleted.items():
+            if gateway and facet in gateway.collections:
+                at, order = gateway.collections[facet], gateway.latest_by.get(facet) or ("@version",)
+                gone = [_put(_put({DELETED: True}, at, key), order, version) for key, version in versions.items()]
+                yield Delivery([{facet: gone}], snapshot=False, order=order)
+
+
+def _put(item: Object, path: Path, value: Json) -> Object:
+    return item | {path[0]: _put(item.get(path[0], {}), path[1:], value) if path[1:] else value}
 
 
 def _as_evidence(items: Object) -> list[Json]:

@@ -7,13 +7,15 @@ from itertools import chain
 from msgspec.structs import replace
 
 from reactor.core.errors import Rejected
-from reactor.core.jsonvalue import Object, brief
+from reactor.core.jsonvalue import Object, brief, encode, same
+from reactor.core.maps import Cache, Disk
 from reactor.core.records import Delivery, Patch, Unit
 from reactor.core.render import Context
 from reactor.core.truth import Truth
 from reactor.dataflow.declared import redeclared
 from reactor.dataflow.fold import Changes, Routed, fold, route, stands
 from reactor.dataflow.gate import Gate
+from reactor.dataflow.heads import Heads
 from reactor.dataflow.inbox import Arrival
 from reactor.dataflow.intake import clashes, fault_in_whole, refusal
 from reactor.dataflow.world import Derivation, Work
@@ -33,8 +35,23 @@ class Gateways(Derivation):
         if rebuilt.faults:
             raise Rejected(min(rebuilt.faults.items())[1])
         # Evidence that has since been replaced need not fit the new contract. What remains must.
-        value = gate.admit(rebuilt.truth.value(), Context({}, prior=rebuilt.prior))
-        return replace(self.world.patch(work, value), deleted=truth.newly_deleted(rebuilt.truth.deleted))
+        if _is_by_item(gate):
+            patch = self._patch_by_item(gate, truth, rebuilt.truth)
+        else:
+            patch = self.world.patch(work, gate.admit(rebuilt.truth.value(), Context({}, prior=rebuilt.prior)))
+        return replace(patch, deleted=truth.newly_deleted(rebuilt.truth.deleted))
+
+    def _patch_by_item(self, gate: Gate, truth: Truth, rebuilt: Truth) -> Patch:
+        """As `Truth.patch_to`, with only what differs in memory."""
+        put: dict[str, Object] = {facet: {} for facet in rebuilt.collections}
+        for piece in self.world.cache.in_turn(rebuilt.in_pieces()):
+            for facet, items in gate.admit(piece.put, Context({})).items():
+                held = truth.collections.get(facet, {})
+                put[facet] |= {key: item for key, item in items.items() if not same(held.get(key), item)}
+        drop = {
+            f: sorted(set(held).difference(rebuilt.collections.get(f, ()))) for f, held in truth.collections.items()
+        }
+        return Patch({}, put, {facet: keys for facet, keys in drop.items() if keys})
 
     def account(self, work: Work, patch: Patch | None) -> str:
         gate, said = self.world.gates[work.unit.node], []
@@ -77,7 +94,11 @@ class Gateways(Derivation):
     def _rebuilt(self, unit: Unit, arrivals: Iterable[Arrival]) -> "Rebuilt":
         head = self.world.head(unit)
         history = chain(self.world.lookback.evidence(unit.node, head.cursor), (new.delivery for new in arrivals))
-        return Rebuilt(self.world.gates[unit.node], head.truth or Truth(), history)
+        return Rebuilt(self.world.gates[unit.node], head.truth or Truth(), history, self.world.cache.disk)
+
+
+def _is_by_item(gate: Gate) -> bool:
+    return gate.node.body.kind == "upsert" and gate.item_by_item
 
 
 def _redeclared(gate: Gate, delivery: Delivery) -> Delivery:
@@ -91,12 +112,16 @@ class Rebuilt:
     `faults` has, by facet and key, why an item that remains cannot be told from others.
     """
 
-    def __init__(self, gate: Gate, standing: Truth, history: Iterable[Delivery]) -> None:
+    def __init__(self, gate: Gate, standing: Truth, history: Iterable[Delivery], disk: Disk | None) -> None:
         self._gate, self._standing = gate, standing
         self.truth, self.faults = Truth(), dict[tuple[str, str], str]()
         self.prior: Object | None = None
         folded, cause = False, "it has no evidence"
-        for stored in history:
+        cache = Cache(disk and disk.scratch(), share=0.5)
+        if _is_by_item(gate):
+            Heads(cache).make_room(Unit(gate.node.name), self.truth, list(gate.node.collections))
+        for stored in cache.in_turn(history):
+            cache.size += 3 * len(encode(stored))
             delivery = _redeclared(gate, stored) if gate.node.edition >= 3 else stored
             try:
                 patch = fold(gate, self.truth, delivery)

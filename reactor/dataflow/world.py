@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, Self, TypeAlias
 
+from msgspec.structs import replace
+
 from reactor.core.errors import Rejected
-from reactor.core.jsonvalue import Object, fingerprint
+from reactor.core.jsonvalue import Object, encode, fingerprint
 from reactor.core.maps import Cache, Disk, Map
 from reactor.core.plan import BODY_KINDS, Node, Plan
 from reactor.core.records import (
@@ -173,17 +175,16 @@ class World:
         return entry_hash, woken
 
     def base(self) -> Base:
-        """All that `apply` needs of a prune to come to this world."""
-        units = [
-            Standing(
-                *unit, h.receipt, h.alive, h.failed, h.cursor, h.memo, h.pinned, h.truth.whole() if h.truth else None
-            )
+        """All that `apply` needs of a prune to come to this world. Its units are read as they are gone through."""
+        units = (
+            Standing(*unit, h.receipt, h.alive, h.failed, h.cursor, h.memo, h.pinned, piece)
             for unit, h in self.heads.items()
             if h.receipt
-        ]
+            for piece in (h.truth.in_pieces() if h.truth else [None])
+        )
         inbox = {node: list[tuple[int, str, Delivery]](self.inbox.of(node)) for node in self.inbox.nodes()}
         epochs = [(*unit, head.epoch) for unit, head in self.heads.items() if head.epoch]
-        return Base(self.plan, units, epochs, inbox, self.working_state.dump())
+        return replace(Base(self.plan, [], epochs, inbox, self.working_state.dump()), units=units)
 
     def owed(self) -> list[Unit]:
         return [Unit(name) for derivation in self.watching for name in derivation.owed()]
@@ -312,9 +313,11 @@ class World:
         self.cache.forget_indexes()
         for u in self.cache.in_turn(base.units):
             unit, memo = Unit(u.node, u.key), MemoKey(*u.memo) if u.memo else None
-            self.heads.put(unit, head := Head(u.receipt, u.alive, u.failed, u.cursor, None, memo, u.pinned))
+            head = self.heads.get(unit) or Head(u.receipt, u.alive, u.failed, u.cursor, None, memo, u.pinned)
+            self.heads.put(unit, head)
             if u.truth:
-                head.truth = Truth()
+                head.truth = head.truth or Truth()
+                self.cache.size += 3 * len(encode(u))
                 self.heads.make_room(unit, head.truth, list(u.truth.put))
                 head.truth.apply(u.truth)
         for node, key, seq in base.epochs:

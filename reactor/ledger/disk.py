@@ -21,7 +21,7 @@ from reactor.core.truth import Truth
 from reactor.core.version import VERSION
 from reactor.dataflow.heads import Head
 from reactor.ledger.database import explained
-from reactor.ledger.format import decode_base, decode_delivery, decode_entry, decode_patch
+from reactor.ledger.format import decode_delivery, decode_entry, decode_patch
 from reactor.ledger.index import DERIVED_TABLES
 from reactor.ledger.reader import Reader, damaged
 
@@ -75,6 +75,9 @@ class _Database:
                 self.connection.executemany(put, self.rows)
                 self.connection.executemany("DELETE FROM derived WHERE map = ? AND part = ? AND key = ?", self.gone)
             self.rows, self.gone = [], []
+
+    def scratch(self) -> "ScratchDisk":
+        return ScratchDisk()
 
     def _empty(self, number: int) -> None:
         self.read("DELETE FROM derived WHERE map = ?", number)
@@ -186,7 +189,7 @@ class _Deliveries(_Unstored):
     def get(self, group: str, key: str) -> Any:
         if stored := self._ledger.record(int(key)).data:
             return self._disk.decoded(decode_delivery, stored)
-        waiting = decode_base(pruned[1]).inbox.values() if (pruned := self._ledger.pruned()) else ()
+        waiting = pruned.base().inbox.values() if (pruned := self._ledger.pruned()) else ()
         return next((delivery for some in waiting for seq, _, delivery in some if seq == int(key)), None)
 
 

@@ -4,6 +4,7 @@ A line has one spelling only, so no byte can change without failing a check.
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,7 @@ from reactor.core.errors import ReactorError
 from reactor.core.files import starting, write_out
 from reactor.core.jsonvalue import encode
 from reactor.core.records import Checkpoint, Pruned
-from reactor.ledger.format import VERSION, Archive, Mismatch, Record, decode_checkpoint, decode_entry
+from reactor.ledger.format import VERSION, Archive, Mismatch, Prune, Record, decode_checkpoint, decode_entry
 
 _HEADERS = [b'{"format":"reactor-ledger","version":%d}\n' % version for version in range(1, VERSION + 1)]
 _CLOSING = b'{"checkpoint":'
@@ -86,16 +87,20 @@ class Export:
             raise Mismatch("the closing checkpoint is not written as it was exported")
         return checkpoint
 
-    def pruned(self) -> tuple[Pruned, bytes] | None:
-        """The last prune, unverified: the verifier will come to it."""
-        found = None
+    def pruned(self) -> Prune | None:
+        """Unverified: the verifier will come to it."""
+        if not (found := deque(self._prunes(), maxlen=1)):
+            return None
+        last, data = found[0]
+        return Prune(last, data, lambda: (part for part in self._prunes() if part[0].until == last.until))
+
+    def _prunes(self) -> Iterator[tuple[Pruned, bytes]]:
         for line in _lines(self.path):
             if b'"kind":"prune"' in line[:400]:
                 with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                     parts = _decode_line(line)
                     entry = decode_entry(bytes(parts.entry))
-                    found = (entry, bytes(parts.data)) if isinstance(entry, Pruned) else found
-        return found
+                    yield from [(entry, bytes(parts.data))] if isinstance(entry, Pruned) else []
 
     def _check_header(self, line: bytes) -> None:
         if line in _HEADERS:

@@ -1,13 +1,15 @@
 """A record as it is stored, and exactly what its signature and a checkpoint's cover."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from operator import or_
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from reactor.core.errors import ReactorError
+from reactor.core.jsonvalue import digest
 from reactor.core.plan import Plan
 from reactor.core.records import ENTRY_KINDS, Ask, Base, Case, Checkpoint, Delivery, Patch, Pruned
 
@@ -41,6 +43,33 @@ class Mismatch(ReactorError):
         self.seq, self.node = seq, node
 
 
+class Prune(NamedTuple):
+    """A ledger's last prune entry, with its data.
+
+    A large base state begins in the prune entries just before it, which have the same `until`. `parts` reads those
+    and it, each with its data.
+    """
+
+    entry: Pruned
+    data: bytes
+    parts: Callable[[], Iterable[tuple[Pruned, bytes]]]
+
+    def base(self) -> Base:
+        """Its units can be gone through once, and are read meanwhile. A unit that comes again adds to its truth."""
+        units = (unit for part in self.parts() for unit in _checked(*part).units)
+        return replace(_checked(self.entry, self.data), units=units)
+
+
+def _checked(entry: Pruned, data: bytes | None) -> Base:
+    """The verifier checks the entry's signature when it gets there."""
+    if digest(data or b"") != entry.data:
+        raise Mismatch("the base state stored with it does not match its hash", entry.seq)
+    try:
+        return decode_base(data or b"")
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Mismatch(f"the record of a prune cannot be read: {error}", entry.seq) from None
+
+
 class Archive(Protocol):
     """A ledger that can be read from its start: a state directory's, or an export."""
 
@@ -48,7 +77,7 @@ class Archive(Protocol):
 
     def checkpoint(self) -> Checkpoint | None: ...
 
-    def pruned(self) -> tuple[Pruned, bytes] | None: ...
+    def pruned(self) -> Prune | None: ...
 
 
 def entry_message(entry_hash: str) -> bytes:

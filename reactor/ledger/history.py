@@ -19,8 +19,8 @@ from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Json, decode, text
 from reactor.core.plan import Node, Plan
 from reactor.core.records import Base, Compiled, Delivery, Patch, Receipt, Standing, Unit
-from reactor.core.truth import Truth
-from reactor.ledger.format import decode_base, decode_delivery, decode_entry, decode_patch
+from reactor.core.truth import Truth, evidence_in
+from reactor.ledger.format import decode_delivery, decode_entry, decode_patch
 from reactor.ledger.reader import BEHIND, END, STATUS, Filed, Reader, marks
 
 
@@ -75,18 +75,16 @@ class History:
 
     def deliveries(self, node: str, after: int = 0, until: int = END) -> Iterator[tuple[int, str, Delivery]]:
         """Those that are still stored."""
-        horizon, base = self._base
-        waiting = base.inbox.get(self._name_at(node, horizon), ()) if base and after < horizon else ()
+        horizon = self.horizon
+        waiting = base.inbox.get(self._name_at(node, horizon), ()) if after < horizon and (base := self._base) else ()
         yield from (arrival for arrival in waiting if after < arrival[0] <= until)
         stored = self.entries(node, "", "evidence", after=max(after, horizon), until=until, data=True)
         yield from ((entry.seq, entry_hash, decode_delivery(data or b"")) for entry, entry_hash, data in stored)
 
     def evidence(self, node: str, until: int) -> Iterator[Delivery]:
         """What a gateway's truth is folded from. For what was pruned, its truth as of then stands in."""
-        was = {found.name: found for found in base.plan.nodes} if (base := self._base[1]) else {}
-        units = self._base_units(node, "")
-        # With no cursor, the truth is from before the node was a gateway.
-        yield from (Truth.of(u.truth).as_delivery(was.get(u.node)) for u in units if u.truth and u.cursor)
+        if self._base:
+            yield from evidence_in(self._base_units(node, ""), self._base.plan)
         yield from (delivery for *_, delivery in self.deliveries(node, until=until))
 
     def truth_of(self, unit: Unit, seq: int) -> Truth | None:
@@ -158,18 +156,23 @@ class History:
             raise NotFoundError(f"The truths before entry {horizon} were pruned. Look in an export from before then.")
 
     @cached_property
-    def _base(self) -> tuple[int, Base | None]:
-        pruned = self.ledger.pruned()
-        return (pruned[0].until, decode_base(pruned[1])) if pruned else (0, None)
+    def _base(self) -> Base | None:
+        """For all but its units."""
+        return pruned.base() if (pruned := self.ledger.pruned()) else None
 
-    def _base_units(self, node: str, key: str | None) -> list[Standing]:
-        horizon, base = self._base
-        name = self._name_at(node, horizon) if base else ""
-        return [unit for unit in (base.units if base else ()) if unit.node == name and key in (None, unit.key)]
+    def _base_units(self, node: str, key: str | None) -> Iterator[Standing]:
+        name = self._name_at(node, self.horizon)
+        having = [f'"node":{text(name)}', *([] if key is None else [f'"key":{text(key)}'])]
+        units = pruned.base().units if self.horizon and (pruned := self.ledger.pruned(having)) else ()
+        return (unit for unit in units if unit.node == name and key in (None, unit.key))
 
     def _read_base_truths(self, node: str, key: str | None = None) -> dict[Unit, Truth]:
         """As the last prune left them."""
-        return {Unit(node, u.key): Truth.of(u.truth) for u in self._base_units(node, key) if u.truth}
+        truths: dict[Unit, Truth] = {}
+        for unit in self._base_units(node, key):
+            if unit.truth:
+                truths.setdefault(Unit(node, unit.key), Truth()).apply(unit.truth)
+        return truths
 
 
 class AsOf:
@@ -261,7 +264,7 @@ class AsOf:
         if patch := self.history.patch(version.seq):
             return Truth(patch.fields, {facet: {} for facet in patch.put})
         self.history._require_kept(self.at)
-        base = self.history._base_truths(unit.node).get(unit)
+        base = self.history._base_truths(*unit).get(unit)
         return base and Truth(base.fields, {facet: {} for facet in base.collections})
 
     def item(self, node: str, facet: str, key: str, absent: Json = None) -> Json:
@@ -273,7 +276,7 @@ class AsOf:
         history._require_kept(self.at)
         for patch in filter(None, map(history.patch, history.item_receipts(node, facet, key, self.at))):
             return patch.put.get(facet, {}).get(key, absent)
-        base = history._base_truths(node).get(Unit(node))
+        base = history._base_truths(node, "").get(Unit(node))
         return base.collections.get(facet, {}).get(key, absent) if base else absent
 
     def items(self, unit: Unit, facet: str) -> Iterable[tuple[str, str]]:

@@ -45,6 +45,7 @@ INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (node, day, ca
     receipts = receipts + excluded.receipts, calls = calls + excluded.calls, fresh = fresh + excluded.fresh,
     reused = reused + excluded.reused, unmetered = unmetered + excluded.unmetered
 """
+_GATHERED = 5000  # rows
 
 
 class Index:
@@ -58,6 +59,8 @@ class Index:
 
     def add(self, entry: Entry, patch: Patch | None) -> None:
         node, key = entry.node, entry.key
+        if len(self._heads) > _GATHERED:
+            self.write()
         if isinstance(entry, Compiled) and entry.renamed:
             self._rename(entry.renamed)
         if isinstance(entry, Remembered) and entry.cost.calls:
@@ -85,6 +88,8 @@ class Index:
             self._truths.update(((node, key, DELETED_FROM + facet, k), encode(v)) for k, v in versions.items())
         for facet, gone in patch.drop.items():
             self._truths.update(((node, key, facet, item), None) for item in gone)
+        if len(self._truths) > _GATHERED:
+            self.write()
 
     def write(self) -> None:
         if not (self._heads or self._truths):

@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import Protocol, TypeVar
 
 from reactor.core.jsonvalue import encode
-from reactor.core.records import Base, Checkpoint, Entry, Pruned, Receipt, Remembered, Unit
+from reactor.core.records import Base, Checkpoint, Entry, Receipt, Remembered, Unit
 from reactor.ledger.database import explained, open_for_writing
-from reactor.ledger.format import Mismatch, Record, decode_base, decode_entry, decode_patch
+from reactor.ledger.format import Mismatch, Prune, Record, decode_entry, decode_patch
 from reactor.ledger.index import DERIVED_TABLES, INDEX_ORDER, INDEX_TABLES, Index
 from reactor.ledger.memory_tables import REASONING_ORDER, REASONING_TABLES, decode_revision, revise
 from reactor.ledger.reader import Reader
-
-_BATCH = 5000
 
 
 class _Decoded(Protocol):
@@ -44,20 +42,18 @@ class _Tables:
         for unit in self._base.units if self._base and entry.seq == self._until else ():
             if unit.truth:
                 self.index.store(Unit(unit.node, unit.key), unit.truth)
-        if entry.seq % _BATCH == 0:
-            self.index.write()
 
 
 def load(
     folder: Path,
     records: Iterable[Record],
     checkpoint: Checkpoint | None = None,
-    pruned: tuple[Pruned, bytes] | None = None,
+    pruned: Prune | None = None,
 ) -> None:
     """Makes a state directory of an empty `folder`. Nothing is verified."""
     with explained(folder), closing(open_for_writing(folder)) as connection:
         connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY; BEGIN")
-        tables = _Tables(connection, pruned[0].until if pruned else 0, decode_base(pruned[1]) if pruned else None)
+        tables = _Tables(connection, pruned.entry.until if pruned else 0, pruned.base() if pruned else None)
         for body, entry_hash, sig, data in records:
             entry = decode_entry(body)
             row = entry.seq, entry.kind, entry.node, entry.key, entry.address or None, entry_hash, sig, body, data

@@ -16,6 +16,7 @@ from reactor.core.records import EXTRACTION, FREE, Checkpoint, Compiled, Cost, E
 from reactor.core.truth import DELETED_FROM, Truth
 from reactor.ledger.database import open_for_reading, state_error
 from reactor.ledger.format import (
+    Prune,
     Record,
     decode_checkpoint,
     decode_entry,
@@ -149,12 +150,21 @@ class Reader:
             WHERE heads.kind = ? AND heads.node = ? AND heads.key = ?"""
         return next(((decode_entry(body), found) for body, found in self._rows(query, [kind, *unit])), None)
 
-    def pruned(self) -> tuple[Pruned, bytes] | None:
-        """The last prune, with its base state."""
+    def pruned(self, having: Sequence[str] = ()) -> Prune | None:
+        """Parts of its base state that lack one of the texts in `having` are left unread."""
+        if not (last := next(self.entries("prune", node="", key="", newest_first=True, limit=1, data=True), None)):
+            return None
         query = (
-            "SELECT body, data FROM entries WHERE node = '' AND key = '' AND kind = 'prune' ORDER BY seq DESC LIMIT 1"
+            """SELECT body, data FROM entries WHERE node = '' AND key = '' AND kind = 'prune'
+            AND json_extract(CAST(body AS TEXT), '$.until') = ?"""
+            + " AND instr(data, ?)" * len(having)
         )
-        return next(((decode_entry(body), data) for body, data in self._rows(query)), None)
+
+        def parts() -> Iterator[tuple[Pruned, bytes]]:
+            rows = self._rows(query + " ORDER BY seq", [last.entry.until, *(words.encode() for words in having)])
+            return ((decode_entry(body), data) for body, data in rows)
+
+        return Prune(last.entry, last.data or b"", parts)
 
     def compiled(self, until: int = END) -> tuple[Compiled, Plan] | None:
         """The plan in force at entry `until`."""

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.structs import replace
 
 from reactor.core.clock import Clock, stamp
 from reactor.core.jsonvalue import Object, digest, encode, text
-from reactor.core.records import Base, Checkpoint, Entry, Patch, Pruned, Signer, Unit
+from reactor.core.plan import Plan
+from reactor.core.records import Base, Checkpoint, Entry, Patch, Pruned, Signer, Standing, Unit
 from reactor.ledger.cursors import WORKING_STATE
 from reactor.ledger.database import explained, open_for_writing, state_error
 from reactor.ledger.format import PRUNABLE, checkpoint_message, entry_message
@@ -17,6 +19,8 @@ from reactor.ledger.index import Index
 from reactor.ledger.memory_tables import Revision, revise
 from reactor.ledger.outbox import Outbox
 from reactor.ledger.reader import Reader, damaged
+
+_PART_BYTES = 1 << 20  # of a base state, in one entry
 
 
 class Writer:
@@ -116,7 +120,15 @@ class Writer:
 
         `cases` has the hashes of the corrections that were in force then, which keep their data.
         """
-        self.append(Pruned(until), base)
+        part: list[Standing] = []
+        size = 0
+        for unit in base.units:
+            if size > _PART_BYTES:
+                self.append(Pruned(until), Base(Plan(()), part, [], {}))
+                part, size = [], 0
+            part.append(unit)
+            size += len(encode(unit))
+        self.append(Pruned(until), replace(base, units=part))
         with explained(self.read.state):
             run = self._connection.execute
             run(f"UPDATE entries SET data = NULL WHERE seq <= ? AND data IS NOT NULL AND kind IN {PRUNABLE}", [until])

@@ -11,7 +11,7 @@ from reactor.core.plan import Plan
 from reactor.core.records import Base, Pruned, Receipt, Tick
 from reactor.dataflow.freshness import next_by_cadence
 from reactor.dataflow.world import Lookback, World, stored_as
-from reactor.ledger.format import decode_base, decode_patch
+from reactor.ledger.format import decode_patch
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 from reactor.reflex.body import Reflexes
@@ -27,10 +27,10 @@ class DryRun:
         self._reflexes = {node.name: node for node in plan.nodes if node.body.kind == "reflex"}
         lookback = Lookback(history.evidence, lambda n, until: (r for r in history.receipts(n) if r[0].seq <= until))
         self._world, pruned = World({"reflex": Reflexes}, lookback), ledger.pruned()
-        self.start, self.commits = pruned[0].until if pruned else 0, 0
+        self.start, self.commits = pruned.entry.until if pruned else 0, 0
         self.firings: list[Object] = []
         self.failures: dict[str, str] = {}
-        units = decode_base(pruned[1]).units if pruned else []
+        units = pruned.base().units if pruned else []
         units = [replace(unit, node=self._name_now(unit.node, self.start)) for unit in units]
         self._world.apply(Pruned(self.start), Base(plan, units, [], {}), stored_as(""))
         self._ticks: dict[str, datetime | None] = {}
