@@ -30,6 +30,10 @@ class Inbox:
     def has(self, node: str) -> bool:
         return bool(self._waiting.get(node))
 
+    def count(self) -> int:
+        """The deliveries that wait, for all the gateways."""
+        return sum(map(len, self._waiting.values()))
+
     def of(self, node: str, after: int = 0) -> Iterator[Arrival]:
         """Oldest first, each read as it is taken."""
         for seq, entry_hash in self._waiting.get(node, ()):
