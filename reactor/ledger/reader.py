@@ -113,7 +113,7 @@ class Reader:
         if node is not None and key is None:  # these must be sorted, which is done before any is read
             chosen = f"FROM entries WHERE seq IN (SELECT seq {chosen}) {order}"
         parameters = [after, until, *(value for values in wanted.values() for value in values), limit]
-        rows = self._rows(f"SELECT body, hash, {'data' if data else 'NULL'} {chosen}", parameters)
+        rows = self._rows(f"SELECT body, hash, {'CAST(data AS BLOB)' if data else 'NULL'} {chosen}", parameters)
         return (Filed(decode_entry(body), entry_hash, held) for body, entry_hash, held in rows)
 
     def with_hashes(self, hashes: Iterable[str], after: int = 0, until: int = END) -> list[tuple[Any, str]]:
@@ -155,7 +155,7 @@ class Reader:
         if not (last := next(self.entries("prune", node="", key="", newest_first=True, limit=1, data=True), None)):
             return None
         query = (
-            """SELECT body, data FROM entries WHERE node = '' AND key = '' AND kind = 'prune'
+            """SELECT body, CAST(data AS BLOB) FROM entries WHERE node = '' AND key = '' AND kind = 'prune'
             AND json_extract(CAST(body AS TEXT), '$.until') = ?"""
             + " AND instr(data, ?)" * len(having)
         )

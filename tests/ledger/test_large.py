@@ -9,7 +9,7 @@ from support.asking import ask, audit
 
 from reactor import StateError
 
-COUNT = 700
+COUNT = 250
 
 
 def orders(project, *rules):
@@ -29,7 +29,7 @@ def send(project, *deliveries):
 
 
 def order(n, v=1, at=1):
-    return {"id": f"o{n}", "v": v, "at": at, "text": "word " * 400}
+    return {"id": f"o{n}", "v": v, "at": at, "text": "word " * 1000}
 
 
 def change(project, *statements):
