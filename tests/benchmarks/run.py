@@ -1,6 +1,6 @@
 """Runs every benchmark that needs no model, prints the tables of docs/measurements.md, and draws its plot.
 
-pip install -e ".[bench]" && python tests/benchmarks/run.py [--quick]
+pip install -e ".[bench]" && python tests/benchmarks/run.py [--quick] [speed] [beside_cocoindex] [growth] [tokens]
 """
 
 import multiprocessing
@@ -18,16 +18,18 @@ sys.path[0] = str(Path(__file__).parents[1])
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from support.project import REACTOR, ROOT
 
-from benchmarks import cost, tree
+from benchmarks import cost, folders, lookups, scale, tree
 
 QUICK = "--quick" in sys.argv
 LARGE, LONG = (10_000, 30_000) if QUICK else (100_000, 1_000_000)
+HEADER = "\n| Measure | Figures | Ratio | Target | |\n|---|---|---|---|---|"
 WITH_STATUS = """
 import atexit
 atexit.register(lambda: print(open("/proc/self/status").read()))
 from reactor.cli.main import main
 main()
 """
+MANY = (20_000, 50_000) if QUICK else (200_000, 1_000_000)
 SIZES = sorted({100, 1000, 10_000, LARGE})
 
 
@@ -62,6 +64,10 @@ def commands(project, runs=31):
         against(f"`reactor {name}`, against importing typer and rich", took, imports, 2)
 
 
+def megabytes(size):
+    return f"{size / 1e6:,.0f} MB"
+
+
 def ms(seconds):
     return f"{seconds * 1000:,.{0 if seconds > 0.1 else 1}f} ms"
 
@@ -81,7 +87,7 @@ def against(measure, ours, base, target, show=ms):
 
 
 def speed(scratch):
-    print("| Measure | Figures | Ratio | Target | |\n|---|---|---|---|---|")
+    print(HEADER)
     ours, theirs = (
         middle(tree.on_reactor, scratch / "ours", 1000, True),
         middle(tree.on_langgraph, scratch / "lg", 1000),
@@ -101,7 +107,7 @@ def speed(scratch):
         2,
         microseconds,
     )
-    against("its peak memory", large["memory"], 1e9, 1, lambda size: f"{size / 1e6:,.0f} MB")
+    against("its peak memory", large["memory"], 1e9, 1, megabytes)
 
     separate(scratch, theirs["one"])
 
@@ -158,7 +164,44 @@ def proof(long, receipts, short, few):
     least = verify(short)[1]
     measure = f"`receipts verify` for each of {receipts:,} receipts, against one Ed25519 check"
     against(measure, took / receipts, bare, 1.5, microseconds)
-    against(f"its peak memory, against {few:,} receipts", memory, least, 1.5, lambda size: f"{size / 1e6:.0f} MB")
+    against(f"its peak memory, against {few:,} receipts", memory, least, 1.5, megabytes)
+
+
+def beside_cocoindex(scratch):
+    """In turns, as for the commands."""
+    print(HEADER)
+    peers = lookups.on_reactor, lookups.on_cocoindex
+    rounds = [[alone(peer, scratch / f"{peer.__name__}{n}") for peer in peers] for n in range(3)]
+    measures = {"cold": ("cold", 2), "same": ("the same snapshot again", 10)}
+    measures |= {"item": ("one item edited", 1.5), "row": ("one lookup row edited", 40)}
+    for name, (measure, target) in measures.items():
+        ours, theirs = (statistics.median(results[side][name] for results in rounds) for side in (0, 1))
+        row(measure, f"{ms(ours)}; CocoIndex {ms(theirs)}", theirs / ours, target, at_least=True)
+
+
+def growth(scratch):
+    print(HEADER)
+    many, few = (alone(lookups.on_reactor, scratch / f"rows{n}", n, ["row"])["row"] for n in (LARGE, 1000))
+    against(f"one lookup row edited, with 50 matches among {LARGE:,} items against 1,000", many, few, 2)
+    edited, idle = folders.edited_file(scratch / "edited"), folders.idle_run(scratch / "idle")
+    against(
+        "ledger bytes for one edited file among 10,000, against the file's",
+        edited["bytes"],
+        edited["file"],
+        5,
+        "{:,.0f}".format,
+    )
+    against("CPU for a `run` over 2,661 unchanged YAML files, against no source", idle["idle"], idle["no source"], 1.5)
+    for count, most in zip(MANY, (512e6, 1e9), strict=True):
+        large, took, memory = scale.loaded(scratch / f"orders{count}", count)
+        against(f"peak memory to load {count:,} items, which took {took:,.0f} s", memory, most, 1, megabytes)
+        took, memory = scale.command(large, "replay")
+        against(f"peak memory to replay them, which took {took:,.0f} s", memory, most, 1, megabytes)
+    small, versus = scale.loaded(scratch / "orders", count // 100)[0], f"{count:,} items against {count // 100:,}"
+    rounds = [[scale.commands(project, n) for project in (large, small)] for n in range(7)]
+    for name in rounds[0][0]:
+        against(f"{name}, {versus}", *(statistics.median(times[side][name] for times in rounds) for side in (0, 1)), 2)
+    against(f"one change through the totals, {versus}", *(alone(scale.one_change, p.folder) for p in (large, small)), 2)
 
 
 def tokens(scratch):
@@ -191,10 +234,13 @@ def plot(ours, peers, fires):
     figure.savefig(ROOT / "docs/measurements.png", dpi=110)
 
 
+TABLES = speed, beside_cocoindex, growth, tokens
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         os.environ["REACTOR_CONFIG_DIR"] = folder
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        results = *speed(Path(folder)), tokens(Path(folder))
-    if not QUICK:
-        plot(*results)
+        wanted = [table for table in TABLES if table.__name__ in sys.argv] or TABLES
+        results = {table: table(Path(folder)) for table in wanted}
+    if not QUICK and {speed, tokens} <= results.keys():
+        plot(*results[speed], results[tokens])
