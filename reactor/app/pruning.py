@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from reactor.audit.replay import Replay
 from reactor.audit.verify import Verifier, find_start
+from reactor.contract.forms import seconds
 from reactor.core.clock import stamp
 from reactor.core.errors import ReactorError, StateError
 from reactor.core.jsonvalue import Object
@@ -41,6 +42,14 @@ class _Cut(NamedTuple):
             ledger.compact()
         except StateError as error:
             raise ReactorError(f"The prune is recorded, but its bytes are still in the file. {error}") from None
+
+
+def check_schedule(project: Project) -> None:
+    for name in ("older_than", "every") if project.config.prune else ():
+        try:
+            seconds(getattr(project.config.prune, name))
+        except ReactorError as error:
+            raise project.config_file.error(("prune", name), str(error)) from None
 
 
 async def prune(project: Project, ledger: Writer, write: Write, now: datetime, age: float, latest: int) -> Object:

@@ -294,6 +294,7 @@ class _Build:
             self.models.require_ready()
         require_ready(self.plan)
         budget_of(self.project, self.plan)
+        pruning.check_schedule(self.project)
         if self._options.polls:
             self.sources = configured_sources(self.project, self.plan, self.planner.modules, self._options.stays)
         if final:

@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from reactor.contract.forms import seconds
 from reactor.core.errors import ContractError, Diagnostic, ReactorError, suggest
 from reactor.core.files import TextError, read_text
 from reactor.core.jsonvalue import Json
@@ -152,11 +151,6 @@ class ConfigFile:
             cause, _, where = str(error).partition(" - at `$")
             path = tuple(int(step) if step.isdigit() else step for step in re.findall(r"\w+", where))
             raise self.error(path, f"{cause[0].lower()}{cause[1:]}. See docs/configuration.md.") from None
-        for name in ("older_than", "every") if self.config.prune else ():
-            try:
-                seconds(getattr(self.config.prune, name))
-            except ReactorError as error:
-                raise self.error(("prune", name), str(error)) from None
         for name in ("connectors.js", "connectors.cjs"):
             if (project / name).exists():
                 self.warn(("gateways",), f"{name} is not run. Write it in Python, as a `type: python` connector.")
