@@ -206,13 +206,17 @@ class Caller:
         settled = asyncio.ensure_future(call.settled())
         # After Ctrl-C nobody is left to hear that the call was abandoned.
         settled.add_done_callback(lambda task: task.cancelled() or task.exception())
-        pace = Pace()
+        folding, rendering, most = Pace(self._progress), Pace(), 0
         while not (await asyncio.wait([settled], timeout=2))[0]:
+            most = max(most, waiting := runtime.engine.world.inbox.count())
+            if waiting > 1 and not runtime.engine.rendering:  # a load, whose parts take far longer than a render
+                folding("folding the evidence", most - waiting, most)
+                continue
             names = [str(unit) for unit in runtime.engine.rendering]
             now = f": rendering {', '.join(names[:3])}{', …' if names[3:] else ''}" if names else ""
             now = f": waiting for {runtime.lock.holder.waiting}" if runtime.lock.holder.waiting else now
             done, in_hand = call.report.receipts, runtime.engine.backlog
-            self._progress(f"{done:,} done, {in_hand:,} in hand{pace.time_left(done, done + in_hand)}{now}")
+            self._progress(f"{done:,} done, {in_hand:,} in hand{rendering.time_left(done, done + in_hand)}{now}")
         return outcome(settled.result())
 
     def _report(self, done: Object) -> bool:
