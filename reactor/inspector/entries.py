@@ -5,8 +5,7 @@ from itertools import islice
 import msgspec
 
 from reactor.core.jsonvalue import Object, decode
-from reactor.core.records import Entry, Question, Receipt
-from reactor.inspector.judgements import LEARNED
+from reactor.core.records import LEARNED, Entry, Question, Receipt
 from reactor.inspector.question import Clipper
 from reactor.ledger.history import AsOf
 from reactor.ledger.rejections import rejection_of

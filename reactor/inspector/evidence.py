@@ -16,6 +16,7 @@ from reactor.dataflow.partial import Gaps
 from reactor.dataflow.quotes import Quotes
 from reactor.inspector.graph import roles
 from reactor.inspector.question import Clipper
+from reactor.learning.figures import cases_behind
 from reactor.ledger.format import decode_ask
 from reactor.ledger.history import AsOf
 from reactor.ledger.reader import BEHIND
@@ -41,7 +42,7 @@ def evidence(then: AsOf, ref: str, clip: Clipper) -> Object:
         return found | {"inputs": [], "words": []}
     nodes, node = past.nodes(entry), past.node(entry)
     found |= {"words": list(node.words.items()), "body": node.body.kind, "contract": entry.contract}
-    found["model"] = entry.cost.model
+    found |= {"model": entry.model or entry.cost.model} | clip(cases_behind(then.ledger, entry, nodes), _ROOM)
     found |= _lacked(then.history.as_of(entry.pinned), Unit(then.history.name_now(entry.node, entry.seq), entry.key))
     if entry.pinned < then.history.horizon and node.needs:
         return found | {"inputs": [], "absent": "pruned"}
@@ -64,7 +65,7 @@ def _input(past: Past, then: AsOf, receipt: Receipt, need: Need, most: int) -> J
     """The present is far quicker to read than the past, and serves if it has the fingerprint that the render saw."""
     event = past.entry(receipt.seq)
     now = read_by(past, event._replace(entry=replace(receipt, pinned=then.head)), most, need)
-    if now is not Gap.PRUNED and receipt.inputs.get(need.name) in _fingerprints(now):
+    if now is not Gap.PRUNED and receipt.inputs.get(need.name, "") in _fingerprints(now):
         return now
     return read_by(past, event, most, need)
 

@@ -5,13 +5,11 @@ from itertools import chain
 
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node
-from reactor.core.records import Unit
+from reactor.core.records import LEARNED, Unit
 from reactor.dataflow.corrections import CORRECTION
 from reactor.ledger.corrections import of_unit
 from reactor.ledger.history import AsOf
 from reactor.queries.corrections import Filed, describe
-
-LEARNED = "learned"
 
 
 def judgement(then: AsOf, node: Node, key: str) -> Object | None:

@@ -8,13 +8,13 @@ from reactor.core.clock import Clock, stamp
 from reactor.core.errors import NotFoundError
 from reactor.core.jsonvalue import Object
 from reactor.core.published import pack
-from reactor.core.records import Unit
+from reactor.core.records import LEARNED, Unit
 from reactor.inspector import attention, entries, graph, review, truths
 from reactor.inspector.evidence import evidence
 from reactor.inspector.inspector import Inspector
-from reactor.inspector.judgements import LEARNED
 from reactor.inspector.question import Clipper, Question
 from reactor.inspector.table import Copying, Subject, table
+from reactor.learning.figures import figures
 from reactor.ledger.history import AsOf, History
 from reactor.ledger.reader import BEHIND
 from reactor.ledger.spending import recorded
@@ -112,7 +112,9 @@ def _hop(hop: Object, clip: Clipper) -> Object:
 
 def spend(then: AsOf, project: Project | None) -> Object:
     """Budgets are the project's, so a ledger alone has none."""
-    return rollup(then.ledger) | (_budgets(then, project) if project else {"budgets": None, "usdPerToken": None})
+    learning = [{"node": node.name} | found for node in then.plan.nodes if (found := figures(then.ledger, node))]
+    budgets = _budgets(then, project) if project else {"budgets": None, "usdPerToken": None}
+    return rollup(then.ledger) | budgets | {"learning": learning}
 
 
 def _budgets(then: AsOf, project: Project) -> Object:

@@ -5,8 +5,20 @@ import { use } from "./data.js";
 import { h } from "./dom.js";
 import { count, number, unitOf } from "./format.js";
 import { isObject } from "./json.js";
-import { fold, notice, prose, quiet, shown, statusWord, unitAnchor, wholeButton } from "./parts.js";
+import {
+  entryAnchor,
+  fold,
+  notice,
+  prose,
+  quiet,
+  section,
+  shown,
+  statusWord,
+  unitAnchor,
+  wholeButton,
+} from "./parts.js";
 import { lighting, marking } from "./search.js";
+import { brief } from "./table.js";
 import { value } from "./value.js";
 
 const ABSENT = {
@@ -39,13 +51,38 @@ export function whatItRead(found, searched = []) {
 
 export function whatItWasAsked({ data }) {
   if (!data?.words.length) return null;
-  const title = data.body === "model" ? "What the model was asked" : "Its contract at the time";
-  return fold(
-    "asked",
-    title,
-    () => h("div.inset.asked", data.model && quiet(`It was put to ${data.model}.`), wording(data.words)),
-    { class: "aside" },
-  );
+  const isAsked = data.body === "model" && data.model !== "learned";
+  const asked = () =>
+    h(
+      "div.inset.asked",
+      isAsked && data.model && quiet(`It was put to ${data.model}.`),
+      wording(data.words),
+      data.examples && section("Corrected examples", cases(data.examples)),
+    );
+  return [
+    data.learned &&
+      fold("like", "The answers that it was learned from", () => h("div.inset.asked", cases(data.learned.nearest)), {
+        class: "aside",
+        open: true,
+      }),
+    fold("asked", isAsked ? "What the model was asked" : "Its contract at the time", asked, { class: "aside" }),
+  ];
+}
+
+function cases(all) {
+  const one = ({ seq, key, text, answer, corrected }) =>
+    h(
+      "li",
+      h("p.text", text ?? "Its text was pruned."),
+      h(
+        "p.text",
+        h("strong", brief(answer)),
+        " ",
+        entryAnchor(seq),
+        h("span.quiet", ` ${key}${corrected ? ", corrected" : ""}`),
+      ),
+    );
+  return h("ol.elements", all.filter(isObject).map(one));
 }
 
 /** What a node or an instance lacks, after the `opening` words. */

@@ -28,7 +28,7 @@ export function feed(node, key) {
 }
 
 export function entryRow(row) {
-  const said = [movement(row), row.note].filter(Boolean).join("; ");
+  const said = [row.learned && "learned", movement(row), row.note].filter(Boolean).join("; ");
   return h(
     "li",
     { key: `entry ${row.seq}` },

@@ -2,7 +2,7 @@
 
 import { session, use } from "./data.js";
 import { h } from "./dom.js";
-import { CAUSES, brief, count, dateTime, number } from "./format.js";
+import { CAUSES, brief, count, dateTime, number, percent } from "./format.js";
 import { card, notice, prose, quiet, shown } from "./parts.js";
 import { nodeLink } from "./state.js";
 import { some } from "./value.js";
@@ -31,6 +31,7 @@ export function spendPage() {
         shares(spent.byNode, (node) => h("a", { href: nodeLink(node) }, node)),
       ),
     ),
+    spent.learning.length > 0 && card("Learning", h("ul.waste", spent.learning.map(learning))),
     card("Budgets", budgets(spent)),
     card("Waste", passed(waste, wasted)),
   ]);
@@ -119,6 +120,19 @@ function shares(byName, label, coloured) {
 
 function meter(share, cause) {
   return h("span.meter", h("i", { "data-cause": cause, style: `width:${Math.min(1, share) * 100}%` }));
+}
+
+function learning({ node, answers, learned, audited, agreement, interval: [low, high], target }) {
+  const range = `likely ${percent(low)} to ${percent(high)}, by ${count(audited, "audit")}`;
+  return h(
+    "li",
+    h("a", { href: nodeLink(node) }, node),
+    h("span", `${number(learned)} of ${count(answers, "call")} saved`),
+    h(
+      "span.quiet",
+      `${percent(agreement)} of its answers agree with the model (${range}). Its target is ${+(target * 100).toFixed(2)}%.`,
+    ),
+  );
 }
 
 function budgets({ budgets: all }) {
