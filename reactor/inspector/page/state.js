@@ -93,14 +93,16 @@ export function entryLink(receipt) {
   return link({ ...(route.view === "attention" ? unlisted() : {}), view: undefined, receipt });
 }
 
-let unwritten;
+let unwritten, written;
 
 /** Moves without a step in the browser's history, which limits how often it may be written, as by a timeline. */
 export function go(changes) {
   Object.assign(route, changes);
   const write = () => {
+    if (location.hash !== written) return; // a link has been followed, and its event is on the way
     try {
       history.replaceState(null, "", link({}));
+      written = location.hash;
     } catch {
       unwritten = setTimeout(write, 1000);
     }
@@ -119,6 +121,7 @@ export function visit(address) {
 
 function read() {
   clearTimeout(unwritten);
+  written = location.hash;
   const given = new URLSearchParams(location.hash.slice(1));
   for (const name of Object.keys(route)) delete route[name];
   for (const [name, value] of given) {
