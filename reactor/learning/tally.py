@@ -53,7 +53,7 @@ def chance_of_asking(tally: Tally, target: float, risk: float, unrest: float = 0
     which is the margin of caution. Under the threshold, the calls go where they narrow the estimate most.
     With unrest the risks say less, so more is audited and more kept in reserve.
     """
-    room, doubt = _room(tally, target), min(1, max(0, unrest / (1 - target) - 0.5))
+    room, doubt = _room(tally, target), min(1, max(0, unrest / (1 - target) - 0.5)) ** 2
     left = min(1, max(0, 1.5 * (_spare(tally, target) / room - _RESERVE * doubt)))
     threshold, least = left * left, max(least_chance(tally, target), doubt / 2)
     if risk >= min(threshold, 0.5):
