@@ -8,7 +8,7 @@ from reactor.core.jsonvalue import Json
 V = TypeVar("V")
 Changed: TypeAlias = dict[str, dict[str, Any]]  # group → key → the value, or None where it went
 
-CACHE_BYTES = 128 << 20
+CACHE_BYTES = 96 << 20
 _ROW = 500  # about what one cached value takes, apart from its text
 
 

@@ -96,12 +96,8 @@ class Inputs:
 
     def values(self, unit: Unit) -> Object:
         """An input that is only tallied is null."""
-        reads = found.reads if (found := self.tallied.get(unit.node)) else None
         needs, refused = self._nodes[unit.node].needs, self._refusal(unit.node)
-        return {
-            n.name: None if refused or (reads is not None and n.name not in reads) else self._value(n, unit)
-            for n in needs
-        }
+        return {need.name: None if refused else self._value(need, unit) for need in needs}
 
     def totals(self, unit: Unit) -> tuple[Object, dict[str, str]]:
         """The result of each of a unit's tallies, or else its fault."""
@@ -234,6 +230,8 @@ class Inputs:
         return instances.matches[need].scope_of(instances.pick_of(unit.key))
 
     def _value(self, need: Need, unit: Unit) -> Json:
+        if (found := self.tallied.get(unit.node)) and need.name not in found.reads:
+            return None
         if selection := self._selections[unit.node].get(need.name):
             return selection.value(need.picks(unit.key), self._scope(need, unit))
         return view.value(need.facet) if (view := self.views.get(Unit(need.node))) else None

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from reactor.core.jsonvalue import Object
 from reactor.core.records import FREE, Cost, Receipt, Unit, WakeSource
 
-_LISTED = 100_000
+_LISTED, _RENDERED = 250_000, ("rendered", "")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class Disposition:
 class Report:
     """What one call did. An instance of a keyed node is named `node[key]`.
 
-    `missing` says what each node lacks that is partial once the call has settled. Past 100,000 units, only those that
+    `missing` says what each node lacks that is partial once the call has settled. Past 250,000 units, only those that
     fail or are suspended are named. `unlisted` counts the others, by node and disposition.
     """
 
@@ -35,7 +35,10 @@ class Report:
 
     @property
     def dispositions(self) -> list[Disposition]:
-        return [Disposition(str(unit), *outcome) for unit, outcome in self._outcomes.items()]
+        return list(self.one_by_one())
+
+    def one_by_one(self) -> Iterator[Disposition]:
+        return (Disposition(str(unit), *outcome) for unit, outcome in self._outcomes.items())
 
     @property
     def rendered(self) -> list[str]:
@@ -73,7 +76,7 @@ class Report:
             self.unlisted[unit.node, status] += 1
         # A unit that rendered and was then woken for nothing has still rendered.
         elif status != "skipped" or self._outcomes.get(unit, ("",))[0] != "rendered":
-            self._outcomes[unit] = status, reason
+            self._outcomes[unit] = _RENDERED if (status, reason) == _RENDERED else (status, reason)
 
 
 class _Signal:

@@ -50,7 +50,7 @@ def open_for_writing(state: Path) -> sqlite3.Connection:
             connection.executescript(f"BEGIN; {_added_since(version)} PRAGMA user_version = {VERSION}; COMMIT;")
             if version == 2:
                 connection.executescript(FORGET_ADDRESSES)
-        connection.executescript(f"PRAGMA cache_size = -64000; {DERIVED_TABLES} {BEHIND_INDEX}")
+        connection.executescript(f"PRAGMA cache_size = -32000; {DERIVED_TABLES} {BEHIND_INDEX}")
         return connection
 
 

@@ -249,7 +249,7 @@ class ScratchDisk(_Database):
     @cached_property
     def connection(self) -> sqlite3.Connection:  # type: ignore[override]
         connection = sqlite3.connect("", isolation_level=None, check_same_thread=False)  # any thread may collect it
-        connection.executescript(f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -32000; {DERIVED_TABLES} BEGIN")
+        connection.executescript(f"PRAGMA journal_mode = OFF; PRAGMA cache_size = -16000; {DERIVED_TABLES} BEGIN")
         return connection
 
     def __del__(self) -> None:

@@ -75,7 +75,7 @@ def outcome(report: "Report") -> Object:
         "ok": not report.failed,
         "dispositions": [
             {"node": d.node, "disposition": d.disposition} | ({"reason": d.reason} if d.reason else {})
-            for d in report.dispositions
+            for d in report.one_by_one()
         ],
         "partial": [{"node": node} | missing for node, missing in report.missing.items()],
         "cost": tokens(report.cost),
