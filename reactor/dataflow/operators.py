@@ -91,7 +91,7 @@ class Where(Evaluating):
         super().__init__(argument, edition)
         tests = self.expression.tests if "this" in self.expression.variables else []
         self._compared = [
-            (test.function, *(Expression(argument, edition, side) for side in test.parts[0].parts))
+            (test.function, [Expression(argument, edition, side) for side in test.parts[0].parts])
             for test in tests
             if test.function in ("_==_", "@in")
         ]
@@ -101,7 +101,7 @@ class Where(Evaluating):
         variables = {"item": row.value, "key": row.key, "this": this}
         if self.expression.holds(variables):
             return [row]
-        for function, *sides in self._compared:
+        for function, sides in self._compared:
             try:
                 one, other = (side(variables) for side in sides)
             except Rejected:
