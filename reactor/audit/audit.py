@@ -59,6 +59,7 @@ def audit(
                 if stored is not None:
                     _check_working_state(stored, again.world.working_state.dump())
                 if replay:
+                    verdict |= {"learning": found} if (found := again.tallies.figures(again.world)) else {}
                     verdict["unsettled"] = sorted(str(unit) for unit in again.world.due())
             else:
                 deque(entries, maxlen=0)

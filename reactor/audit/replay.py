@@ -36,6 +36,7 @@ from reactor.core.truth import Truth, evidence_in
 from reactor.dataflow.gateways import Gateways
 from reactor.dataflow.skip import Action
 from reactor.dataflow.world import Lookback, Work, World, stored_as
+from reactor.learning.replay import Tallies
 from reactor.ledger.disk import ScratchDisk
 from reactor.ledger.format import (
     Archive,
@@ -62,7 +63,7 @@ class Replay:
         self._archive, self._start, self._observe = archive, start, observe
         self.world = World(DERIVATIONS, Lookback(self._deliveries, self._receipts), ScratchDisk())
         self._plan = ""
-        self._approvals = Approvals()
+        self._approvals, self.tallies = Approvals(), Tallies()
         self._pins = self._find_pins()
         self._pinned: dict[tuple[int, Unit], Work] = {}
         # Of each unit before the base state, the receipt of its truth and its last one.
@@ -83,6 +84,7 @@ class Replay:
                     self._follow(entry, record.hash, record.data or b"null")
                 else:
                     self._pass_over(entry, record)
+                self.tallies.follow(entry)
             except (_Differs, Rejected, msgspec.DecodeError) as error:
                 raise Mismatch(str(error), entry.seq, str(entry.unit)) from None
             for unit in self._pins.get(Unit("", str(entry.seq))) or ():
@@ -165,6 +167,8 @@ class Replay:
         if receipt.scope:
             _expect("scope", receipt.scope, world.scope(work))
         if patch is not None and (fault := fault_beside(receipt, work, world, patch)):
+            raise _Differs(fault)
+        if fault := self.tallies.fault(receipt, work, world, patch):
             raise _Differs(fault)
         fingerprints, moved = receipt.fingerprints, receipt.moved
         world.apply(receipt, patch, stored_as(receipt_hash))

@@ -8,7 +8,7 @@ from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Object, decode, fingerprint
 from reactor.core.maps import Map
 from reactor.core.plan import Node
-from reactor.core.records import Receipt, Unit
+from reactor.core.records import LEARNED, Receipt, Unit
 from reactor.core.render import Context
 from reactor.dataflow.answers import answer_in, fields_of
 from reactor.dataflow.corrections import CORRECTION, but_for_correction, leaves_nothing
@@ -134,6 +134,8 @@ class Answers:
         if not earlier or _as_told(earlier) != _as_told(node):
             return None
         given = self._in_truth(work.unit)
+        if given.model == LEARNED and not 0 < node.learn <= earlier.learn:  # it was given under a looser promise
+            return None
         return given._replace(answer=_as_listed(given.answer, earlier))
 
     def _was_shown(self, work: Work) -> bool:
@@ -188,7 +190,8 @@ def _as_told(node: Node) -> object:
     stated = "|".join(re.escape(f"`{check.cel}`") for check in node.checks if check.cel) or "(?!)"
     lines = ((section, line) for section, words in sorted(node.words.items()) for line in words.splitlines())
     told = [(section, line) for section, line in lines if not re.fullmatch(rf"\W*(\w+:)?\W*({stated})\W*", line)]
-    return node.body.kind, told, schema, collections, attested, node.gateway, node.pure, node.grant, node.memory
+    given = node.grant, node.memory, node.examples
+    return node.body.kind, told, schema, collections, attested, node.gateway, node.pure, given
 
 
 def _as_listed(answer: Object, node: Node) -> Object:

@@ -35,7 +35,9 @@ _FORMAT_2: tuple[str, ...] = (
 )
 _FORMATS = (_FORMAT_1, "".join(_FORMAT_2), "")
 _USUAL = ".reactor"
-_OURS = re.compile(r"ledger\.(sqlite(-\w+)?|jsonl)|writer\.(lock|json|new)|(answers|spent-.*)\.jsonl|blobs|written")
+_OURS = re.compile(
+    r"ledger\.(sqlite(-\w+)?|jsonl)|writer\.(lock|json|new)|(answers|spent-.*)\.jsonl|vectors-\w+\.bin|blobs|written"
+)
 
 
 def open_for_writing(state: Path) -> sqlite3.Connection:

@@ -9,7 +9,7 @@ from reactor.core.records import EXTRACTION, TRIAL, Compiled, Cost, Entry, Patch
 from reactor.core.truth import DELETED_FROM
 
 # heads: each unit's last entry of each kind, and as kind `truth` the receipt of its standing truth, with the
-# model behind it in place of a status.
+# model behind it in place of a status. As kind `learning`, the last receipt of a node that has a tally.
 # truths: an outline under an empty facet and item, then a row for each item of a collection, and for each
 # deleted item whose version is remembered.
 INDEX_TABLES = """
@@ -72,6 +72,8 @@ class Index:
             return
         self._heads["receipt", node, key] = entry.seq, "retired" if entry.retired else entry.status
         self._count((node, entry.as_of[:10], entry.wake.source, entry.status), 1, entry.cost)
+        if entry.learning:
+            self._heads["learning", node, ""] = entry.seq, ""
         if entry.retired:
             self._retire(entry.unit)
         elif entry.status == "rendered":

@@ -16,6 +16,7 @@ from reactor.ledger.cursors import WORKING_STATE
 from reactor.ledger.database import explained, open_for_writing, state_error
 from reactor.ledger.format import PRUNABLE, checkpoint_message, entry_message
 from reactor.ledger.index import Index
+from reactor.ledger.lessons import VECTORS
 from reactor.ledger.memory_tables import Revision, revise
 from reactor.ledger.outbox import Outbox
 from reactor.ledger.reader import Reader, damaged
@@ -137,6 +138,8 @@ class Writer:
             run("DELETE FROM cursors WHERE source GLOB '@once/*' AND seen < ?", [f"{until:016}"])
         for history in self.read.histories:
             history.forget()
+        for file in self.read.state.glob(VECTORS):
+            file.unlink(missing_ok=True)
 
     def compact(self) -> None:
         """After a prune has been committed. Until then its bytes lie in free pages and in the log."""
