@@ -38,13 +38,13 @@ def row(then: AsOf, entry: Entry) -> Object:
 
 
 def listed(then: AsOf, node: str | None, key: str | None) -> Object:
-    """A model's answer is left out, since its render's receipt stands beside it."""
+    """A model's answer is left out, as a step and as a lesson, since its render's receipt stands beside it."""
     found: list[Entry] = []
     key, until = None if node is None else key, then.at
     while len(found) <= PAGE:
         newest = then.history.entries(node, key, until=until, newest_first=True, limit=_READ)
         read = [entry for entry, *_ in islice(newest, _READ)]
-        found += (entry for entry in read if (entry.kind, entry.gist) != ("step", "answer"))
+        found += (entry for entry in read if entry.kind != "lesson" and (entry.kind, entry.gist) != ("step", "answer"))
         if len(read) < _READ:
             break
         until = read[-1].seq - 1

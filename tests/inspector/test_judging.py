@@ -21,10 +21,19 @@ FIELDS = [
     "`because` (quote of `item.body`)",
     "`urgent` = `truth.kind == 'outage'`",
 ]
+MEMO = [
+    "`day` (date)",
+    "`labels` (list of one of red, green)",
+    "`owner.level` (number)",
+    f"`pick` (one of {', '.join('abcdefghijk')})",
+    "`more` (string, optional)",
+]
 
 
 def answer(seen):
     """It calls every ticket a question, until its contract speaks of refunds."""
+    if "day" in seen.schema["properties"]:
+        return {"day": "2026-03-01", "labels": ["red"], "owner": {"level": 1}, "pick": "c", "more": None}
     ticket = next(found for found in seen.inputs.values() if "body" in found)
     kind = "refund" if "Money back is a refund" in seen.text and "money" in ticket["body"] else "question"
     return {"kind": kind, "hours": 8, "tags": ["web"], "because": ticket["body"].split(". ")[-1]}
@@ -57,6 +66,7 @@ def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not
     project, endpoint, page, tmp_path
 ):
     desk(project, endpoint)
+    project.node("memo", requires=["`crm`"], maintains=MEMO)
     press, said = page.keyboard.press, page.locator(".said")
     with project.serving() as service:
 
@@ -130,13 +140,23 @@ def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not
         click(page, "Withdraw")
         expect(page.get_by_label("hours")).to_have_value("8")
 
+        page.get_by_label("Node").select_option("memo")
+        page.get_by_label("green").check()
+        page.get_by_label("pick").select_option(label="k")
+        page.get_by_label("day").fill("2026-04-02")
+        page.get_by_label("owner.level").fill("02.50")
+        press("Enter")
+        expect(page.locator(".title .badge")).to_have_text("corrected")
+        memo = {"day": "2026-04-02", "labels": ["red", "green"], "owner": {"level": 2.5}, "pick": "k"}
+        eventually(lambda: service.get("/nodes/memo/truth") == memo)
+
         page.set_viewport_size({"width": 360, "height": 700})
         assert settled(page).evaluate("document.documentElement.scrollWidth") == 360
 
         # The past has the marks that it had, on the served page and in the single one.
         assert invoke("devtools", project.state, "--html", tmp_path / "one.html").code == 0
         for address in (f"{service.url}/", (tmp_path / "one.html").as_uri()):
-            page.goto(f"{address}#view=table&state=corrected&state=confirmed&at={both}")
+            page.goto(f"{address}#view=table&node=triage&state=corrected&state=confirmed&at={both}")
             expect(page.locator(".rows tbody th")).to_have_text(sorted([f"{first}confirmed", f"{second}corrected"]))
     assert project.replays()
 
@@ -225,6 +245,22 @@ def test_a_lookup_shows_its_matches_however_large_its_producer(project, monkeypa
         project.ingest("crm", {"id": 7, "n": 70})
         assert read("one")[1] == {"7": {"id": 7, "n": 70}}
         assert view(inspector, "evidence", Question(ref=str(first)))["inputs"][1]["value"] == {"7": {"id": 7, "n": 7}}
+
+
+def test_the_graph_names_what_the_operators_make_of_each_need(project):
+    project.gateway()
+    project.gateway("crm")
+    own, match = "each `items` from `feed`", "`items` from `crm` where `item.id == this.of`"
+    needs = {"a": [own, match], "b": [own, f"each {match}"], "c": [f"{own} in sections of `text`"]}
+    for name, requires in (needs | {"d": [f"{own} by `item.of`"]}).items():
+        project.node(name, requires=requires, maintains=["`n` = `1`"])
+    project.node("e", requires=["`a` in parts"], maintains=["`line` (string)"])
+    project.ingest("crm", {"id": "x"}, "--offline")
+    with opened_ledger(project.state) as reading:
+        edges = view(Inspector(project.state, "graph", reading), "shape", Question())["edges"]
+    roles = {(edge["from"], edge["to"]): edge["roles"] for edge in edges if edge["roles"]}
+    wanted = {("crm", "a"): "lookup", ("crm", "b"): "join", ("feed", "c"): "sections", ("feed", "d"): "groups"}
+    assert roles == {edge: [role] for edge, role in (wanted | {("a", "e"): "in parts"}).items()}
 
 
 def test_the_share_is_of_the_random_sample_and_not_of_rows_that_were_sought_out():

@@ -27,8 +27,8 @@ export function answerToJudge(node, key, steps, unrecorded) {
   const name = `${node.name} ${key}`;
   const doing = action(`judge ${name}`);
   const found = use("answer", { node: node.name, key });
-  const { answer, lapsed, moved, lookAgain } = asOpened(name, found.data, doing);
-  const evidence = answer?.seen && useEvidence(answer.seen);
+  const { answer, first, lapsed, moved, lookAgain } = asOpened(name, found.data, doing);
+  const evidence = first?.seen && useEvidence(first.seen);
   const [edits, setEdits] = draft(`edits ${name}`, {});
   const [note, setNote] = draft(`judging ${name}`);
   const typedIn = (field) => member(edits, write(field.path));
@@ -160,7 +160,15 @@ function asOpened(name, now, doing) {
   if (now && (!open.answer || isOwn || gist(now) === gist(open.answer))) open.answer = now;
   const lookAgain = () => ((open.answer = now), doing.tell({}), redraw(), within("h2").focus());
   if (open.answer?.judgement?.mark === "lapsed") open.lapsed = open.answer.judgement;
-  return { answer: open.answer, lapsed: open.lapsed, moved: Boolean(now) && open.answer !== now, lookAgain };
+  // A decision makes a new receipt on the same evidence, which is not fetched and drawn again.
+  if (open.first?.read !== open.answer?.read) open.first = open.answer;
+  return {
+    answer: open.answer,
+    first: open.first,
+    lapsed: open.lapsed,
+    moved: Boolean(now) && open.answer !== now,
+    lookAgain,
+  };
 }
 
 /** An answer counts as confirmed only if it is the node's own, and not that of a correction which stands. */

@@ -6,6 +6,7 @@ import { keyHint } from "./parts.js";
 import { brief } from "./table.js";
 
 const MOST_PILLS = 9;
+const DAY = /^(\d{4}-\d\d-\d\d)?$/;
 const NUMBER = /^-?\d+(\.\d+)?(e[-+]?\d+)?$/i;
 
 // Each kind `shows` a value as text, `reads` it back or throws why it cannot, and `draws` its control.
@@ -82,7 +83,7 @@ function kindOf(field) {
   const [type, { format, items }] = [typeOf(field), field.schema];
   if (choicesOf(field)) return KINDS.choice;
   if (["number", "integer", "bigint"].includes(type)) return KINDS.number;
-  if (type === "string") return format === "date" ? KINDS.date : KINDS.text;
+  if (type === "string") return format === "date" && DAY.test(field.value ?? "") ? KINDS.date : KINDS.text;
   if (type === "array" && items?.enum) return KINDS.choices;
   const isLines = items?.type === "string" && (field.value ?? []).every((one) => one.trim() && !/[\r\n]/.test(one));
   return type === "array" && isLines ? KINDS.lines : KINDS.json;

@@ -50,7 +50,7 @@ export class Recording {
   }
 
   entriesOf({ at, node, key }) {
-    const listed = this.entries.filter((e) => !(e.kind === "step" && e.note === "answer"));
+    const listed = this.entries.filter((e) => e.kind !== "lesson" && !(e.kind === "step" && e.note === "answer"));
     const found = listed.filter((e) => e.seq <= at && (node ?? e.node) === e.node && (key ?? e.key) === e.key);
     return { rows: found.slice(-this.limits.entries).reverse(), more: found.length > this.limits.entries };
   }

@@ -109,13 +109,15 @@ function share({ sample: { right, of, interval }, judged, all, lapsed }) {
     h(
       "span.range",
       { "aria-hidden": true },
-      of > 0 && h("i", { style: `left:${low * 100}%;right:${(1 - high) * 100}%` }),
+      of > 0 && of < all && h("i", { style: `left:${low * 100}%;right:${(1 - high) * 100}%` }),
       of > 0 && h("b", { style: `left:${(right / of) * 100}%` }),
     ),
     quiet(
-      of
-        ? `${number(right)} of ${number(of)} in the random sample, so likely ${percent(low)} to ${percent(high)} of all.`
-        : "It comes from the rows that the queue draws at random.",
+      of > 0 && of === all
+        ? `${number(right)} of ${number(of)}, which is all of them.`
+        : of
+          ? `${number(right)} of ${number(of)} in the random sample, so likely ${percent(low)} to ${percent(high)} of all.`
+          : "It comes from the rows that the queue draws at random.",
     ),
     quiet(`${number(judged)} of ${number(all)} judged`, lapsed > 0 && ` · ${number(lapsed)} lapsed`),
   ];
