@@ -4,7 +4,6 @@ All the versions of one item fall into one part, so each part can be held agains
 """
 
 import os
-import zlib
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,6 +16,7 @@ from blake3 import blake3
 
 from reactor.core.errors import Rejected
 from reactor.core.jsonvalue import Json, decode, encode, normal
+from reactor.core.merkle import path_of
 from reactor.dataflow.fold import is_envelope, route
 from reactor.dataflow.gate import Gate
 from reactor.dataflow.intake import Offered
@@ -36,8 +36,16 @@ def parts_for(items: int, size: int) -> int:
 
 
 def bucket_of(key: str) -> int:
-    """Equal rows with no key of their own are numbered after a hyphen, and stay together."""
-    return zlib.crc32((key.partition("-")[0] if key.startswith("#") else key).encode()) % _BUCKETS
+    """One branch of the tries that fingerprint the items, so that a part leaves the other branches alone.
+
+    Equal rows with no key of their own are numbered after a hyphen, and stay together.
+    """
+    return int(path_of(key.partition("-")[0] if key.startswith("#") else key)[:3], 16)
+
+
+def part_of(bucket: int, parts: int) -> int:
+    """Buckets that are neighbours share a part, as they share pages of the ledger."""
+    return bucket * parts // _BUCKETS
 
 
 def as_line(one: Offered) -> bytes:
@@ -85,7 +93,7 @@ class Lines:
 
     def lines(self, part: int = 0, of: int = 1) -> Iterator[bytes]:
         """In the order in which they came."""
-        for start in sorted(start for n, starts in self._starts.items() if n % of == part for start in starts):
+        for start in sorted(start for n, starts in self._starts.items() if part_of(n, of) == part for start in starts):
             self._file.seek(start)
             yield self._file.readline()
 

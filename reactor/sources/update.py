@@ -22,7 +22,7 @@ from reactor.sources import removals
 from reactor.sources.holdings import Holdings, News, Refusal, Window, held, holding, marked, read_refusals, too_many
 from reactor.sources.poll import CURSOR, FAULT, MISSING, PASSED_OVER, REFUSED, SHOWN, Poll
 from reactor.sources.source import Source
-from reactor.sources.spool import Lines, Spool, bucket_of, from_line, parts_for
+from reactor.sources.spool import Lines, Spool, bucket_of, from_line, part_of, parts_for
 
 _SHOWN_FAULTS = 10
 _LAST_SNAPSHOT = "@snapshot"  # format 2 kept this fingerprint of a whole snapshot, and no holdings
@@ -111,7 +111,7 @@ class Update:
         gate, poll, state = self._gate, self._poll, self._ledger.state
         names = [self._source.cursor, *(other.cursor for other in self._others if self._source.is_snapshot)]
 
-        def part_of(offered: list[Offered], again: list[Offered], cursors: list[dict[str, str]]) -> _Part:
+        def made_of(offered: list[Offered], again: list[Offered], cursors: list[dict[str, str]]) -> _Part:
             own, *others = (Holdings(gate, self._ahead, marks) for marks in cursors)
             self._total = self._total or len(own)
             return _Part(offered, again, refusals, own, {s.name: h for s, h in zip(self._others, others, strict=False)})
@@ -127,14 +127,14 @@ class Update:
                 self._ahead()  # as it is before the first part is stored
                 for n in self._world.cache.in_turn(range(count)):
                     self._source.connector.pace(f"storing `{self._source.name}`", n, count)
-                    offered, again = (_part_of(side, n, count) for side in (poll.offered, poll.again))
+                    offered, again = (_offered_in(side, n, count) for side in (poll.offered, poll.again))
                     cursors = [dict(map(decode, lines.lines(n, count))) for lines in spooled]
-                    own = [refusal for refusal in refusals if spools[0].bucket(refusal.item) % count == n]
-                    yield part_of(offered, again, cursors)._replace(refusals=own, is_whole=False)
+                    own = [r for r in refusals if part_of(spools[0].bucket(r.item), count) == n]
+                    yield made_of(offered, again, cursors)._replace(refusals=own, is_whole=False)
                 return
         offered = list(poll.offered or ())
         again = offered if poll.again is poll.offered else list(poll.again)
-        yield part_of(offered, again, [self._ledger.cursor(name) for name in names])
+        yield made_of(offered, again, [self._ledger.cursor(name) for name in names])
 
     def _spooled(self, cursor: str, state: Path) -> Lines:
         lines = Lines(self._gate, state)
@@ -219,7 +219,7 @@ class Update:
         return news
 
 
-def _part_of(offered: object, part: int, count: int) -> list[Offered]:
+def _offered_in(offered: object, part: int, count: int) -> list[Offered]:
     return list(map(from_line, offered.lines(part, count))) if isinstance(offered, Spool) else []
 
 
