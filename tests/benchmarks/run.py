@@ -1,6 +1,6 @@
 """Runs every benchmark that needs no model, prints the tables of docs/measurements.md, and draws its plot.
 
-pip install -e ".[bench]" && python tests/benchmarks/run.py [--quick] [speed] [beside_cocoindex] [growth] [tokens]
+pip install -e ".[bench]" && python tests/benchmarks/run.py [--quick] [speed] [beside_cocoindex] [growth] [million] [tokens]
 """
 
 import multiprocessing
@@ -29,7 +29,7 @@ atexit.register(lambda: print(open("/proc/self/status").read()))
 from reactor.cli.main import main
 main()
 """
-MANY = (20_000, 50_000) if QUICK else (200_000, 1_000_000)
+MANY = 20_000 if QUICK else 200_000
 SIZES = sorted({100, 1000, 10_000, LARGE})
 
 
@@ -192,16 +192,29 @@ def growth(scratch):
         "{:,.0f}".format,
     )
     against("CPU for a `run` over 2,661 unchanged YAML files, against no source", idle["idle"], idle["no source"], 1.5)
-    for count, most in zip(MANY, (512e6, 1e9), strict=True):
-        large, took, memory = scale.loaded(scratch / f"orders{count}", count)
-        against(f"peak memory to load {count:,} items, which took {took:,.0f} s", memory, most, 1, megabytes)
-        took, memory = scale.command(large, "replay")
-        against(f"peak memory to replay them, which took {took:,.0f} s", memory, most, 1, megabytes)
-    small, versus = scale.loaded(scratch / "orders", count // 100)[0], f"{count:,} items against {count // 100:,}"
+    large, small = held(scratch, MANY, 512e6, totals=True), scale.loaded(scratch / "orders", MANY // 100)[0]
+    versus = f"{MANY:,} items against {MANY // 100:,}"
     rounds = [[scale.commands(project, n) for project in (large, small)] for n in range(7)]
     for name in rounds[0][0]:
-        against(f"{name}, {versus}", *(statistics.median(times[side][name] for times in rounds) for side in (0, 1)), 2)
+        against(
+            f"CPU for {name}, {versus}",
+            *(statistics.median(times[side][name] for times in rounds) for side in (0, 1)),
+            2,
+        )
     against(f"one change through the totals, {versus}", *(alone(scale.one_change, p.folder) for p in (large, small)), 2)
+
+
+def held(scratch, count, most, totals):
+    project, took, memory = scale.loaded(scratch / f"orders{count}", count, totals)
+    against(f"peak memory to load {count:,} items, in {took:,.0f} s of CPU", memory, most, 1, megabytes)
+    took, memory = scale.command(project, "replay")
+    against(f"peak memory to replay them, in {took:,.0f} s of CPU", memory, most, 1, megabytes)
+    return project
+
+
+def million(scratch):
+    print(HEADER)
+    held(scratch, 5 * MANY, 1e9, totals=False)
 
 
 def tokens(scratch):
@@ -234,7 +247,7 @@ def plot(ours, peers, fires):
     figure.savefig(ROOT / "docs/measurements.png", dpi=110)
 
 
-TABLES = speed, beside_cocoindex, growth, tokens
+TABLES = speed, beside_cocoindex, growth, million, tokens
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:

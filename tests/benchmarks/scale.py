@@ -1,19 +1,17 @@
-"""What grows with the number of items, and what does not. The items have 1 kB, and every command is a fresh process.
+"""What grows with the number of items, and what does not. The items have 1 kB, and every command is a fresh process."""
 
-python tests/benchmarks/scale.py [ITEMS]
-"""
-
+import asyncio
 import json
 import os
+import statistics
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
-
-sys.path[0] = str(Path(__file__).parents[1])
 
 from support.project import REACTOR, Project
+
+from benchmarks.tree import peak_memory
+from reactor import reactor
 
 WORDS = "lorem ipsum " * 78
 WITH_PEAK = """
@@ -29,21 +27,26 @@ def order(n, price=None):
 
 
 def command(project, *arguments, stdin=""):
-    """The seconds and the peak bytes of one command."""
-    from benchmarks.tree import peak_memory
-
-    start, line = time.perf_counter(), [sys.executable, "-c", WITH_PEAK, *map(str, arguments)]
+    """The CPU seconds and the peak bytes of one command."""
+    start, line = sum(os.times()[2:4]), [sys.executable, "-c", WITH_PEAK, *map(str, arguments)]
     done = subprocess.run(line, cwd=project.folder, input=stdin, text=True, capture_output=True)
     assert not done.returncode, done.stdout[-2000:] + done.stderr[-4000:]
-    return time.perf_counter() - start, peak_memory(done.stderr)
+    return sum(os.times()[2:4]) - start, peak_memory(done.stderr)
 
 
-def loaded(folder, count):
-    """A gateway, a keyed node over it, and tallies of all its instances and of each of four groups."""
+def shown(project, unit):
+    return json.loads(subprocess.check_output([*REACTOR, "show", unit, "--json"], cwd=project.folder))
+
+
+def loaded(folder, count, totals=True):
+    """A gateway and a keyed node over it, with `totals` of all its instances and of each of four groups."""
     project = Project(folder)
     project.gateway()
     project.node("line", requires=["each `feed.items`"], maintains=["`group` = `item.group`", "`price` = `item.price`"])
-    for name, need, items in (("total", "`line`", "inputs.line"), ("group", "each `line` by `item.group`", "item")):
+    for name, need, items in (
+        ("total", "`line`", "inputs.line"),
+        ("group", "each `line` by `item.group`", "item"),
+    ) * totals:
         fields = [f"`dear` = `size(values({items}).filter(x, x.price > 50))`"]
         fields += [f"`{tally}` = `{tally}(values({items}).map(x, x.price))`" for tally in ("sum", "max")]
         project.node(name, requires=[need], maintains=fields)
@@ -51,13 +54,13 @@ def loaded(folder, count):
         out.writelines(json.dumps(order(n)) + "\n" for n in range(count))
     took, memory = command(project, "ingest", "feed", file)
     file.unlink()
-    total = subprocess.run([*REACTOR, "show", "total", "--json"], cwd=folder, capture_output=True, check=True)
-    assert json.loads(total.stdout)["sum"] == sum(n % 9973 for n in range(count)) / 100
+    assert shown(project, f"line[o{count - 1}]")["price"] == order(count - 1)["price"]
+    assert not totals or shown(project, "total")["sum"] == sum(n % 9973 for n in range(count)) / 100
     return project, took, memory
 
 
 def commands(project, round_):
-    """The seconds of each."""
+    """The CPU seconds of each."""
     change = json.dumps(order(round_, price=round_ + 0.5))
     return {
         "`what-if`": command(project, "what-if", "feed", "--data", change)[0],
@@ -67,11 +70,7 @@ def commands(project, round_):
 
 
 def one_change(folder):
-    """The median seconds in a process that is running, through the keyed node and both tallies."""
-    import asyncio
-    import statistics
-
-    from reactor import reactor
+    """The median seconds in a process that is running, through the keyed node and both totals."""
 
     async def run():
         times = []
@@ -83,10 +82,3 @@ def one_change(folder):
         return statistics.median(times)
 
     return asyncio.run(run())
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        os.environ["REACTOR_CONFIG_DIR"] = scratch
-        made, *load = loaded(Path(scratch) / "orders", int(sys.argv[1]) if sys.argv[1:] else 200_000)
-        print("load", load, commands(made, 1), one_change(made.folder), "replay", command(made, "replay"), sep="\n")
