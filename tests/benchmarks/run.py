@@ -1,6 +1,6 @@
 """Runs every benchmark that needs no model, prints the tables of docs/measurements.md, and draws its plot.
 
-pip install -e ".[bench]" && python tests/benchmarks/run.py [--quick] [speed] [beside_cocoindex] [growth] [million] [tokens]
+pip install -e ".[bench]" && python tests/benchmarks/run.py [--quick] [TABLE...]
 """
 
 import multiprocessing
