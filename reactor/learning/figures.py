@@ -12,7 +12,7 @@ from reactor.ledger.reader import Reader
 
 def figures(ledger: Reader, node: Node) -> Object | None:
     """Since it last started afresh. None for a node that does not learn."""
-    if not node.learn:
+    if not (node.learn and node.spends):
         return None
     last = last_learning(ledger, node.name)
     is_current = last is not None and last.contract == node.fingerprint

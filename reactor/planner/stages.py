@@ -21,6 +21,7 @@ from reactor.compiler.wiring import wire
 from reactor.contract.parse import Contract
 from reactor.core.errors import ContractError, Diagnostic
 from reactor.core.plan import Plan
+from reactor.learning.compile import Learning
 from reactor.reflex.discovery import reflex_feature
 from reactor.scripts.compile import Scripts
 from reactor.workflows.compile import Workflows
@@ -30,6 +31,7 @@ FEATURES: dict[str, Callable[[Compile], Feature | None]] = {
     "script": Scripts,
     "workflow": Workflows,
     "reflex": reflex_feature,
+    "model": Learning,
 }
 
 
