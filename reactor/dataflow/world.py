@@ -287,9 +287,7 @@ class World:
         self.shapes: dict[str, str] = {}
         for node in plan.nodes:
             above, kept = [self.shapes[need.node] for need in node.needs], self.kept.get(Unit(node.name))
-            self.shapes[node.name] = fingerprint(
-                [node.fingerprint, self.inputs.name_of(node), above, kept and kept.seq]
-            )
+            self.shapes[node.name] = fingerprint([node, self.inputs.name_of(node), above, kept and kept.seq])
         self.woken = Woken(self.cache, {node.name: self.shapes[node.name] for node in plan.nodes if node.keyed})
         # By node, the keys of the units that are `behind`, and of those that were `told` what they lacked.
         is_built = self.cache.has("marks")

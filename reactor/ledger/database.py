@@ -52,7 +52,9 @@ def open_for_writing(state: Path) -> sqlite3.Connection:
             connection.executescript(f"BEGIN; {_added_since(version)} PRAGMA user_version = {VERSION}; COMMIT;")
             if version == 2:
                 connection.executescript(FORGET_ADDRESSES)
-        connection.executescript(f"PRAGMA cache_size = -32000; {DERIVED_TABLES} {BEHIND_INDEX}")
+        # One large load would otherwise leave a log of its own size.
+        connection.executescript("PRAGMA cache_size = -32000; PRAGMA journal_size_limit = 64000000")
+        connection.executescript(DERIVED_TABLES + BEHIND_INDEX)
         return connection
 
 
