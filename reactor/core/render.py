@@ -114,7 +114,8 @@ class Render:
     Its model calls draw on `funds`, if a budget limits them.
 
     `id` names this try, also across a restart. `scope` is the `id` of the first try on these inputs.
-    `in_code` names its steps that are under way and ask no model.
+    `in_code` names its steps that are under way and ask no model. A person's `corrected` values will take the place
+    of those in its output.
     """
 
     context: Context
@@ -126,6 +127,7 @@ class Render:
     scope: str = ""
     journal: Journal | None = None
     in_code: list[str] = field(default_factory=list, compare=False)
+    corrected: Object | None = None
 
 
 @dataclass(frozen=True, slots=True)
