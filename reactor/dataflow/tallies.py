@@ -37,8 +37,8 @@ _KINDS = {"math.least": "min", "math.greatest": "max"}
 class Tally:
     """`terms` gives a list of one term or none, where `this` maps one key to its item.
 
-    A term or a total is None for nothing, a number, a decimal or a fraction as text, a list of one text, or a mapping
-    with the first fault.
+    A term or a total is None for nothing, a number, a decimal or a fraction as text, a list of one text or truth value,
+    or a mapping with the first fault.
     """
 
     need: Need
@@ -67,8 +67,8 @@ class Tally:
         kinds = set(map(type, terms))
         if dict in kinds:
             return min((term for term in terms if isinstance(term, dict)), key=lambda term: term["key"])
-        if list in kinds and len(kinds) > 1:
-            return {"key": "", "fault": "text and numbers cannot be put in order"}
+        if list in kinds and (len(kinds) > 1 or len({type(term[0]) for term in terms}) > 1):
+            return {"key": "", "fault": "values of different types, such as text and numbers, cannot be put in order"}
         if self.kind in ("min", "max"):
             pick: Callable[..., Json] = min if self.kind == "min" else max
             return pick(terms, key=_exact if str in kinds else None, default=None)
@@ -96,7 +96,7 @@ class Tally:
             return value
         if numbers.is_number(value):
             return _as_text(numbers.exact(value))
-        if isinstance(value, str) and self.kind != "sum":
+        if isinstance(value, str | bool) and self.kind != "sum":
             return [value]
         raise Rejected(f"{self.kind}() takes numbers{' or text' * (self.kind != 'sum')}, and was given {value!r:.60}")
 
@@ -135,11 +135,13 @@ def tallied(node: Node, nodes: dict[str, Node]) -> Tallied | None:
     def rewritten(source: str, facet: str) -> str:
         # In a collection, `item` may be one of its own.
         driver, rest, done, found = None if facet in node.collections else node.driver, "", 0, dict(tallies)
+        free = {"item", "inputs"}  # a loop around a tally may bind one, or a name that CEL has too, such as `type`
         for start, end, tally in _tallies_in(source, node, nodes, driver):
             name = next((name for name, other in found.items() if other == tally), f"@{len(found)}")
             rest, done, found[name] = f'{rest}{source[done:start]}inputs["{name}"]', end, tally
+            free.update(used for used, _ in expression(tally.terms).tree.uses())
         rest += source[done:]
-        if not done or any(loop.binds & {"item", "inputs"} for loop in expression(rest).tree.walk("loop")):
+        if not done or any(loop.binds & free for loop in expression(rest).tree.walk("loop")):
             return source
         tallies.update(found)
         return rest
@@ -151,9 +153,9 @@ def tallied(node: Node, nodes: dict[str, Node]) -> Tallied | None:
     checks = tuple(replace(c, words=c.cel) if c.words == was.cel else c for c, was in zip(checks, node.checks))  # noqa: B905
     reads: set[str] = set()
     for found in map(expression, [*(field.cel for field in computed), *(check.cel for check in checks)]):
-        picked = found.members_of("inputs")
-        reads |= {need.name for need in node.needs} if picked is None else picked
-        reads |= {node.driver.name} if node.driver and "item" in found.variables else set()
+        if (picked := found.members_of("inputs")) is None:  # it would see the totals among its inputs
+            return None
+        reads |= picked | ({node.driver.name} if node.driver and "item" in found.variables else set())
     return Tallied(replace(node, computed=computed, checks=checks), tallies, reads)
 
 
@@ -182,11 +184,11 @@ def _tallies_in(
 
 
 def _with_items(need: Need, producer: Node, facet: str | None) -> Need | None:
-    """A need for just the items that are tallied, if there are any."""
+    """A need for just the items that are tallied, if there are any. One that is made here has a name of its own."""
     if facet is None:
         return need if gives_many(need) and (producer.keyed or need.facet in producer.collections) else None
     is_whole = need.facet == ATOMIC and not producer.keyed and facet in producer.collections
-    return replace(need, name=f"{need.name}.{facet}", facet=facet) if is_whole else None
+    return replace(need, name=f"@{need.name}.{facet}", facet=facet) if is_whole else None
 
 
 def _stages(source: str, plain: str, start: re.Match[str]) -> tuple[str, int]:

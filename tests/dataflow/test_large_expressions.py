@@ -107,3 +107,22 @@ async def test_a_tally_names_the_item_that_it_cannot_take_and_recovers(project):
         await r.ingest("feed", {"id": "b", "v": 2})
         assert r.truth("all") == {"total": 3}
     assert project.replays()
+
+
+async def test_a_tally_changes_the_value_of_no_expression(project):
+    cases = [
+        ("['bug', 'ask'].map(type, size(values(ALL).filter(x, x.type == type)))", [2, 0]),
+        ("size(values(ALL).filter(x, type(x.open) == bool))", 2),
+        ("[size(ALL), size(inputs)]", [2, 2]),
+        ("[max(values(ALL).map(x, x.open)), min(values(ALL).map(x, x.open))]", [True, False]),
+        ("[size(ALL), inputs['feed.items'].map(k, k)]", [2, ["a"]]),
+    ]
+    project.gateway()
+    for n, (cel, _) in enumerate(cases):
+        needs = ["`items` from `feed` where `item.open`", "`feed`"]
+        project.node(f"case-{n}", requires=needs, maintains=[f"`v` = `{cel.replace('ALL', 'inputs.feed.items')}`"])
+    async with project.open() as r:
+        await r.ingest("feed", [{"id": "a", "type": "bug", "open": True}, {"id": "b", "type": "bug", "open": False}])
+        assert [r.truth(f"case-{n}") for n in range(len(cases))] == [{"v": value} for _, value in cases]
+        report = await r.ingest("feed", {"id": "c", "type": "bug", "open": "yes"})
+        assert "case-3" in report.failed
