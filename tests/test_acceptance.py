@@ -97,7 +97,6 @@ async def test_two_years_of_policy_edits_lose_no_word_and_send_little(project, e
         )
     assert read == Counter((name, word) for name, text in documents.items() for word in normalize("NFC", text).split())
     (first, whole), (edits, edited) = sizes[0], map(sum, zip(*sizes[1:], strict=True))
-    print(first / whole, edits / edited)
     assert first <= 2 * whole
     assert edits <= edited / 2
     assert project.replays()

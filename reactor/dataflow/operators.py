@@ -233,14 +233,19 @@ def hides_keys(need: Need) -> bool:
     return bool(need.only) and KEY not in need.only
 
 
-def shown_key(needs: Iterable[Need], instance: str) -> str | None:
-    """What a model is told of an instance's key. A section's name is left out, since it says nothing new."""
+def shown_key(needs: Iterable[Need], instance: str, item: Json = None) -> str | None:
+    """What a model is told of an instance's key.
+
+    Sections are many and short, so they leave out what says nothing new: their name, and a key that the `item` has.
+    """
     each = [need for need in needs if need.each]
     keys = [
         without_last(need.picks(instance) or "", bool(need.sections) and not groups(need))
         for need in each
         if (need.this or need is each[0]) and (groups(need) or not hides_keys(need))
     ]
+    if each and each[0].sections and isinstance(item, dict) and "/".join(keys) in item.values():
+        return None
     return "/".join(keys) or None if each else instance
 
 

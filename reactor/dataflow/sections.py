@@ -34,6 +34,7 @@ class Section(NamedTuple):
 
 
 def sections(text: str) -> list[Section]:
+    text = text.removeprefix("\ufeff")
     spans = [
         (heading, start, end)
         for heading, blocks in _under_headings(text)
@@ -56,13 +57,14 @@ def sections(text: str) -> list[Section]:
 def _under_headings(text: str) -> Iterator[tuple[str, list[int]]]:
     """Each heading, with where the blocks under it start and where the last ends.
 
-    A heading is one block with the paragraph after it, so one with nothing under it goes with the next.
+    A heading is one block with the paragraph after it, so one with nothing under it goes with the next. So does
+    front matter.
     """
     lines = _LINE.findall(text)
     starts = [0, *accumulate(map(len, lines))]
     skipped = len(_LINE.findall(front[0])) - 1 if (front := _FRONT_MATTER.match(text)) else 0
     tokens = _parser().parse("\n" * skipped + "".join(lines[skipped:]).replace("\f", ""))
-    heading, blocks, is_bare = "", [0], not front
+    heading, blocks, is_bare = "", [0], True
     for n, token in enumerate(tokens):
         if token.level or not token.map:
             continue

@@ -35,6 +35,12 @@ async def test_sections_follow_headings_and_know_their_page(library):
     ]
 
 
+@pytest.mark.parametrize("start", ["", "\ufeff"])
+async def test_front_matter_alone_is_no_section_and_a_byte_order_mark_hides_no_heading(library, start):
+    text = "---\ntitle: Terms\n---\n\n# A\n\nOne."
+    assert await sections_of(library, start + text) == [{"id": "doc", "heading": "A", "text": text}]
+
+
 @pytest.mark.parametrize("joint", ["\n\n", "\r\n", " ", "\n\n# Same\n\n"])
 async def test_no_word_is_lost_or_cut_and_no_section_is_too_long(library, joint):
     text = joint.join(paragraphs(random.Random(1), 80) + ["the same again"] * 1500)
