@@ -102,7 +102,8 @@ class Brief:
             for name, need in self._keyless.items()
             if isinstance(value := context.inputs.get(name), dict) and gives_many(need) and name != combined
         }
-        return replace(context, inputs=context.inputs | listed, key=context.key and shown_key(self._needs, context.key))
+        key = context.key and shown_key(self._needs, context.key, context.item)
+        return replace(context, inputs=context.inputs | listed, key=key)
 
     def prompt(self, render: Render) -> Prompt:
         """The most stable parts stand first."""

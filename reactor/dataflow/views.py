@@ -222,6 +222,7 @@ class Source:
     def __init__(self, views: Views, node: str, facet: str) -> None:
         self._views, self._node, self._facet = views, node, facet
         self.keyed, self.name = views.nodes[node].keyed, [views.name_of(node), facet]
+        self._last: Row | None = None  # each item of a fan-out asks for its whole collection
 
     @property
     def items(self) -> Items | None:
@@ -232,8 +233,11 @@ class Source:
         if not self.keyed:
             return None if (items := self.items) is None else items.row(key)
         view = self._views.get(Unit(self._node, key)) if key else None
-        value = view.value(self._facet) if view else None
-        return Row(key, value, view.fingerprints[self._facet]) if view and value is not None else None
+        if view is None or (version := view.fingerprints.get(self._facet)) is None:
+            return None
+        if not (self._last and self._last.key == key and self._last.fingerprint == version):
+            self._last = None if (value := view.value(self._facet)) is None else Row(key, value, version)
+        return self._last
 
     def keys(self) -> Iterator[str]:
         if not self.keyed:

@@ -114,6 +114,16 @@ async def test_a_node_that_must_be_complete_waits(project):
     assert project.replays()
 
 
+async def test_instances_that_waited_to_be_complete_render_once_they_need_not(project):
+    totals(project)
+    for complete, truths in (("true", {}), ("false", {"a": {"of": 1}, "b": {"of": 1}})):
+        needs, runtime = ["each `items` from `feed`", "`amount`"], [f"`complete`: {complete}"]
+        project.node("share", requires=needs, maintains=["`of` = `size(inputs.amount)`"], runtime=runtime)
+        async with project.open() as r:
+            await r.ingest("feed", [{"id": "a", "v": 11}, {"id": "b", "v": 5000}])
+            assert r.truth("share") == truths
+
+
 def test_an_instance_that_has_never_rendered_is_missing_while_it_runs_and_after_a_kill(project):
     totals(project)
     slow = "import time\n\ndef amount(c):\n    time.sleep(600 * (c.item['v'] > 100))\n    return {'v': c.item['v']}\n"
