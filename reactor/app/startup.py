@@ -39,7 +39,8 @@ _AT_WORKERS = 256
 class Options:
     """A command that `stays` can wait out a debounce. `check` sees the plan before anything is written.
 
-    Of `dear_edits`, a service is the one to `ask`. Other commands `heed` its question, or else `take` the edit up.
+    Of `dear_edits`, a service and a command that only records a person's word `ask`. Others `heed` a question that
+    has been asked, or else `take` the edit up.
     """
 
     command: str

@@ -261,7 +261,9 @@ class Renders:
         attempt_id = self._world.attempt(work)
         scope = self._world.scope(work) if head.failed else attempt_id
         work.context.changes.update(self._changes.of(work))
-        render = Render(work.context, fresh, tab, reuses, id=attempt_id, scope=scope, journal=journal)
+        render = Render(
+            work.context, fresh, tab, reuses, id=attempt_id, scope=scope, journal=journal, corrected=work.corrected
+        )
         now = self._clock.now()
         flight = Flight(work, job, render, self._ledger.seq, now, earlier, tab, self._purse.tomorrow if tab else now)
         self.running[unit] = flight, asyncio.create_task(self._run(flight))

@@ -82,7 +82,9 @@ class _TrialPlanner(Planner):
             self.tried |= names
             replaced = [old for old in self._contracts if names & {old.name, old.id}]
             self._contracts = [old for old in self._contracts if old not in replaced] + tried
-            self._notes += notes
+            # A copy that lies in the project is not misnamed, since it is meant to be tried and not run.
+            copy = ("misnamed", Path(file).name)
+            self._notes = [note for note in self._notes if (note.code, Path(note.file).name) != copy] + notes
 
     def _python(self, reference: str) -> Body:
         if not self._on_trial:

@@ -17,7 +17,7 @@ from reactor.queries.why.idle import not_rendered
 from reactor.queries.why.walk import Hop, hop_of, last_change, no_such_part, patterns_for, split_field, walk
 
 _LABELS = ("name", "title", "subject", "label")
-_TICKS = {"force": "it was forced", "cadence": "its cadence lapsed", "valid_until": "a `valid_until` passed"}
+_TICKS = {"force": "it was forced", "cadence": "its cadence came due", "valid_until": "a `valid_until` passed"}
 _TICKS |= {"register": "it was evaluated afresh", "trigger": "it was triggered"}
 
 
