@@ -22,6 +22,8 @@ def database_url(written: str, base: Path) -> "URL":
         url = make_url(written)
     except (exc.ArgumentError, ValueError):
         raise ReactorError("A database's URL is written as in postgresql://USER@HOST/NAME or sqlite:///FILE.") from None
+    if url.password and "@" in f"{url.host}{url.database}":  # the rest of the password would be looked up as a host
+        raise ReactorError("A password in a database's URL must have `%40` for each `@`.")
     url = url.set(drivername=_DRIVERS.get(url.drivername, url.drivername))
     if url.get_backend_name() == "sqlite" and url.database and not url.database.startswith(("file:", ":")):
         return url.set(database=str(base.resolve() / Path(url.database).expanduser()))

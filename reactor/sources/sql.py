@@ -23,6 +23,13 @@ if TYPE_CHECKING:
 
 _BATCH = 1000
 _PLACE = re.compile(r"(?<!:):cursor\b")
+_AFTER = re.compile(r"(?<![-<=>@])>(?=\s*(?:[\w.]*\(\s*)*:cursor\b)")
+_BEFORE = re.compile(r"(?i)(:cursor(?:::\w+|\s+as\s+\w+)?[\s)]*<)(?![=>@<])")
+_PLAIN_TEST = re.compile(
+    r"""(?ix) \b(where|and) \s+ (([\w."`]+) \s* >= \s* :cursor (?: \s*-\s* (?: interval \s* '[^']*' | \d+ ))?)
+    (?= \s* (?: $ | \) | (?:and|or|group|order|limit|union)\b ))"""
+)
+_LIMIT = re.compile(r"(?i)\blimit\s+(\d+)\s*$")
 # A first poll cannot know the cursor's type, so it tries the least number, time and text in turn.
 _LEAST = (-(2**62), datetime(1753, 1, 1), "")
 _TYPES: dict[str, Callable[[str], object]] = {
@@ -31,6 +38,7 @@ _TYPES: dict[str, Callable[[str], object]] = {
     "Decimal": Decimal,
     "datetime": datetime.fromisoformat,
     "date": date.fromisoformat,
+    "bytes": bytes.fromhex,  # a row version
 }
 _READ_ONLY = {
     "sqlite": "PRAGMA query_only = ON",
@@ -50,7 +58,8 @@ class Sql(Spooling):
             raise ReactorError("a `cursor` fetches only what changed, so it cannot be a snapshot. Drop one of them.")
         self.shows_all = not self._column
         # `>` would miss a row that comes later with the same value. A row that is fetched twice is delivered once.
-        query = re.sub(r"(?<=:cursor)\s*<(?![=>])", " <=", re.sub(r"(?<![<-])>(?=\s*:cursor\b)", ">=", query))
+        query = _BEFORE.sub(r"\1=", _AFTER.sub(">=", query))
+        query = _PLAIN_TEST.sub(r"\1 (\2 or \3 is null)", query)  # as of a row that has never been changed
         self._query = "(:cursor)".join(part.replace(":", r"\:") for part in _PLACE.split(query))
 
     def read(self, spool: Spool, marks: dict[str, str]) -> Poll:
@@ -60,13 +69,16 @@ class Sql(Spooling):
         # A cursor is a place in one query of one database, and says nothing of another.
         asked = fingerprint([engine.url.render_as_string(), self._query, self._column])[:16]
         was_asked, kind, written = decode(marks.get(CURSOR) or '["", "", ""]')
-        cursor = _TYPES.get(kind, str)(written) if was_asked == asked else None
+        cursor = before = _TYPES.get(kind, str)(written) if was_asked == asked else None
         try:
             cursor = self._fetch(engine, cursor, spool) if cursor is not None else self._fetch_all(engine, spool)
         except (SQLAlchemyError, engine.dialect.loaded_dbapi.Error) as error:
             return Poll(fault=f"Cannot query {place}: {cause_of(error)}.")
+        if self._column and cursor == before and (most := _LIMIT.search(self._query)) and len(spool) >= int(most[1]):
+            return Poll(fault=f"The cursor cannot get past {most[1]} rows with one `{self._column}`. Drop the `limit`.")
         shown = fingerprint([self.rules, spool.digest()])
-        moved = {} if cursor is None else {CURSOR: text([asked, type(cursor).__name__, str(cursor)])}
+        written = cursor.hex() if isinstance(cursor, bytes) else str(cursor)
+        moved = {} if cursor is None else {CURSOR: text([asked, type(cursor).__name__, written])}
         if marks.get(SHOWN) == shown:
             return Poll(marks={**moved})
         return Poll(spool, marks={SHOWN: shown, **moved})

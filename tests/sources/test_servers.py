@@ -1,5 +1,6 @@
 """The `sql` and `imap` connectors and a `folder` in an object store, each against a real server."""
 
+import imaplib
 import json
 import sqlite3
 import threading
@@ -65,15 +66,37 @@ def test_a_query_is_a_snapshot(project, database):
     assert command(project, "replay")["ok"] and b"quince" not in stored(project)
 
 
-@pytest.mark.parametrize("comparison", [">", ">="])
-def test_a_cursor_misses_no_row_with_an_equal_time(project, database, comparison):
-    ask(project, f"select * from orders where changed {comparison} :cursor", cursor="changed")
+@pytest.mark.parametrize("test", ["changed > :cursor", "changed > coalesce(:cursor, changed)", "(:cursor) < changed"])
+def test_a_cursor_misses_no_row_with_an_equal_time(project, database, test):
+    ask(project, f"select * from orders where {test}", cursor="changed")
     assert moved(project) and not moved(project)
     database.run("insert into orders values (3, 1, null, '2026-01-01 10:00:00'), (4, 1, null, '2025-01-01 10:00:00')")
     assert moved(project) and sorted(items(project)) == ["1", "2", "3"]
     database.run("update orders set total = 9, changed = '2026-01-02 10:00:00' where id = 1")
     assert moved(project) and not moved(project)
     assert {key: item["total"] for key, item in items(project).items()} == {"1": 9, "2": 4, "3": 1}
+
+
+def test_a_cursor_misses_no_row_that_has_never_been_changed(project, database):
+    ask(project, "select * from orders where id < 4 and orders.changed >= :cursor order by id", cursor="changed")
+    assert moved(project)
+    database.run("insert into orders values (3, 1, null, null), (4, 1, null, null)")
+    assert moved(project) and not moved(project) and sorted(items(project)) == ["1", "2", "3"]
+
+
+def test_a_limit_that_holds_a_cursor_back_is_named(project, database):
+    ask(project, "select * from orders where changed > :cursor order by changed limit 1", cursor="changed")
+    assert moved(project) and "cannot get past 1 rows with one `changed`. Drop the `limit`" in fault(project)
+
+
+def test_a_cursor_may_be_a_row_version(project):
+    project.gateway()
+    (shop := Sqlite(project)).run("create table t as select 1 as id, x'00ff' as version")
+    query = "select * from t where version > :cursor"
+    connect(project, {"type": "sql", "url": shop.url, "query": query, "cursor": "version"})
+    assert moved(project)
+    shop.run("insert into t values (2, x'0100'), (3, x'0001')")
+    assert moved(project) and sorted(items(project)) == ["1", "2"]
 
 
 def test_a_cursor_may_reach_back_and_a_flag_may_remove(project, postgres):
@@ -136,12 +159,13 @@ def test_a_database_that_dies_in_mid_query_removes_nothing(project, postgres):
     [
         ({"url": "sqlite:///none.db"}, "unable to open database file"),
         ({"url": "mysql://desk@127.0.0.1:1/shop"}, "Run: pip install pymysql"),
+        ({"url": "postgresql://desk:p@ss@127.0.0.1:1/shop"}, "must have `%40` for each `@`"),
         ({"url": "${NO_URL}"}, "NO_URL is not set"),
         ({"url": "sqlite://", "query": "select 1 as id, 2 as id"}, "Two columns of the query are both `id`"),
         ({"url": "sqlite://", "cursor": "changed"}, "`cursor` and `:cursor` go together"),
         ({"url": "sqlite://", "selector": "li"}, "a `sql` connector has no use for `selector`"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_query_that_cannot_work_says_why(project, connector, words):
     project.gateway()
@@ -187,6 +211,23 @@ def test_a_mailbox_is_followed_and_left_as_it_was(project, dovecot):
     assert command(project, "replay")["ok"] and b"campagne" not in stored(project)
 
 
+def test_a_mail_server_that_dies_in_mid_poll_loses_no_mail(project, dovecot, monkeypatch):
+    def dying(client, *words):
+        answer = fetch(client, *words)
+        dovecot.kill()
+        return answer
+
+    read_mail(project, dovecot.url)
+    dovecot.deliver(mail("one"), mail("two"), mail("three"))
+    fetch = imaplib.IMAP4.uid
+    with monkeypatch.context() as patch:
+        patch.setattr("reactor.sources.imap._BATCH", 1)
+        patch.setattr(imaplib.IMAP4, "uid", dying)
+        assert "Cannot read the mail at 127.0.0.1" in fault(project)
+    dovecot.start()
+    assert moved(project) and subjects(project) == ["one", "three", "two"]
+
+
 def test_a_mailbox_that_is_made_anew_is_read_from_its_start(project, dovecot):
     read_mail(project, f"{dovecot.url}/Entwürfe")
     dovecot.deliver(mail("one"), mail("two"), mailbox="Entw&APw-rfe")
@@ -214,8 +255,10 @@ def test_a_bad_mail_is_named_and_holds_up_no_other(project, dovecot):
     assert moved(project) and items(project)["bad@example.org"]["text"] == "café"
 
 
-def test_a_mail_server_is_trusted_by_its_certificate(project, dovecot, monkeypatch):
-    url = f"imaps://{dovecot.user}@127.0.0.1:{dovecot.tls_port}/INBOX"
+@pytest.mark.parametrize("by", ["TLS", "STARTTLS"])
+def test_a_mail_server_is_trusted_by_its_certificate(project, dovecot, monkeypatch, by):
+    monkeypatch.setattr("reactor.sources.imap.is_loopback", lambda host: False)
+    url = f"imaps://{dovecot.user}@127.0.0.1:{dovecot.tls_port}/INBOX" if by == "TLS" else dovecot.url
     dovecot.deliver(mail("one"))
     read_mail(project, url)
     assert "certificate verify failed" in fault(project)
@@ -232,6 +275,8 @@ def test_an_object_store_is_asked_only_for_what_changed(project, s3, monkeypatch
 
     async def noting(store, path, *more, **named):
         fetched.append(path.rpartition("/")[2])
+        if fetched[-1] == "last.md":
+            s3.kill()
         return await fetch(store, path, *more, **named)
 
     def keys_are(variables):
@@ -256,6 +301,6 @@ def test_an_object_store_is_asked_only_for_what_changed(project, s3, monkeypatch
     connect(project, {"type": "folder", "dir": "s3://no-such-bucket/current"})
     assert "it is not there" in fault(project)
     connect(project, {"type": "folder", "dir": s3.url})
-    s3.kill()
-    assert "Cannot read the folder of `feed`" in fault(project)
+    s3.put("last.md", b"Four")
+    assert "Cannot read the folder of `feed`" in fault(project) and fetched[-1] == "last.md"
     assert items(project) == held and b"damson" not in stored(project)
