@@ -9,6 +9,7 @@ import msgspec
 
 from reactor.bodies.python import call, describe_error
 from reactor.core.errors import ReactorError, suggest
+from reactor.core.jsonvalue import Json, decode, text
 from reactor.project.config import ConnectorSettings
 from reactor.sources.evidence import read_values
 from reactor.sources.folder import Folder
@@ -17,6 +18,8 @@ from reactor.sources.object_store import ObjectStore
 from reactor.sources.offers import offers
 from reactor.sources.poll import CURSOR, Connector, Poll, Setup
 from reactor.sources.sql import Sql
+
+_AS_JSON = "\x1e"  # starts the mark of a plugin's cursor that is not text
 
 
 class Static(Connector):
@@ -46,7 +49,7 @@ class PluginPoll:
     """What a `python` connector's function is given."""
 
     source_id: str
-    cursor: str | None
+    cursor: Json
     as_of: str
 
 
@@ -58,9 +61,9 @@ class Plugin(Connector):
         self._function = setup.modules.function(self._reference) if setup.modules else None
 
     async def poll(self, marks: dict[str, str], now: str) -> Poll:
-        setup = self.setup
+        setup, mark = self.setup, marks.get(CURSOR)
         try:
-            asked = PluginPoll(setup.name, marks.get(CURSOR), now)
+            asked = PluginPoll(setup.name, decode(mark[1:]) if mark and mark.startswith(_AS_JSON) else mark, now)
             given = await call(self._function, asked, setup.settings.timeout)  # type: ignore[arg-type]
         except (Exception, SystemExit) as error:
             return Poll(fault=f"`{self._reference}` failed: {describe_error(error)}")
@@ -68,7 +71,8 @@ class Plugin(Connector):
         if not isinstance(items, list | tuple):
             return Poll(fault=f"`{self._reference}` must return a list, or an object with `items` and `cursor`.")
         offered = offers(read_values(items, setup.guide, setup.name))
-        return Poll(offered, marks={} if cursor is None else {CURSOR: str(cursor)})
+        mark = _AS_JSON + text(cursor) if isinstance(cursor, int | float | list | dict) else str(cursor)
+        return Poll(offered, marks={} if cursor is None else {CURSOR: mark})
 
 
 def _folder(setup: Setup) -> Connector:

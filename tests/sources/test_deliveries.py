@@ -8,6 +8,7 @@ import time
 
 import pytest
 from support.endpoint import Raw
+from support.evidence import command
 from support.project import eventually
 from support.receiver import Receiver
 from support.site import Site
@@ -115,6 +116,16 @@ def test_a_bad_item_holds_up_no_cursor_and_arrives_once_it_is_corrected_in_place
     put(project, "log.json", rows(("b", 1), ("bad", 3)) + later)
     project.cli("run")
     assert {key: item["v"] for key, item in project.show("feed")["items"].items()} == {"b": 2, "bad": 3, "c": 1, "d": 1}
+
+
+@pytest.mark.parametrize("cursor", [9, "9", {"page": [9.5]}])
+def test_a_plugin_gets_back_the_cursor_that_it_returned(project, cursor):
+    project.gateway()
+    returned = f"{{'items': [{{'id': 'a', 'given': repr(poll.cursor)}}], 'cursor': {cursor!r}}}"
+    project.write("plugin.py", f"def fetch(poll):\n    return {returned}\n")
+    connect(project, {"type": "python", "function": "plugin:fetch"})
+    assert command(project, "run")["ok"] and command(project, "run")["ok"]
+    assert command(project, "show", "feed")["items"]["a"]["given"] == repr(cursor)
 
 
 def test_a_file_that_cannot_be_read_keeps_its_items_and_holds_up_no_other(project):
