@@ -1,22 +1,22 @@
-"""Word documents and web pages as Markdown.
+"""HTML as Markdown, for a web page, a mail or a Word document.
 
 Only what bears on the words is kept: headings, lists, tables, links and struck text. Bold and italics are not, so that
 a quote is found in the text as it reads, and a change of type moves nothing.
 """
 
-import io
 import re
 import warnings
-import zipfile
+from copy import copy
 from typing import Any, NamedTuple
 
 from reactor.core.jsonvalue import Object
-from reactor.sources.packed import reading, too_large
+from reactor.sources.packed import reading
 
-_WORDS_LIMIT = 32 << 20  # of a Word document's XML, which is held whole and takes fifty times that
-_HEADINGS = [f"h{level}" for level in range(1, 7)]
 _HEADING_LENGTH = 80
-_STYLES = "p[style-name='Title'] => h1:fresh\np[style-name='Quote'] => blockquote > p:fresh"
+_SPARSEST = 50  # places for each cell, past which a table is no grid
+# Markdownify would run the words of one of these into those of the next.
+_BLOCKS = "address aside center details fieldset figure footer form header legend main nav option summary".split()  # noqa: SIM905
+_INLINE = {"a", "b", "br", "em", "font", "i", "img", "o:p", "span", "strong", "sub", "sup", "u"}
 
 
 class Document(NamedTuple):
@@ -28,31 +28,9 @@ class Document(NamedTuple):
 
 def from_html(source: str) -> Document:
     with reading("HTML"):
-        page = _parsed(source)
+        page = parsed(source)
         title = " ".join(page.title.get_text().split()) if page.title else ""
-        return Document(_markdown(page), title)
-
-
-def from_docx(data: bytes) -> Document:
-    """With its tracked changes accepted and its footnotes, and without comments, running heads and pictures."""
-    import mammoth
-
-    with reading("a Word document"):
-        if (
-            sum(m.file_size for m in zipfile.ZipFile(io.BytesIO(data)).infolist() if ".xml" in m.filename)
-            > _WORDS_LIMIT
-        ):
-            raise too_large(_WORDS_LIMIT)
-        unread = mammoth.images.img_element(lambda image: {})
-        page = _parsed(mammoth.convert_to_html(io.BytesIO(data), style_map=_STYLES, convert_image=unread).value)
-        if not page.find(_HEADINGS[1:]) and len(page.find_all("h1")) < 2:  # its writer made headings with the bold key
-            for paragraph in page.find_all("p", recursive=False):
-                bold = "".join(part.get_text() for part in paragraph.find_all("strong"))
-                if bold.split() == paragraph.get_text().split() and reads_as_heading(bold):
-                    paragraph.name = "h2"
-        for back in page.select("a[href^='#footnote-ref'], a[href^='#endnote-ref']"):
-            back.decompose()
-        return Document(_markdown(page))
+        return Document(as_markdown(page), title)
 
 
 def reads_as_heading(line: str) -> bool:
@@ -64,14 +42,14 @@ def as_paragraph(text: str) -> str:
     return re.sub(r"(?m)^(?=#+(?: |$)|```|~~~)", r"\\", text)
 
 
-def _parsed(source: str) -> Any:
+def parsed(source: str) -> Any:
     from bs4 import BeautifulSoup, UnusualUsageWarning
 
     warnings.filterwarnings("ignore", category=UnusualUsageWarning)  # XHTML, or a mail that holds just an address
     return BeautifulSoup(source, "lxml")  # Python's own parser knows of no end tag that may be left out
 
 
-def _markdown(page: Any) -> str:
+def as_markdown(page: Any) -> str:
     from markdownify import MarkdownConverter
 
     class Converter(MarkdownConverter):
@@ -80,6 +58,9 @@ def _markdown(page: Any) -> str:
 
         def convert_img(self, el: Any, text: str, parent_tags: set[str]) -> str:
             return f"[{' '.join(el['alt'].split())}]" if el.get("alt", "").strip() else ""
+
+        def convert_sup(self, el: Any, text: str, parent_tags: set[str]) -> str:
+            return f"^{text}" if re.match(r"[-+\u2212]?\d", text) else text  # ten to the sixth is not 106
 
         def escape(self, text: str, parent_tags: set[str]) -> str:
             text = text.replace("\xad", "").replace("\f", " ").replace("\xa0", " ")
@@ -91,9 +72,14 @@ def _markdown(page: Any) -> str:
         "a[href^='#'], a[href^='data:'], a[href^='javascript:']"
     ):  # a bookmark changes at each save
         del link["href"]
-    for table in page.select("table:has(table, h1, h2, h3), table[role=presentation]"):  # which only lays a page out
-        for part in [part for part in table.select("tr, td, th") if part.find_parent("table") is table] + [table]:
-            part.name = "div"
+    for table in page.find_all("table"):
+        _square(table, page)
+    for block in page.find_all(["div", *_BLOCKS]):
+        is_words = all(part.name in _INLINE for part in block.descendants if part.name)
+        block.name = "p" if is_words else "div"
+    for point in page.select("li:has(> ul, > ol)"):  # a list that starts on its second level
+        if point.contents == [point.find(["ul", "ol"])] and len(point.parent.contents) == 1:
+            point.parent.replace_with(point.contents[0])
     options: Object = {
         "heading_style": "atx",
         "bullets": "-",
@@ -102,3 +88,49 @@ def _markdown(page: Any) -> str:
     }
     text = Converter(**options, wrap=True, wrap_width=None).convert_soup(page)
     return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?m)[ \t]+$", "", text)).strip()
+
+
+def _square(table: Any, page: Any) -> None:
+    """Markdown has no merged cells, so one that spans rows stands in each. A table that only lays a page out goes."""
+    rows = [row for row in table.find_all("tr") if row.find_parent("table") is table]
+    cells = [row.find_all(["td", "th"], recursive=False) for row in rows]
+    every = [cell for row in cells for cell in row]
+    for caption in table.find_all("caption", recursive=False):
+        caption.name = "p"
+        table.insert_before(caption)
+    if (
+        table.get("role") == "presentation"
+        or table.find(["table", "h1", "h2", "h3"])
+        or not any(row[1:] for row in cells)
+        or [*table.stripped_strings] != [words for cell in every for words in cell.stripped_strings]
+        or not (grid := _placed(cells, room=_SPARSEST * len(every)))
+    ):
+        for part in (table, *rows, *every):
+            part.name = "div"
+        return
+    width = 1 + max(column for places in grid for column, cell in places.items() if cell)
+    table.clear()
+    for places in filter(None, grid):
+        table.append(row := page.new_tag("tr"))
+        row.extend([places.get(column) or page.new_tag("td") for column in range(width)])
+
+
+def _placed(cells: list[list[Any]], room: int) -> list[dict[int, Any]] | None:
+    """Each row's cells by their columns, unless that takes more places than `room`."""
+
+    def span(cell: Any, way: str) -> int:
+        return max(int(stated), 1) if (stated := cell.attrs.pop(way, "")).isdecimal() else 1
+
+    grid = [dict[int, Any]() for _ in cells]
+    for top, row in enumerate(cells):
+        column = 0
+        for cell in row:
+            while column in grid[top]:
+                column += 1
+            down, across = span(cell, "rowspan"), span(cell, "colspan")
+            if (column + across) * len(cells) > room:
+                return None
+            for places in grid[top : top + down]:
+                places.update(dict.fromkeys(range(column, column + across)))
+                places[column] = cell if places is grid[top] else copy(cell)
+    return grid

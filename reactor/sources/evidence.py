@@ -75,7 +75,7 @@ def _workbook(file: _File) -> Items:
 
 
 def _text(file: _File) -> Items:
-    return _document(file, file.text.strip())
+    return _document(file, file.text.strip(), is_plain=True)
 
 
 def _html(file: _File) -> Items:
@@ -88,7 +88,7 @@ def _html(file: _File) -> Items:
 
 
 def _docx(file: _File) -> Items:
-    from reactor.sources.documents import from_docx
+    from reactor.sources.word import from_docx
 
     if not file.packed:
         raise _misnamed("a Word document")
@@ -103,12 +103,15 @@ def _pdf(file: _File) -> Items:
     return _document(file, *from_pdf(file.data))
 
 
-def _document(file: _File, text: str, title: str = "") -> Items:
-    """One item, keyed by the file's name if it came from a file."""
+def _document(file: _File, text: str, title: str = "", is_plain: bool = False) -> Items:
+    """One item, keyed by the file's name if it came from a file.
+
+    Plain text drops its ending. A document keeps it, since `travel.pdf` is often kept beside `travel.docx`.
+    """
     if not text:
         raise FileError("it holds no text.")
     path, guide, text = PurePath(file.name), file.guide, text.encode(errors="replace").decode()
-    item = {guide.key: path.with_suffix("").as_posix()} if path.suffix else {}
+    item = {guide.key: (path.with_suffix("") if is_plain else path).as_posix()} if path.suffix else {}
     if "title" in guide.fields:
         # A running head may stand above a PDF's title.
         heading = re.search(r"(?m)^\f*# (.*)", text) if file.packed == "pdf" else None

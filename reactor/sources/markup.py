@@ -66,14 +66,17 @@ def _told_apart(items: list[Object], fields: tuple[str, ...]) -> list[Object]:
     ]
 
 
-def decode_markup(body: bytes, encoding: str | None, name: str, is_html: bool) -> str:
+def declared_encoding(body: bytes, is_html: bool) -> str | None:
     from bs4.dammit import EncodingDetector
 
     declared = EncodingDetector.find_declared_encoding(body, is_html)
     # A declaration that could be read as ASCII is not in UTF-16, whatever it says.
-    declared = None if declared and declared.startswith("utf-16") else declared
+    return None if declared and declared.startswith("utf-16") else declared
+
+
+def decode_markup(body: bytes, encoding: str | None, name: str, is_html: bool) -> str:
     try:
-        return decode_text(body, encoding or declared, NAME_THE_ENCODING)
+        return decode_text(body, encoding or declared_encoding(body, is_html), NAME_THE_ENCODING)
     except TextError as error:
         raise EvidenceError(f"{name}:{error.line}: {error}") from None
 

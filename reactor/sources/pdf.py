@@ -9,6 +9,7 @@ import logging
 import re
 import zlib
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,12 +19,18 @@ from reactor.sources.documents import Document, as_paragraph, reads_as_heading
 from reactor.sources.packed import UNPACKED_LIMIT, FileError, locked, reading, too_large
 
 _PAGE_LIMIT = 2000
+_MOST_PAGES_BEFORE = 999  # of a part of a longer work. A greater number is a year or an invoice's
 _LARGER = 1.12  # times the size of the body's type, from which a line is a heading
 _MARGIN = 0.12  # of a page's height, where running heads and page numbers stand
 _PICTURE = "[This page is a picture, and its text cannot be read.]"
 _BULLET = re.compile(r"[•◦▪‣●○■\uf000-\uf0ff]\s*")
 _NUMBERED = re.compile(r"(?:\d{1,2}(?:\.\d{1,2})*[.)]|\(?[a-z]\)|[-–]) ")
-_PAGE_NUMBER = re.compile(r"(?i)\W*(?:[^\W\d]+\.? )?(\d+)(?: ?(?:/|[^\W\d]{1,4}) ?\d+)?\W*")
+# It says that it is one, or stands apart. `Invoice 7` and `7 May` may go up by one on each page too.
+_PAGE_NUMBER = re.compile(
+    r"""(?ix) (?: \b(?:p|pg|page|p[aá]g|p[aá]gina|s|seite|str|stron?a|strana|sid[ae]|sivu|sayfa|стр|страница)[.:]?\ ?
+    | (?:^|[\t|·•–—]|\ -\ )[-(\ ]* ) (\d{1,4}) (?: \ ?(?:/|of|von|van|de|di|sur|a[fv]|z|из)\ ?\d+ )?
+    (?= [-).\ ]* (?:$|[\t|·•–—]) | \ -\ )"""
+)
 _UNSPACED = re.compile(r"\S[-/\xad]$|[\u3000-\u9fff]$")
 
 
@@ -93,17 +100,47 @@ def _lines_of(page: Any) -> list[_Line]:
         size = round(max(char["size"] for char in word["chars"]), 1) or 1
         is_bold = all(re.search(r"(?i)bold|black|demi|cmbx", str(char["fontname"])) for char in word["chars"])
         if last.size and last.top <= middle <= last.bottom:
-            last.text, last.right = f"{last.text} {word['text']}", word["x1"]
+            gap = "\t" if last.in_margin and abs(word["x0"] - last.right) > size else " "
+            last.text, last.right = last.text + gap + _spelled(word), word["x1"]
             if any(map(str.isalpha, word["text"])):
                 last.size, last.is_bold = min(last.size, size), last.is_bold and is_bold
         else:
             in_margin = not _MARGIN < (middle - page.bbox[1]) / page.height < 1 - _MARGIN
             box = word["top"], word["bottom"], word["x0"], word["x1"]
-            lines.append(_Line(word["text"], at, *box, size, is_bold, in_margin))
+            lines.append(_Line(_spelled(word), at, *box, size, is_bold, in_margin))
     if page.images and all(line.in_margin for line in lines):  # a scanner may stamp its page with a date
         lines.append(_Line(_PICTURE, at))
+    lines += [_Line(as_paragraph(answer), at) for answer in dict.fromkeys(_answers(page))]
     page.close()
     return lines
+
+
+def _spelled(word: Any) -> str:
+    """With `^` before a raised number, since ten to the sixth is not 106."""
+    for at, (last, char) in enumerate(pairwise(word["chars"]), 1):
+        is_raised = char["size"] < 0.85 * last["size"] and char["bottom"] < last["bottom"] - 0.15 * last["size"]
+        if is_raised and (rest := "".join(c["text"] for c in word["chars"][at:])).lstrip("-\u2212")[:1].isdecimal():
+            return f"{word['text'].removesuffix(rest)}^{rest}"
+    return str(word["text"])
+
+
+def _answers(page: Any) -> Iterator[str]:
+    """What has been filled into a form, which is not drawn on the page itself."""
+    from pdfminer.pdftypes import dict_value, list_value, resolve1
+    from pdfminer.psparser import PSLiteral, literal_name
+    from pdfminer.utils import decode_text
+
+    def words(value: Any) -> str:
+        if isinstance(value := resolve1(value), list):
+            return ", ".join(map(words, value))
+        if isinstance(value, PSLiteral):
+            return "" if (name := literal_name(value)) == "Off" else name
+        return " ".join(decode_text(value).split()) if isinstance(value, bytes) else ""
+
+    for box in map(dict_value, list_value(page.page_obj.annots or [])):
+        field = dict_value(box.get("Parent", {})) | box
+        if words(box.get("Subtype")) == "Widget" and (answer := words(field.get("V"))):
+            yield f"{words(field.get('TU') or field.get('T'))}: {answer}"
 
 
 def _is_in(table: Any, x: float, y: float) -> bool:
@@ -117,26 +154,35 @@ def _table(table: Any) -> str:
 
 
 def _without_running_heads(lines: list[_Line], pages: int) -> list[_Line]:
-    """What stands at one place in the margin of most pages, alike but for the page's number, is kept only once.
+    """A running head stands at one place in the margin of most pages, alike but for the page's number.
 
-    A line that is nothing but that number is not kept at all.
+    It is kept once, at the top, where it cuts no sentence in two. A line that is only that number is not kept at all.
     """
 
     def forms(line: _Line) -> set[tuple[int, str]]:
-        numbers = re.finditer(r"\d{1,5}", line.text)
-        counted = (f"{line.text[: n.start()]}\0{int(n[0]) - line.page}\0{line.text[n.end() :]}" for n in numbers)
+        numbers = (n for n in _PAGE_NUMBER.finditer(line.text) if int(n[1]) < line.page + _MOST_PAGES_BEFORE)
+        counted = (f"{line.text[: n.start(1)]}\0{int(n[1]) - line.page}\0{line.text[n.end(1) :]}" for n in numbers)
         return {(round(line.top / 4), form) for form in (line.text, *counted)} if line.in_margin else set()
 
-    uses, seen = Counter(form for line in lines for form in forms(line)), set[tuple[int, str]]()
-    kept = []
+    def is_page_number(line: _Line) -> bool:
+        number = _PAGE_NUMBER.fullmatch(line.text.rstrip("-–—). ")) if line.in_margin else None
+        return bool(number and (int(number[1]) == line.page or any("\0" in form for _, form in forms(line) & usual)))
+
+    uses = Counter(form for line in lines for form in forms(line))
+    usual = {form for form, count in uses.items() if count > max(pages / 2, 1)}
+    lines = [line for line in lines if not is_page_number(line)]
+    # Where another page has other words, the body has begun, however often a line of it is repeated.
+    body = {round(line.top / 4) + n for line in lines if line.in_margin and not forms(line) & usual for n in (-1, 0, 1)}
+    heads, kept, seen = list[_Line](), list[_Line](), set[tuple[int, str]]()
     for line in lines:
-        running = {form for form in forms(line) if uses[form] > max(pages / 2, 1)}
-        number = _PAGE_NUMBER.fullmatch(line.text) if line.in_margin else None
-        is_number = number and (running or (int(number[1]) == line.page and not line.text[0].isalpha()))
-        if not (is_number or running & seen):
-            kept.append(_Line(as_paragraph(line.text), line.page) if running else line)
+        running = {(place, form) for place, form in forms(line) & usual if place not in body}
+        line.text = line.text.replace("\t", " ")
+        if not running:
+            kept.append(line)
+        elif not running & seen:
+            heads.append(_Line(as_paragraph(line.text), 1))
         seen |= running
-    return kept
+    return heads + kept
 
 
 def _markdown(lines: list[_Line]) -> str:

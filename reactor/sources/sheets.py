@@ -188,7 +188,7 @@ def _ods_cell(element: ElementTree.Element) -> str:
     if element.get(f"{_CALC}value-type") == "error":
         return Failed(shown)
     if kind in ("float", "percentage", "currency"):
-        padding = "0" * len(shown) if re.fullmatch(r"0\d+", shown) else ""
+        padding = re.sub(r"\d", "0", shown) if re.fullmatch(r"0[-\d ]+", shown) else ""
         return _cell(float(element.attrib[f"{_OFFICE}value"]), padding)
     if kind == "date":
         return _cell(datetime.fromisoformat(element.attrib[f"{_OFFICE}date-value"]))
@@ -213,8 +213,8 @@ def _cell(value: object, form: str = "") -> str:
     match value:
         case bool():
             return str(value).lower()
-        case int() | float() if value == int(value) and abs(value) <= 2**53:
-            return Number(str(int(value)).zfill(len(form) if not form.strip("0") else 0))
+        case int() | float() if value == int(value) and (isinstance(value, int) or abs(value) <= 2**53):
+            return Number(str(int(value)).zfill(form.count("0") if not form.strip('0-\\" ') else 0))
         case int() | float():  # a spreadsheet shows 15 digits, and some save no more
             return Number(f"{Decimal(f'{value:.15g}'):f}")
         case datetime():

@@ -73,6 +73,12 @@ def test_dates_and_long_numbers_are_as_they_were_typed(project, options):
     assert ingest(project, "b.xlsx", book) == {key: {"id": key, "due": "2026-01-02", "Seen": "2026-03-04"}}
 
 
+def test_a_postcode_keeps_the_zeros_that_its_format_shows(project):
+    project.gateway()
+    book = workbook(lambda b, s: s.write("A2", 21390123, b.add_format({"num_format": r"00000\-0000"})), One=[["id"]])
+    assert list(ingest(project, "b.xlsx", book)) == ["021390123"]
+
+
 def test_a_totals_row_is_known_by_its_formula_in_any_language(project):
     project.gateway(maintains=AMOUNTS)
     rows = [["id", "amount"], ["a", 1], ["b", 2], ["Jumla"]]
