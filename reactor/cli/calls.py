@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -149,7 +149,7 @@ class Caller:
         given, path = request.given, node_path(request.node, "correct")
         members = {"by": request.by, "note": request.note, "undo": request.undo, "key": request.key}
         if isinstance(given, corrections.TableFile):
-            how = members | {"name": given.name, "format": given.format, "encoding": given.encoding}
+            how = members | {name: value for name, value in asdict(given).items() if name != "data"}
             body, query = given.data, {name: str(value) for name, value in how.items() if value}
         else:
             body, query = encode(members | {"values": given}), {}
@@ -160,7 +160,7 @@ class Caller:
         return self._report({"status": "withdrawn" if request.undo else "corrected"} | done)
 
     async def _correct_here(self, request: corrections.Request) -> Object:
-        options = Options("a reactor command", progress=self._progress, check=request.read)
+        options = Options("a reactor command", progress=self._progress, check=request.read, dear_edits="ask")
         async with running(self._project, options) as runtime:
             call, answer = runtime.correct(request)
             await call.stored()  # a correction that is refused sets nothing else off
@@ -168,7 +168,8 @@ class Caller:
             return answer(await call.settled())
 
     async def _decide_here(self, verdict: Verdict) -> Object:
-        async with running(self._project, Options("a reactor command", progress=self._progress)) as runtime:
+        options = Options("a reactor command", progress=self._progress, dear_edits="ask")
+        async with running(self._project, options) as runtime:
             call, behind = Call(), Call()
             runtime.decide(call, verdict)
             # Apart from the verdict, so that an approval which is void is asked again before this ends.
