@@ -27,6 +27,7 @@ def correct(
     undo: Annotated[bool, typer.Option("--undo", help="Withdraw the correction.")] = False,
     form: Annotated[str | None, typer.Option("--format", help="The table's, if its name doesn't say.")] = None,
     encoding: Annotated[str | None, typer.Option(help="The table's, if it is not Unicode.")] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's, or `*` for all.")] = None,
 ) -> bool:
     """Put an answer right, or confirm it. No model is called."""
     import msgspec
@@ -41,11 +42,12 @@ def correct(
     if (data is None) == (file is None) and not (undo and data is None):
         raise UsageError("""Give the fields, as in --data '{"kind": "outage"}', or a table of them; one of the two.""")
     try:
-        given = TableFile(*load(file), form, encoding) if file else None if data is None else normal(decode(data))
+        fields = None if data is None else normal(decode(data))
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise UsageError(f"""--data must be JSON, as in '{{"kind": "outage"}}': {error}.""") from None
-    if data is not None and not isinstance(given, dict):
+    if data is not None and not isinstance(fields, dict):
         raise UsageError("""--data must be a JSON object of fields, as in '{"kind": "outage"}'.""")
+    given = TableFile(*load(file), form, encoding, sheet) if file else fields
     unit, signed = Unit.parse(node), verdict_of("", True, by, note)
     request = Request(unit.node, given, (unit.key or None) if key is None else key, signed.by, note, undo)
     return Caller(shared, shared.project()).correct(request)
@@ -284,6 +286,8 @@ def _print_verdict(found: dict[str, Any]) -> None:
     least, (low, high) = found["min"], found["interval"]
     if found["verdict"] == "too few":
         say(badge("note"), ": there are too few cases to tell which is better. Correct or confirm more answers.")
+    elif found["verdict"] == "alike":
+        say("The two are alike: neither is better by more than 10 cases in 100.")
     elif found["verdict"]:
         say(f"The candidate is {found['verdict']}, by more than chance would explain.")
     elif found["tooFew"] and least is None:

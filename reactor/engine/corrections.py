@@ -1,26 +1,30 @@
 """Taking a person's corrections: each is checked against the gate before any is stored."""
 
+import re
 from typing import NamedTuple
 
 from reactor.core.errors import ConflictError, NotFoundError, ReactorError, Rejected, suggest
-from reactor.core.jsonvalue import Object, member_at, normal, same
+from reactor.core.jsonvalue import Json, Object, member_at, normal, same, text
 from reactor.core.plan import Node, Path
 from reactor.core.records import Case, Corrected, Receipt, Unit
 from reactor.dataflow.answers import answer_in, answered_fields, fields_of, is_computed, nested, overlaid, schema_at
-from reactor.dataflow.corrections import is_correctable, read_inputs, still_stand
+from reactor.dataflow.cells import convert
+from reactor.dataflow.corrections import CORRECTION, is_correctable, read_inputs, still_stand
 from reactor.dataflow.world import Work, World
 from reactor.engine.reuse import Answers
 from reactor.ledger.corrections import with_hash
 from reactor.ledger.history import History
 from reactor.ledger.reader import Reader
 
-_SHOWN_FAULTS = 10
+_SHOWN_FAULTS, _LOOKED_BACK = 10, 10
+_KINDS = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
+GUARD = re.compile(r"'+(?=\s*[-=+@\uff0b\uff0d\uff1d\uff20])")  # what keeps an exported cell from being a formula
 
 
 class Correcting(NamedTuple):
     """With no `values`, it withdraws. `seen` is the number of the receipt whose truth the person was looking at.
 
-    `place` says where in a table it stands.
+    `place` says where in a table it stands, and `cells` how many its row has filled, if it is a spreadsheet's.
     """
 
     unit: Unit
@@ -29,6 +33,7 @@ class Correcting(NamedTuple):
     note: str = ""
     seen: int | None = None
     place: str = ""
+    cells: int = 0
 
 
 def entries_for(wanted: list[Correcting], world: World, ledger: Reader) -> list[tuple[Corrected, Case | None]]:
@@ -102,28 +107,72 @@ def _correction(
     if work.fault or not world.inputs.fed(node):
         raise ReactorError(f"`{unit}` cannot be corrected yet: {work.fault or 'it waits for its inputs'}.")
     inputs, standing = read_inputs(work.memo.inputs), head.truth.value() if head.truth else {}
+    earlier = world.corrections.made_on(unit, inputs)
+    said = with_hash(history, unit, earlier.hash) if earlier else None
     try:
-        fields = [*fields_of(work.corrected or {}, node.schema), *_own_fields(normal(given), node, standing)]
-        values = nested(fields)
+        fields = _own_fields(normal(given), node, standing)
+        if one.cells:
+            fields = [(path, _meant(cell, path, node, member_at(standing, path))) for path, cell in fields]
+        if one.cells > 1 and not all(same(value, member_at(standing, path)) for path, value in fields):
+            other = said.entry.by if said and said.entry.by != one.by else ""
+            _require_recent(unit, node, dict(fields), inputs, other, history)
+        values = nested([*fields_of(work.corrected or {}, node.schema), *fields])
         rest = answers.to_correct(work)
         is_current = head.memo and still_stand(read_inputs(head.memo.inputs), inputs)
         # A truth that an edit has left behind is about to be rendered again, and stands in for that answer.
         stand_in = rest.answer if rest else standing if is_current else {}
         truth = world.gates[node.name].admit(overlaid(stand_in, values, node.schema), work.context)
     except Rejected as error:
+        cause = str(error) + "." * (not str(error).endswith((".", "?")))
         lacks = " It has no answer to these inputs, so give every field." * ("is missing" in str(error))
-        raise ReactorError(f"`{unit}` cannot be corrected so: {error}.{lacks}") from None
+        raise ReactorError(f"`{unit}` cannot be corrected so: {cause}{lacks}") from None
     admitted = answer_in(truth, node)
     values = nested((path, member_at(admitted, path)) for path, _ in fields_of(values, node.schema))
-    earlier = world.corrections.made_on(unit, inputs)
-    if earlier and same(earlier.values, values):
-        said = with_hash(history, unit, earlier.hash)
-        if said and said.entry.by == one.by and one.note in ("", said.entry.note):
-            return None
+    is_said = said and said.entry.by == one.by and one.note in ("", said.entry.note)
+    if earlier and is_said and same(earlier.values, values):
+        return None
     own, each = answers.own(work), node.driver.name if node.driver else ""
     made_by = (own.answer, work.memo.contract, work.memo.epoch, own.model) if own else (None, "", 0, "")
     entry = Corrected(one.by, one.note, inputs, earlier.hash if earlier else "", node=unit.node, key=unit.key)
     return entry, Case(values, work.context.inputs, each, *made_by)
+
+
+def _meant(cell: Json, path: Path, node: Node, standing: Json) -> Json:
+    """A cell that was left as exported is the value that stands. Where the contract gives no type, that value does."""
+    is_untyped = not {"type", "enum"} & (schema_at(node.schema, path) or {}).keys()
+    if is_untyped and isinstance(cell, str) and (kind := _KINDS.get(type(standing))):
+        try:
+            cell = standing if cell == text(standing) else convert(cell, {"type": kind}, None, None)
+        except Rejected as error:
+            raise Rejected(f"`{'.'.join(path)}`: {error}") from None
+    return standing if _shows(cell, standing) else cell
+
+
+def _shows(cell: Json, value: Json) -> bool:
+    """Whether a cell is what a spreadsheet makes of a value: it keeps 15 digits, and no spaces at the ends of text."""
+    if isinstance(value, float) and type(cell) in (int, float):
+        return f"{cell:.15g}" == f"{value:.15g}"
+    if isinstance(value, str) and isinstance(cell, str):
+        one, other = (side[guard.end() :] if (guard := GUARD.match(side)) else side for side in (cell, value))
+        return one.strip().splitlines() == other.strip().splitlines()
+    return same(cell, value)
+
+
+def _require_recent(
+    unit: Unit, node: Node, row: dict[Path, Json], inputs: dict[str, str], other: str, history: History
+) -> None:
+    """A row that is as an old export had it must not undo a new answer, or the correction of some `other` person."""
+    rendered = history.entries(*unit, "receipt", statuses=("rendered",), newest_first=True, limit=_LOOKED_BACK)
+    for receipt in [receipt for receipt, *_ in rendered if CORRECTION not in receipt.inputs]:
+        has_moved = not still_stand(read_inputs(receipt.inputs), inputs)
+        if (has_moved or other) and (truth := history.truth_of(unit, receipt.seq)):
+            then = dict(fields_of(answer_in(truth.value(), node), node.schema))
+            if all(_shows(row.get(path, ""), then.get(path, "")) for path in row.keys() | then.keys()):
+                since = "its inputs have moved" if has_moved else f"{other} has corrected it"
+                raise ConflictError(
+                    f"this row is an old answer of `{unit}`, and {since} since. "
+                    "Delete the row, or export the table again. If the old answer is right, give it with --data."
+                )
 
 
 def _own_fields(given: object, node: Node, standing: Object) -> list[tuple[Path, object]]:
@@ -143,7 +192,7 @@ def _own_fields(given: object, node: Node, standing: Object) -> list[tuple[Path,
             and name not in known
             and (node.spends or path[0] not in standing)
         ):
-            raise Rejected(f"it has no field `{name}`. {suggest(name, known)}".rstrip(".?"))
+            raise Rejected(f"it has no field `{name}`. {suggest(name, known)}".rstrip())
         else:
             own.append((path, value))
     if not own:

@@ -46,7 +46,9 @@ def judging_routes(runtime: Runtime) -> list[Endpoint]:
         form = query.get("format") or format_of_media(request.headers.get("content-type", ""))
         if "name" in query or form not in (None, "json"):
             name = query.get("name", "the body")
-            table = corrections.TableFile(await read_body(request), name, form, query.get("encoding"))
+            table = corrections.TableFile(
+                await read_body(request), name, form, query.get("encoding"), query.get("sheet")
+            )
             by, note, undo = query.get("by") or "http", query.get("note", ""), flag(request, "undo")
             asked = corrections.Request(node, table, None, by, note, undo)
         else:
@@ -73,10 +75,10 @@ def judging_routes(runtime: Runtime) -> list[Endpoint]:
         file, text = contract_text(runtime.project, runtime.node(request.path_params["node"]))
         return named(runtime, {"file": file, "text": text})
 
-    table = dict.fromkeys(("key", "name", "format", "encoding", "by", "note"), TEXT) | {"undo": FLAG, "wait": FLAG}
+    table = dict.fromkeys(("key", "name", "format", "encoding", "sheet", "by", "note"), TEXT)
     return [
         Endpoint("GET", "/corrections", corrected, {"node": TEXT, "key": TEXT}),
-        Endpoint("POST", "/nodes/{node}/correct", correct, dict(table)),
+        Endpoint("POST", "/nodes/{node}/correct", correct, table | {"undo": FLAG, "wait": FLAG}),
         Endpoint("POST", "/nodes/{node}/eval", evaluate, {}),
         Endpoint("GET", "/nodes/{node}/contract", contract, {}),
     ]

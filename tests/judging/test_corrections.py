@@ -5,6 +5,7 @@ import json
 import random
 import threading
 
+import openpyxl
 import pytest
 from support.forgery import signed_again
 from support.judging import KIND, TICKETS, desk, triage
@@ -140,6 +141,63 @@ def test_a_table_that_was_exported_and_edited_is_taken_here_and_by_a_service(pro
         assert project.show("alarm") == {"count": 3}
     assert len(endpoint.requests) == 5
     assert project.replays()
+
+
+def test_cells_that_were_left_as_exported_confirm_and_change_nothing(project, endpoint):
+    desk(project, endpoint)
+    triage(project, "`score` (number)")
+    texts = [" spaced ", "'-guarded", "=1+1", "two\r\nlines"]
+    endpoint.script = lambda seen: {"kind": "other", "summary": seen.inputs["feed.items"]["text"], "score": 0.1 + 0.2}
+    project.ingest("feed", [{"id": f"-{n}", "text": text} for n, text in enumerate(texts)])
+    before, exported = project.show("triage"), project.cli("show", "triage", "--format", "csv").out
+    project.cli("correct", "triage", project.write("saved.csv", exported.replace("0.30000000000000004", "0.3")))
+    assert project.show("triage") == before
+    assert [one["confirmed"] for one in project.cli("corrections", "--json").json["corrections"]] == [True] * 4
+
+
+def test_a_cell_for_a_field_with_no_declared_type_takes_that_of_its_value(project):
+    project.gateway()
+    project.write("sums.py", "def add(context):\n    return {'n': 1, 'x': 1.234, 'ok': True, 'tags': [1], 's': '7'}\n")
+    project.node("sums", requires=["each `items` from `feed`"], maintains="Sums.", runtime=["`python`: sums:add"])
+    project.ingest("feed", TICKETS[0])
+    before, exported = project.show("sums[t1]"), project.cli("show", "sums", "--format", "csv").out
+    project.cli("correct", "sums", project.write("sums.csv", exported.replace("t1,1,true", "t1,2,FALSE")))
+    assert project.show("sums[t1]") == before | {"n": 2, "ok": False}
+    refused = project.cli("correct", "sums", project.write("sums.csv", "key,n\nt1,many\n"), code=1)
+    assert '`n`: "many" is not a number' in refused.err
+
+
+def test_an_old_export_undoes_neither_a_new_answer_nor_the_correction_of_another(project, endpoint):
+    desk(project, endpoint)
+    project.ingest("feed", TICKETS)
+    old = project.write("old.csv", project.cli("show", "triage", "--format", "csv").out)
+    project.ingest("feed", {"id": "t2", "text": "Now it is down"})
+    project.cli("correct", "triage[t3]", "--data", json.dumps(OUTAGE), "--by", "ops")
+    project.cli("correct", "triage[t4]", "--data", json.dumps(OUTAGE), "--by", "desk")
+    moved, corrected, _ = project.cli("correct", "triage", old, "--by", "desk", code=1).err.splitlines()
+    assert "old.csv:3: this row is an old answer of `triage[t2]`, and its inputs have moved" in moved
+    assert "old.csv:4: this row is an old answer of `triage[t3]`, and ops has corrected it" in corrected
+    project.cli("correct", "triage", project.write("judged.csv", "key,kind\nt2,billing\nt3,other\n"))
+    assert project.show("alarm") == {"count": 2}
+
+
+def test_a_table_that_will_not_do_is_refused_once_with_its_cause_and_a_sheet_can_be_named(project, endpoint):
+    desk(project, endpoint)
+    project.ingest("feed", TICKETS)
+    for table, cause in [
+        ("id,kind\nt3,outage\nt4,outage\n", "there is no column `key`. The header has: id, kind."),
+        ("key,knid\nt3,outage\nt4,outage\n", "no field for the column `knid`. Did you mean `kind`?"),
+        ("key;kind\nt3;outage\nt4;fire\n", ":3: `triage[t4]` cannot be corrected so: `kind` must be one of"),
+    ]:
+        assert project.cli("correct", "triage", project.write("labels.csv", table), code=1).err.count(cause) == 1
+    book = openpyxl.Workbook()
+    for title, key in (("Mine", "t3"), ("Yours", "t4")):
+        sheet = book.create_sheet(title)
+        sheet.append(["Key", "Kind"])
+        sheet.append([key, "Outage"])
+    book.save(saved := project.folder / "labels.xlsx")
+    assert "`Mine`, `Yours`" in project.cli("correct", "triage", saved, code=1).err
+    assert project.cli("correct", "triage", saved, "--sheet", "mine", "--json").named("rendered")[0] == "triage[t3]"
 
 
 async def test_under_only_it_stands_on_what_the_render_is_shown(project, endpoint):
