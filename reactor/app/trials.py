@@ -357,7 +357,7 @@ def _compared(rows: list[_Row], node: Node, tried: Node, least: float | None) ->
     is_met = least is None or (bool(score.cases) and score.right >= least * score.cases - 1e-9)
     low, high = found["interval"]
     is_trial = any(row.before is not row.after for row in rows if row.expected is not None)
-    verdict = comparison(outcomes["mended"], outcomes["broke"]) if is_trial else None
+    verdict = comparison(outcomes["mended"], outcomes["broke"], score.cases) if is_trial else None
     return found | {
         "ok": is_met and not outcomes["unanswered"],
         "sampled": outcomes["changed"] + outcomes["same"],

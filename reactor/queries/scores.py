@@ -1,10 +1,11 @@
 """Scoring answers against cases, and saying how much so few cases can tell."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from math import comb, sqrt
 
-from reactor.core.jsonvalue import Json, Object, as_key, member_at, same
+from reactor.core.jsonvalue import Json, Object, as_key, member_at, same, text
 from reactor.core.plan import QUOTE_OF, Node, Path
 from reactor.core.records import Case
 from reactor.dataflow.answers import answered_fields, fields_of, is_computed, overlaid, schema_at
@@ -12,6 +13,7 @@ from reactor.dataflow.canonical import Canonicalizer
 
 _Z, _CHANCE = 1.96, 0.05  # both for 95% confidence
 _SENTENCE = 6  # words. A shorter text is taken for a name or a value
+_NEAR = 0.1  # two contracts are alike if neither can be right in a greater share of cases by more than this
 NO_ANSWER = "(no answer)"
 
 
@@ -46,14 +48,18 @@ class Score:
         }
 
     def only_worded(self, case: Case) -> tuple[Path, ...]:
-        """The model's own sentences, where a person let them stand beside other fields. Other words may do as well."""
-        asked = self.asked_of(case.values)
+        """The model's own sentences, where a person let them stand beside other fields. Other words may do as well.
+
+        What it copied from its inputs, such as an address or a title, is no sentence of its own.
+        """
+        asked, shown = self.asked_of(case.values), _words(case.inputs)
         found = tuple(
             path
             for path, value in asked.items()
             if isinstance(value, str)
             and len(value.split()) >= _SENTENCE
             and value == member_at(case.answer, path)
+            and _words(value) not in shown
             and not {"enum", QUOTE_OF} & (schema_at(self._node.schema, path) or {}).keys()
         )
         return found if self._node.spends and len(found) < len(asked) else ()
@@ -69,7 +75,8 @@ class Score:
             if "enum" in schema or "boolean" in schema.get("type", ()):
                 given = NO_ANSWER if result.truth is None else as_key(member_at(result.truth, path))
                 self._confusion[path][as_key(expected)][given] += 1
-        is_right = all(mark for path, mark in marks.items() if path not in worded)
+        forgiven = [path for path in worded if _may_reword(member_at(values, path), member_at(result.truth, path))]
+        is_right = all(mark for path, mark in marks.items() if path not in forgiven)
         self.cases, self.right = self.cases + 1, self.right + is_right
         self.reworded += is_right and not all(marks.values())
         return is_right
@@ -104,11 +111,25 @@ def interval(right: int, cases: int) -> tuple[float, float]:
     return max(0, round((middle - room) / (cases + _Z**2), 4)), min(1, round((middle + room) / (cases + _Z**2), 4))
 
 
-def comparison(mended: int, broke: int) -> str:
+def comparison(mended: int, broke: int, cases: int) -> str:
     """By the sign test: a coin must give so uneven a split less than once in twenty."""
     differ = mended + broke
     chance = 2 * sum(comb(differ, n) for n in range(min(mended, broke) + 1)) / (1 << differ)
-    return "too few" if chance >= _CHANCE else "better" if mended > broke else "worse"
+    if chance < _CHANCE:
+        return "better" if mended > broke else "worse"
+    return "alike" if abs(mended - broke) + _Z * sqrt(differ + _Z**2) <= _NEAR * cases else "too few"
+
+
+def _words(value: Json) -> str:
+    return " ".join(re.findall(r"\w+", re.sub(r"\\.", " ", text(value)).casefold()))
+
+
+def _may_reword(sentence: Json, given: Json) -> bool:
+    """A sentence that is gone, or has another figure in place of one, says something else."""
+    if not (isinstance(given, str) and given.strip()):
+        return False
+    then, now = (set(re.findall(r"\d+", side)) for side in (sentence, given))
+    return then <= now or now <= then
 
 
 def _sorted(confusion: dict[str, Counter[str]]) -> Object:

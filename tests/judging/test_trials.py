@@ -149,3 +149,32 @@ async def test_a_sentence_that_was_only_confirmed_may_be_worded_otherwise(projec
         found = await r.eval("triage", model="another")
     assert [row["outcome"] for row in found["rows"]] == ["right", "wrong", "broke"]
     assert (found["reworded"], found["fields"]["summary"]) == (1, {"cases": 3, "right": 0})
+
+
+@pytest.mark.parametrize(
+    ("confirmed", "given"),
+    [
+        ("12 High Street, Little Town, Kent", "12 High Street, Great Town, Kent"),
+        ("The customer is owed 40 pounds by us.", "The customer is owed 400 pounds by us."),
+        ("The customer has something to say.", ""),
+    ],
+)
+async def test_copied_words_another_figure_or_no_words_are_no_rewording(project, endpoint, confirmed, given):
+    desk(project, endpoint)
+    endpoint.answers({"kind": "other", "summary": confirmed}, {"kind": "other", "summary": given})
+    async with project.open() as r:
+        await r.ingest("feed", {"id": "t1", "text": "Send it to 12 High Street\nLittle Town\nKent."})
+        await r.correct("triage", {"kind": "other", "summary": confirmed}, key="t1")
+        found = await r.eval("triage", model="another", min=0.95)
+    assert (found["right"], found["broke"], found["ok"]) == (0, 1, False)
+
+
+async def test_with_enough_cases_a_candidate_that_does_as_well_is_called_alike(project, endpoint):
+    desk(project, endpoint)
+    async with project.open() as r:
+        await r.ingest("feed", [{"id": n, "text": "down"} for n in range(40)])
+        for cases, verdict in ((10, "too few"), (40, "alike")):
+            await r.correct("triage", [{"key": n, "kind": "outage"} for n in range(cases)])
+            found = await r.eval("triage", model="cheap")
+            assert (found["right"], found["verdict"], found["tooFew"]) == (cases, verdict, cases == 10)
+    assert "are alike" in project.cli("eval", "triage", "--model", "cheap").out
