@@ -45,13 +45,15 @@ class Edit:
         """What a person has yet to approve, if anything. It asks them if it must, by the rules of `notifying`."""
         compiled, asked = ledger.compiled(), asked_edit(ledger)
         limit, mark = self.project.config.budget.calls_per_edit, mark_of(self.plan)
+        is_open = asked and not (asked.verdict and asked.verdict.approved)
         if asked and asked.question.edit == mark:
-            if asked.verdict and asked.verdict.approved:
+            if not is_open:
                 return None
             is_dear = asked.verdict or asked.ask.details["calls"] > limit
             if is_dear and self.options.dear_edits != "take":
                 return asked.ask
-        elif compiled and self.options.dear_edits == "ask":
+        # One more keystroke must not slip an edit past the person who is being asked about it.
+        elif compiled and self.options.dear_edits in (("ask", "heed") if is_open else ("ask",)):
             is_edited = mark != mark_of(compiled[1])
             if is_edited and (ask := await asyncio.to_thread(self._ask, compiled[1], limit)):
                 await write(lambda writer: self._put(writer, ask, compiled[1], notifying))

@@ -89,3 +89,14 @@ def test_a_rejected_edit_stays_out_and_one_that_is_undone_or_cheap_asks_nothing(
     project.cli("run")
     assert len(endpoint.requests) == 8
     assert project.replays()
+
+
+def test_editing_again_does_not_get_an_edit_past_its_question(project, endpoint):
+    started(project, endpoint)
+    triage(project, kind=KIND + ",")
+    with project.serving() as service:
+        void = asked(service)["id"]
+    triage(project, kind=KIND + ";")
+    project.cli("trigger", "alarm")
+    assert "is void" in project.cli("reject", void, code=1).err
+    assert (len(project.cli("approvals", "--json").json["approvals"]), len(endpoint.requests)) == (1, 4)
