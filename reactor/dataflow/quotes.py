@@ -18,6 +18,7 @@ Place: TypeAlias = tuple[str | int, ...]
 
 _MARKS = "\"'`´‘’‚‛“”„‟«»‹›′″「」『』＂＇"  # noqa: RUF001
 _UNSPACED = re.compile("CJK|HIRAGANA|KATAKANA|HANGUL|THAI|LAO|KHMER|MYANMAR|TIBETAN")  # a word may end anywhere
+_JOINED = re.compile(r"\d[.,]\d|n['\u2019]t|\w\u00ad\w", re.IGNORECASE)  # the last has a soft hyphen
 _NAMED = 5  # quotes in one refusal
 
 
@@ -156,10 +157,12 @@ def _starts(wanted: str, text: str) -> Iterator[int]:
 
 
 def _is_edge(text: str, at: int) -> bool:
-    """Whether no word or number goes on across this place, as "illegal" does for "legal", and 1.5 for 1."""
+    """Whether no word or number goes on across this place, as "illegal" does for "legal", "can't" for "can"
+    and 1.5 for 1.
+    """
     if not 0 < at < len(text):
         return True
-    if any(re.fullmatch(r"\d[.,]\d", text[max(start, 0) : start + 3]) for start in (at - 2, at - 1)):
+    if any(_JOINED.fullmatch(text[max(start, 0) : start + 3]) for start in (at - 2, at - 1)):
         return False
     pair = text[at - 1 : at + 1]
     is_unspaced = any(_UNSPACED.match(unicodedata.name(sign, "")) for sign in pair)

@@ -33,6 +33,15 @@ async def test_spacing_case_and_quotation_marks_are_forgiven_and_nothing_else(pr
     assert project.replays()
 
 
+async def test_a_quote_does_not_end_inside_a_contraction_nor_begin_at_a_soft_hyphen(project, endpoint):
+    reader(project)
+    text, said = "You can’t park in the owner’s bay. It is il\u00adlegal.", ["You can", "legal", "the owner", "illegal"]
+    endpoint.script = lambda seen: {"quote": seen.inputs["feed.items"]["id"]}
+    async with project.open() as r:
+        await r.ingest("feed", [{"id": words, "text": text} for words in said])
+        assert r.truth("reader") == {"the owner": {"quote": "the owner"}, "illegal": {"quote": "il\u00adlegal"}}
+
+
 async def test_the_repair_names_the_quote_that_failed_in_a_list_or_a_collection(project, endpoint):
     fields = "`lines` (list of quote of `item.text`)", "`aside` (quote of `item.text`, optional)", "`claims` (list)"
     reader(
