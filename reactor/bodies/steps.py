@@ -42,7 +42,7 @@ class Steps:
         self._verdicts: dict[str, None] = {}
         self._notes: dict[str, list[Object]] = {}
         self._taken, self._reusable, self._refused = 0, True, False
-        self.cost = FREE
+        self.cost, self.corrected = FREE, render.corrected or {}
         self.choices: list[Choice] = []
 
     async def run(self, steps: Callable[[], Awaitable[object]]) -> Outcome:

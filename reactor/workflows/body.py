@@ -12,7 +12,9 @@ from reactor.core.jsonvalue import Json, Object, encode
 from reactor.core.plan import Body, Check, Node
 from reactor.core.records import Verdict
 from reactor.core.render import Choice, Context, Failed, Outcome, Render, RenderBody
+from reactor.dataflow.answers import overlaid
 from reactor.dataflow.cel import expression
+from reactor.dataflow.gate import Gate
 from reactor.models.prompt import fenced
 from reactor.workflows.blackboard import SEEDED
 from reactor.workflows.deciders import Advance, Complete, Decision, Suspend, Turn, by_rule, only
@@ -104,6 +106,8 @@ class SpecDecider:
         # Code may read more than that, so only a model's draft is offered to other renders.
         place = None if drafter.body.kind == "model" else self._turns
         self.drafted = await self._steps.once(turn.node.id, identity, self._gated(drafter), context, place)
+        if corrected := self._steps.corrected:  # later steps, and the person who approves, see what will commit
+            self.drafted = Gate(drafter).corrected(corrected).admit(self.drafted, context)
 
     async def _ask_model(self, turn: Turn, spec: Spec, prompt: str) -> Decision:
         edges, answer = spec.among(turn.valid_edges), {}
@@ -111,6 +115,8 @@ class SpecDecider:
         if fork or spec.answers(turn.node):
             node, seen = _prompted(self._contract, turn, spec, fork), self._view(turn, spec)
             answer = await self._steps.once(turn.node.id, [node.fingerprint, seen], self._gated(node), Context(seen))
+            corrected = {key: value for key, value in self._steps.corrected.items() if key in spec.answers(turn.node)}
+            answer = overlaid(answer, corrected, self._contract.schema)
         edge = answer[_EDGE] if fork else edge
         if edge is not None:
             self._note_fork(turn, prompt, edge, "model" if fork else "rule", answer[_WHY] if fork else "")
