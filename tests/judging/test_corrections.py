@@ -309,3 +309,20 @@ async def test_replay_exposes_a_correction_that_the_holder_of_the_key_has_rewrit
         export.write_text(honest)
         signed_again(export, key, lambda records, forge=forge: forge(*records[-3:-1]))
         assert cause in cli("replay", export, code=1).text
+
+
+async def test_an_approval_shows_the_draft_as_it_will_commit_under_a_correction(project, endpoint):
+    desk(project, endpoint, runtime=["`approval`: Is it so?"])
+    async with project.open() as r:
+        await r.ingest("feed", TICKETS[2])
+        await r.approve(r.approvals()[0]["id"])
+        await r.correct("triage", OUTAGE, key="t3")
+        endpoint.answers({"kind": "billing", "summary": "anew"})
+        await r.trigger("triage", force=True)
+        (asked,) = r.approvals()
+        await r.approve(asked["id"])
+        assert asked["details"].items() >= r.truth("triage", "t3").items()
+        assert r.truth("triage", "t3") == {"kind": "outage", "summary": "anew", "urgent": True}
+        await r.correct("triage", key="t3", undo=True)
+        assert (r.approvals()[0]["details"]["kind"], len(endpoint.requests)) == ("billing", 2)
+    assert project.replays()

@@ -100,3 +100,14 @@ def test_editing_again_does_not_get_an_edit_past_its_question(project, endpoint)
     project.cli("trigger", "alarm")
     assert "is void" in project.cli("reject", void, code=1).err
     assert (len(project.cli("approvals", "--json").json["approvals"]), len(endpoint.requests)) == (1, 4)
+
+
+def test_a_correction_with_no_service_does_not_pay_for_a_dear_edit(project, endpoint):
+    started(project, endpoint)
+    triage(project, kind=KIND + ", or that fails")
+    assert "reactor approve" in project.cli("correct", "triage[t3]", "--data", '{"kind": "outage"}').err
+    assert (project.show("alarm"), len(endpoint.requests)) == ({"count": 2}, 4)
+    assert project.cli("eval", "triage", "--json").json["mended"] == 1
+    project.cli("run")
+    assert len(endpoint.requests) == 8
+    assert project.replays()
