@@ -19,8 +19,9 @@ LONGEST = 12_000
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\r?\n(?=[\w-]+:)(?s:.*?)\n(?:---|\.\.\.)[ \t]*\r?$", re.MULTILINE)
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|\Z)")
-# Where a paragraph that is too long is cut: after a line, else after a sentence, else after a word.
-_FINER = tuple(map(re.compile, (r"[\r\n]\s*(?=\S)", r"(?:[.!?;]\s+|[。！？]\s*)(?=\S)", r"\s+(?=\S)")))
+# Where a paragraph that is too long is cut: after a line, else after a sentence, else after a word or a wide comma.
+_ENDS = r"[\r\n]\s*", r"[.!?;]\s+|[。！？]\s*", r"\s+|[\uff0c\uff1b、]"
+_FINER = [re.compile(rf"(?:{end})(?=\S)") for end in _ENDS]
 _NAME_LENGTH = 60
 
 

@@ -49,6 +49,13 @@ async def test_no_word_is_lost_or_cut_and_no_section_is_too_long(library, joint)
     assert max(map(len, found)) <= 12_000
 
 
+async def test_a_text_with_no_spaces_is_cut_at_its_commas(library):
+    text = "".join(f"第{n}条\uff0c" for n in range(3000))
+    found = [section["text"] for section in await sections_of(library, text)]
+    assert sum(map(len, found)) == len(text)
+    assert all(len(section) <= 12_000 and section.endswith("\uff0c") for section in found)
+
+
 @pytest.mark.parametrize("headings", [0, 3, 25])
 async def test_an_edited_or_added_paragraph_costs_at_most_three_renders(library, headings):
     rng = random.Random(headings)
@@ -77,3 +84,13 @@ async def test_a_renamed_document_costs_no_call_where_only_leaves_its_name_out(p
         assert report.failed == ["reading[bare.md/?]"]
     assert len(endpoint.requests) == 2
     assert project.replays()
+
+
+async def test_a_model_is_shown_the_key_of_a_section_once(project, endpoint):
+    project.gateway("library")
+    project.node("bodies", requires=["each `items` from `library`"], maintains=["`text` = `item.text`"])
+    for name, producer in (("direct", "`items` from `library`"), ("keyed", "`bodies`")):
+        project.node(name, requires=[f"each {producer} in sections of `text`"], maintains=["`gist` (string)"])
+    async with project.open() as r:
+        await r.ingest("library", {"id": "terms.md", "text": "# One\n\nFirst."})
+    assert [seen.message.count("terms.md") for seen in endpoint.requests] == [1, 1]
