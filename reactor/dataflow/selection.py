@@ -101,6 +101,10 @@ class StoredSelection(Selection):
     def picks(self, scope: str = "") -> Iterator[str]:
         return self._rows.keys(scope)
 
+    def origins(self, group: str | None, scope: str) -> set[str]:
+        """The keys of the source's items that gave the rows of one group, or with None the picks."""
+        return {without_last(key, self._splits) for key in self.picks(f"{scope}/{group}" if group else scope)}
+
     def has(self, pick: str, scope: str = "") -> bool:
         return self._rows.get(scope, pick) is not None
 
