@@ -166,7 +166,7 @@ class Forecast:
             self._drain(Cause(1, edits.get(unit.node, "it is evaluated again")))
         self._behind = set(self._world.due())
         for unit in sorted(self._behind):
-            behind = f"its {lapsed[unit]} has lapsed" if unit in lapsed else "it is already behind"
+            behind = f"its {lapsed[unit]} has come due" if unit in lapsed else "it is already behind"
             self.wake(unit, Cause(1, edits.get(unit.node, behind)))
 
     def deliver(self, gateway: str, delivery: Delivery) -> None:
