@@ -150,6 +150,8 @@ def _answer(answer: tuple[str, list[Any]]) -> list[Any]:
 def _parsed(written: str) -> SplitResult:
     with suppress(ValueError):
         url = urlsplit(written)
+        if url.password and "@" in url.path + url.query + url.fragment:  # a part of the password would be the host
+            raise ReactorError("The password in `url` has a `/`, `?` or `#`. Give it as `password` instead.")
         if url.scheme in ("imap", "imaps") and url.hostname and url.username and url.port != 0:
             return url
     raise ReactorError(_FORM)

@@ -99,27 +99,28 @@ class Sql(Spooling):
 
         errors = []
         for least in (tries := _LEAST if self._column else _LEAST[:1]):
+            before = len(spool)
             try:
-                greatest = self._fetch(engine, None, spool, least)
+                if (greatest := self._fetch(engine, None, spool, least)) is not None:
+                    return greatest
             except (DataError, ProgrammingError) as error:
                 errors.append(error)
-                if len(spool) or len(errors) == len(tries):
+                if len(spool) > before or len(errors) == len(tries):
                     raise errors[-1] from None
-            else:
-                if len(spool):
-                    return greatest
         return None
 
     def _fetch(self, engine: "Engine", cursor: Any, spool: Spool, least: object = None) -> Any:
         """Returns the cursor as the rows leave it. The transaction is never committed."""
+        has_nulls = bool(len(spool))  # an earlier try brought the rows that have no value to compare, and no other
         with engine.connect() as connection:
-            for names, rows in self._batches(connection, least if cursor is None else cursor):
+            for names, found in self._batches(connection, least if cursor is None else cursor):
+                at = self._column_in(names) if self._column else 0
+                rows = [row for row in found if row[at] is not None] if has_nulls else found
                 items = [{n: _value(v) for n, v in zip(names, row, strict=True) if v is not None} for row in rows]
                 places = [f"row {len(spool) + n}" for n in range(1, len(rows) + 1)]
                 spool.extend(offers(as_declared(items, places, self.setup.guide.gate)))
                 self.pace(f"reading `{self.setup.name}`", len(spool))
                 if self._column:
-                    at = self._column_in(names)
                     values = [value for value in (cursor, *(row[at] for row in rows)) if value is not None]
                     try:
                         cursor = max(values, default=None)

@@ -84,6 +84,15 @@ def test_a_cursor_misses_no_row_that_has_never_been_changed(project, database):
     assert moved(project) and not moved(project) and sorted(items(project)) == ["1", "2", "3"]
 
 
+@pytest.mark.filterwarnings("ignore:The default datetime adapter")
+def test_rows_with_no_time_do_not_pass_for_all_that_a_first_poll_brings(project):
+    project.gateway()
+    (shop := Sqlite(project)).run("create table t as select 1 as id, null as at union select 2, '2026-01-01'")
+    query = "select * from t where at is null or date(at) > date(:cursor)"
+    connect(project, {"type": "sql", "url": shop.url, "query": query, "cursor": "at"})
+    assert moved(project) and sorted(items(project)) == ["1", "2"]
+
+
 def test_a_limit_that_holds_a_cursor_back_is_named(project, database):
     ask(project, "select * from orders where changed > :cursor order by changed limit 1", cursor="changed")
     assert moved(project) and "cannot get past 1 rows with one `changed`. Drop the `limit`" in fault(project)
@@ -193,6 +202,11 @@ def expunge(dovecot, numbers):
         client.select()
         client.store(numbers, "+FLAGS", r"\Deleted")
         client.expunge()
+
+
+def test_no_part_of_a_password_is_taken_for_the_host(project):
+    read_mail(project, "imap://desk:p@127.0.0.1:1/word@127.0.0.1:1/INBOX")
+    assert "Give it as `password` instead" in json.dumps(command(project, "run"))
 
 
 def test_a_mailbox_is_followed_and_left_as_it_was(project, dovecot):
