@@ -70,7 +70,9 @@ def parse(source: str, file: str) -> tuple[list[Contract], list[Diagnostic]]:
     except TextError as error:
         return [], [Diagnostic("front_matter", "error", None, file, error.line, str(error))]
     node_id = header.get("id", ("", 1))[0]
-    name, line = header.get("name") or (PurePosixPath(file).name[: -len(SUFFIX)], 1)
+    path = PurePosixPath(file)  # a candidate's may have any ending
+    stem = path.name[: -len(SUFFIX)] if path.name.lower().endswith(SUFFIX) else path.stem
+    name, line = header.get("name") or (stem, 1)
     main, diagnostics = Contract(file, line, name, id=node_id, subject=header.get("subject", ("", 1))[0]), []
     kind, kind_line = header.get("kind", (main.kind, 1))
     if kind.lower() in KINDS:
