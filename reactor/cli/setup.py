@@ -17,7 +17,7 @@ def init(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Copy an example: triage, renewals, advisories, handbook, outages, reply or refund.",
+            help="Copy an example: tutorial, triage, renewals, advisories, handbook, outages, reply or refund.",
         ),
     ] = None,
 ) -> bool:
