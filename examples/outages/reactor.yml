@@ -8,5 +8,4 @@ cassettes:
 gateways:
   - node: grid
     poll: 5s
-    # For a real feed: {type: http, url: "https://example.org/outages.json", snapshot: true}
     connector: {type: python, function: "feed:fetch", snapshot: true}
