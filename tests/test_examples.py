@@ -3,11 +3,23 @@
 import datetime
 import re
 import shlex
+import shutil
 import subprocess
 
 import pytest
 from support.project import ROOT, Project, cli
 from support.tables import csv_rows, sheet_rows
+
+RECIPES = sorted((ROOT / "docs/recipes").glob("*.md"))
+
+
+def blocks(language, text):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def halves(recipe):
+    """What it says of its example, and the changes that it proposes."""
+    return recipe.read_text().split("## With your own data")
 
 
 class Example(Project):
@@ -15,8 +27,7 @@ class Example(Project):
 
     def follow(self):
         """Does the README's commands in order. After each `run`, it yields the model calls that the run made."""
-        blocks = re.findall(r"```sh\n(.*?)```", (self.folder / "README.md").read_text(), re.DOTALL)
-        for line in "".join(blocks).splitlines():
+        for line in "".join(blocks("sh", (self.folder / "README.md").read_text())).splitlines():
             program, *words = shlex.split(line)
             if program != "reactor":
                 subprocess.run(line, shell=True, cwd=self.folder, check=True)
@@ -50,7 +61,9 @@ def copy(tmp_path, monkeypatch):
         example = Example(tmp_path / name)
         assert example.cli("compile", "--check", "--json").json["status"] == "cache-hit"
         contracts = "".join(path.read_text() for path in example.folder.glob("*.prose.md"))
-        for quoted in re.findall(r"```markdown\n(.*?)```", (example.folder / "README.md").read_text(), re.DOTALL):
+        pages = [(example.folder / "README.md").read_text()]
+        pages += [design for design, _ in map(halves, RECIPES) if f"--example {name} " in design]
+        for quoted in blocks("markdown", "".join(pages)):
             assert quoted in contracts
         return example
 
@@ -145,6 +158,34 @@ def test_what_waits_in_reply_and_refund_commits_once_it_is_approved(copy):
     assert [*reply.follow(), *refund.follow()] == [1, 1]
     assert "March invoice" in reply.column("reply", "text")["t1"]
     assert refund.column("refund", "outcome") == {"c1": "paid", "c2": "declined", "c3": "paid"}
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.stem)
+def test_the_changes_that_a_recipe_proposes_compile_with_no_warning(copy, recipe):
+    design, changes = halves(recipe)
+    example = copy(re.search(r"--example (\w+)", design)[1])
+    for settings in blocks("yaml", changes):
+        old = (example.folder / "reactor.yml").read_text()
+        example.write("reactor.yml", old.partition(settings.split()[0])[0] + settings)
+    for contract, field in re.findall(r"under Maintains in `(\S+)`.*?```markdown\n(.*?)```", changes, re.DOTALL):
+        example.edit(contract, "### Maintains\n\n", f"### Maintains\n\n{field}")
+    assert example.diagnostics() == []
+
+
+def test_the_readmes_contract_and_table_are_from_the_example(tmp_path):
+    readme = (ROOT / "README.md").read_text()
+    (contract,) = blocks("markdown", readme)
+    assert set(contract.splitlines()) - set((ROOT / "contracts/triage.prose.md").read_text().splitlines()) == {
+        "- each `tickets` from `inbox`"  # whose `where` is left out
+    }
+    for folder in ("contracts", "cassettes"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    inbox = Project(tmp_path / "contracts")
+    inbox.cli("run", "--offline")
+    table = csv_rows(inbox.cli("show", "triage", "--format", "csv").out.encode())
+    shown = re.findall(r"^\| (t\d) \| (.*) \| (.*) \| (.*) \|$", readme, re.MULTILINE)
+    assert shown
+    assert set(shown) <= {(row["key"], row["problem"], row["kind"], row["urgent"]) for row in table}
 
 
 def test_init_names_every_example_and_writes_over_nothing(tmp_path):

@@ -9,11 +9,11 @@ from markdown_it import MarkdownIt
 from support.asking import app
 from support.project import ROOT
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 CLI = typer.main.get_command(app)
 # A word and then a number is a text that the ledger signs, as in `reactor entry 1 HASH`.
 CALL = re.compile(r"(?:^|[&|] |bin/)reactor (?!\w+ \d )((?:(?! [&|>]).)+)")
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def tokens(page):
@@ -81,6 +81,17 @@ def test_the_commands_and_files_that_it_names_exist(page):
     assert {call: faults for call in calls if (faults := unknown(call))} == {}
     paths = [path for line in lines for path in re.findall(r"(?<![\w/.])(?:tests|examples|reactor)/[\w./-]+", line)]
     assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *others = PAGES
+    linked = {ROOT / token.attrs["href"].partition("#")[0] for token in tokens(readme) if "href" in token.attrs}
+    assert set(others) - linked == set()
+
+
+def test_ci_runs_the_readmes_test_command():
+    (command,) = (line for line in code(ROOT / "README.md") if line.endswith("pytest"))
+    assert command in (ROOT / ".ci/run").read_text().splitlines()
 
 
 def test_flags_that_stand_alone_exist():
