@@ -82,6 +82,11 @@ class Steps:
             name: lack for name, lack in whole.missing.items() if _holds(context.inputs, whole.inputs[name])
         }:
             identity, context = [identity, missing], replace(context, missing=missing)
+        # So it is with a part, under the name that the step has for it.
+        for given, value in context.inputs.items() if whole.part else ():
+            if not context.part and _holds({given: value}, whole.inputs[whole.part["input"]]):
+                context = replace(context, part=whole.part | {"input": given})
+                identity = [identity, context.part]
         own = fingerprint(["own", self._render.scope, place, identity])
         shared = own if place is not None else fingerprint(["shared", identity])
         async with flight(shared):

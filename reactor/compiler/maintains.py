@@ -75,11 +75,16 @@ def read_maintains(draft: Draft) -> None:
 
 
 def _computed_collection(draft: Draft, part: Part) -> None:
-    """Under `keyed by`, a computed field with its facet's name is the collection, unless it is one of each item."""
+    """Under `keyed by`, a computed field with its facet's name is the collection, unless it is one of each item.
+
+    That is told by what it reads of `item`: only what the facet declares.
+    """
     named = next((f for f in part.fields if f.cel and f.path == part.path), None)
     if named and part.key:
-        has_items = draft.gateway or any(not f.cel for f in part.fields)
-        if not (has_items and expression(named.cel).reads & {"item", "key"}):
+        cel, declared = expression(named.cel), {f.path[0] for f in part.fields if not f.cel}
+        read = cel.members_of("item")
+        of_items = draft.gateway or (declared and read is not None and read <= {*declared, part.key[0]})
+        if not (of_items and cel.reads & {"item", "key"}):
             part.cel = named.cel
             part.fields.remove(named)
 

@@ -116,6 +116,11 @@ class Inputs:
         driver = self._nodes[unit.node].driver if unit.node in self._instances else None
         return self._value(driver, unit) if driver else None
 
+    def matched(self, unit: Unit, need: Need) -> set[str]:
+        """The keys of the producer's items that a lookup has found, or that are in the group of a join."""
+        selection = self._instances[unit.node].matches[need].selection
+        return selection.origins(need.picks(unit.key), self._scope(need, unit))
+
     def fault(self, unit: Unit) -> str | None:
         """Why the unit's inputs cannot be told, if an operator failed."""
         if refusal := self._refusal(unit.node):

@@ -4,7 +4,7 @@ It follows from the plan and from which units are behind, with no look at a valu
 any `where` and fall in any group, so it counts for all who might have read it.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 from heapq import nsmallest
 from itertools import islice
@@ -115,10 +115,11 @@ class Gaps:
         """`missing`, for each node that is partial."""
         return {name: found for name in self._nodes if (found := self.missing(name))} if self else {}
 
-    def told(self, unit: Unit) -> Object:
+    def told(self, unit: Unit, matched: Callable[[Unit, Need], set[str]]) -> Object:
         """What a model is told, by input: the `keys` that it lacks, or only that it is incomplete.
 
-        What is behind further up is not named, so that a change in it renders nothing here.
+        What is behind further up is not named, so that a change in it renders nothing here. A lookup is told only of
+        what it has `matched`, or one failure among the producer's instances would render all who look among them.
         """
         told: Object = {}
         for need in self._nodes[unit.node].needs:
@@ -127,10 +128,16 @@ class Gaps:
             if not producer.keyed:
                 own = ""
             direct = self._keys(need.node, _OWN, own) if need.node in self._behind else ([], 0)
-            if direct[1] and own is None:
-                told[need.name] = {"keys": direct[0], "count": direct[1]}
-            elif direct[1] or self.lacks(need.node, own):
-                told[need.name] = {}
+            if not (direct[1] or self.lacks(need.node, own)):
+                continue
+            if need.this and own is None:
+                found = matched(unit, need)
+                if behind := sorted(key for key in found if key in self._behind.get(need.node, ())):
+                    told[need.name] = {"keys": behind[:_NAMED], "count": len(behind)}
+                elif not found or any(self.lacks(need.node, key) for key in found):
+                    told[need.name] = {}
+            else:
+                told[need.name] = {"keys": direct[0], "count": direct[1]} if direct[1] and own is None else {}
         return told
 
     def _causes(self, node: str, key: str | None) -> Iterator[tuple[str, list[str], int]]:

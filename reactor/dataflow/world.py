@@ -238,8 +238,9 @@ class World:
         if node.gateway:
             inputs[ARRIVALS] = [item for arrival in arrivals for item in arrival.delivery.items]
         item = inputs[driver.name] if (driver := node.driver) else None
-        prior, missing = truth.value() if truth and not node.pure else None, MISSING in memo.inputs
-        context = Context(inputs, item, unit.key or None, prior, missing=self.gaps.told(unit) if missing else {})
+        prior = truth.value() if truth and not node.pure else None
+        missing = self.gaps.told(unit, self.inputs.matched) if MISSING in memo.inputs else {}
+        context = Context(inputs, item, unit.key or None, prior, missing=missing)
         corrected = self.corrections.values(node, unit, memo)
         return Work(unit, action, memo, context, arrivals, fault, corrected, untallied)
 
@@ -392,8 +393,9 @@ class World:
             return Action.RENDER if wanted and unit.node in self.derivation(unit).owed() else Action.WAIT, memo
         lacks = bool(self.gaps) and wanted and self.gaps.lacks(*unit)
         # Falling behind above costs no call. A model is told when it renders anyway, and again if that changes.
-        if lacks and node.spends and node.edition >= 3 and memo != head.memo:
-            memo.inputs[MISSING] = fingerprint(self.gaps.told(unit))
+        is_told = lacks and node.spends and node.edition >= 3 and memo != head.memo
+        if is_told and (told := self.gaps.told(unit, self.inputs.matched)):
+            memo.inputs[MISSING] = fingerprint(told)
         mail = node.gateway and self.inbox.has(unit.node)
         if node.gateway:
             # A node that has only now become a gateway has a truth, and no evidence to fold.

@@ -124,6 +124,28 @@ async def test_instances_that_waited_to_be_complete_render_once_they_need_not(pr
             assert r.truth("share") == truths
 
 
+async def test_a_failure_among_what_is_looked_up_costs_only_those_who_may_have_matched_it(project, endpoint):
+    totals(project)
+    project.gateway("inbox")
+    needs = ["each `items` from `inbox`", "`amount` where `key == this.of`"]
+    project.node("note", requires=needs, maintains=["`text` (string)"])
+
+    async def told_after(gateway, *items):
+        endpoint.requests.clear()
+        await r.ingest(gateway, list(items))
+        return {seen.inputs["inbox.items"]["of"]: seen.message.partition("<missing>")[2] for seen in endpoint.requests}
+
+    async with project.open() as r:
+        await r.ingest("feed", [{"id": "good", "v": 1}, {"id": "stale", "v": 1}, {"id": "absent", "v": 5000}])
+        await r.ingest("feed", {"id": "stale", "v": 5000})
+        told = await told_after("inbox", *({"id": of, "of": of} for of in ("good", "stale", "absent")))
+        assert (told["good"], '["stale"]' in told["stale"], '"amount"' in told["absent"]) == ("", True, True)
+        assert await told_after("feed", {"id": "other", "v": 5000}) == {}
+        assert await told_after("feed", {"id": "stale", "v": 1}) == {"stale": ""}
+        assert await told_after("feed", {"id": "absent", "v": 1}, {"id": "other", "v": 1}) == {"absent": ""}
+    assert project.cli("replay", "--json").json["unsettled"] == []
+
+
 def test_an_instance_that_has_never_rendered_is_missing_while_it_runs_and_after_a_kill(project):
     totals(project)
     slow = "import time\n\ndef amount(c):\n    time.sleep(600 * (c.item['v'] > 100))\n    return {'v': c.item['v']}\n"
