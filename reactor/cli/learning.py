@@ -49,7 +49,7 @@ def cases_of(hop: dict[str, Any]) -> Iterator[list[Piece]]:
     if learned:
         yield [
             ("risk: ", "magenta"),
-            f"guesses this clear have differed from the model {learned['risk']:.1%} of the time",
+            f"predictions this clear differ from the model {learned['risk']:.1%} of the time",
         ]
     for case in learned["nearest"] if learned else hop.get("examples", ()):
         said = f"{brief(case['text'], 70)} → {brief(case['answer'], 80)}" if case["answer"] else "since pruned"
