@@ -21,7 +21,7 @@ KEYS = ["a", "b", "c", "a/b", "b/c", "%2F", "/"]
 
 
 def escaped(key):
-    return key.replace("%2F", "%252F").replace("/", "%2F")
+    return key.replace("%25", "%2525").replace("%2F", "%252F").replace("/", "%2F")
 
 
 def random_item(rng, key):
@@ -135,3 +135,45 @@ async def test_no_request_is_sent_twice_and_a_cold_start_agrees(project, endpoin
         for side, held in items.items():
             await r.ingest(side, list(held.values()))
         assert r.truth("reader") == winding
+
+
+@pytest.mark.parametrize("seed", [501, 503, 505, 511])
+async def test_a_chain_stays_right_through_edits_renames_prunes_and_failures(project, small_cache, seed):
+    rng, items, failing, name = random.Random(seed), {"left": {}, "right": {}}, set(), "reader"
+    plans = [random_needs(rng) for _ in range(2)]
+
+    def lines(context):
+        assert context.key not in failing
+        return {"lines": context.item["lines"]}
+
+    def check():
+        right, seen = rebuild(needs, items), {key: truth["seen"] for key, truth in r.truth(name).items()}
+        assert seen == right or r.missing(name)
+        assert all(r.missing(name, key) for key in seen if seen[key] != right.get(key))
+        assert failing or not r.missing(name)
+
+    for side in items:
+        project.gateway(side)
+        project.node(
+            f"{side}-lines", requires=[f"each `items` from `{side}`"], maintains=["#### lines", "keyed by `id`"]
+        )
+    for _restart in range(5):
+        (project.folder / f"{name}.prose.md").unlink(missing_ok=True)
+        needs, name = rng.choice(plans), rng.choice(["reader", "reader", "renamed"])
+        identity = "id: 01ARZ3NDEKTSV4RRFFQ69G5FAV\n"
+        project.node(name, header=identity, requires=list(map(str, needs)), maintains=["`seen` (object)"])
+        failing.clear()
+        renders = {name: lambda context: {"seen": context.inputs}, "left-lines": lines, "right-lines": lines}
+        async with project.open(renders=renders) as r:
+            check()
+            for side in rng.choices(list(items), k=3):
+                batch = {key: random_item(rng, key) for key in rng.sample(KEYS, rng.choice([1, 4]))}
+                gone = [key for key in items[side] if key not in batch and rng.random() < 0.2]
+                items[side] = {key: item for key, item in (items[side] | batch).items() if key not in gone}
+                failing.update(key for key in batch if rng.random() < 0.1)
+                await r.ingest(side, [*batch.values(), *({"id": key, "_deleted": True} for key in gone)])
+                check()
+                if rng.random() < 0.15:
+                    await r.prune("1ms")
+    replayed = project.cli("replay", "--json").json
+    assert all("-lines[" in unit for unit in replayed["unsettled"])
