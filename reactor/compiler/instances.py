@@ -28,6 +28,11 @@ _NO_ITEM = re.compile(r"(?:\w+ )?(?:minute|hour|day|night|week|month|quarter|yea
 _SINGLE = re.compile(r"\b(?:this|single|individual|each|per|one|given)\b|\ban? (?:new|incoming)\b", re.IGNORECASE)
 _JUST_EACH = form(rf"(?:for )?each (?:[\w-]+ ){{1,3}}(?:the )?(?:CODE|[\w-]+)(?: gateway| node)?{REMARK}")
 _SOME = re.compile(r"\bwhere\b|\b(?:that|which) (?:is|are)\b|\bonly those\b|\bthe \w+ ones\b|\(\w+ only\)", re.I)
+_IN_A_STATE = re.compile(
+    r"(?:(?:the|all|only|each|every|any) )*(open|closed|(?:in)?active|urgent|pending|overdue|failed|expired|"
+    r"outstanding|critical|flagged|approved|rejected|resolved|paid|unpaid|unread|un[a-z]+ed) \w",
+    re.I,
+)
 # A remark that opens by asking for a part of a form, by the member of `Need` that would grant it.
 _ASKS_FOR = {
     "where": r"(?!.*\b(?:facets?|read|context|wakes?)\b)"
@@ -64,7 +69,7 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], questions:
             _require_plain_each(draft, link, producer)
         need = link.need
         if _items(link, producer) is not None:
-            _report_unheeded(draft, link)
+            _report_unheeded(draft, link, producer)
         if need.each or need.clauses or need.key:
             facet = _items(link, producer)
             if facet is None:
@@ -84,7 +89,7 @@ async def settle_instances(draft: Draft, producers: dict[str, Draft], questions:
     pin_needs(draft)
 
 
-def _report_unheeded(draft: Draft, link: Link) -> None:
+def _report_unheeded(draft: Draft, link: Link, producer: Draft) -> None:
     """Words that pick or group items do neither. After an exact form that is an error, and in prose a warning."""
     need, block = link.need, link.block
     stated = need_form(block.marked, labelled=block.pinned) if link.exact else None
@@ -92,9 +97,17 @@ def _report_unheeded(draft: Draft, link: Link) -> None:
     if any(re.match(words, remark, re.IGNORECASE) and not getattr(need, part) for part, words in _ASKS_FOR.items()):
         cause = f"“{excerpt(remark.rstrip('.)'), 80)}” is a remark, and picks no items."
         draft.error("bad_need", block.line, f"{cause} {SHOWN} If it only describes them, reword it.")
-    elif not (need.where or need.where_section) and _SOME.search(block.plain.split(". ")[0]):
+    elif not (need.where or need.where_section) and _asks_for_some(link, producer):
         cause = f"all the items of `{need.name}` are read, whatever these words say."
         draft.warn("unfiltered", block.line, f"{cause} To filter them, write `` {exact_form(need)} where `CEL` ``.")
+
+
+def _asks_for_some(link: Link, producer: Draft) -> bool:
+    """“The open tickets” does, unless the producer says that those are what it has."""
+    opening = link.block.plain.split(". ")[0]
+    state = None if link.exact else _IN_A_STATE.match(opening)
+    has = " ".join([producer.name, link.need.facet, _about(producer)])
+    return bool(_SOME.search(opening) or (state and state[1].lower() not in words_of(has)))
 
 
 def _require_plain_each(draft: Draft, link: Link, producer: Draft) -> None:

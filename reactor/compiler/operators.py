@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from reactor.compiler.draft import Draft, Link
 from reactor.core.errors import Rejected
 from reactor.core.plan import EDITION, Need
+from reactor.dataflow.cel import expression
 from reactor.dataflow.matching import Condition
 from reactor.dataflow.operators import Evaluating, chain, groups, splits
 
@@ -33,7 +34,7 @@ def place_operators(draft: Draft, producers: Mapping[str, Draft]) -> None:
     for link in draft.links:
         need, producer = link.need, producers[link.need.node]
         has_items = producer.keyed and need.facet in producer.collections
-        is_of_items = need.this or need.sections or need.only or need.parts
+        is_of_items = need.this or need.sections or need.only or need.parts or _tests_fields(need)
         link.need = replace(need, fan_out=has_items and bool(is_of_items or (each and link is each[0])))
         _report(draft, link, is_later=bool(each) and link is not each[0])
     for link in each:
@@ -45,6 +46,15 @@ def place_operators(draft: Draft, producers: Mapping[str, Draft]) -> None:
         fans_out = producer.keyed and link.need.facet in producer.collections and _parts(link.need, producers) < whole
         need = replace(link.need, fan_out=link.need.fan_out or fans_out)
         link.need = replace(need, spare=max(whole - _parts(need, producers), 0))
+        if splits(need) and _parts(need, producers) > whole:
+            cause = f"a later `each` gives the item with the instance's own key, and `{need.name}` has several for it."
+            remedy = "Put this need first, or leave out its operators, or match with `this` in a `where`."
+            draft.warn("no_match", link.block.line, f"{cause} So it will be null. {remedy}")
+
+
+def _tests_fields(need: Need) -> bool:
+    """Whether a `where` is about each item of an instance's collection, and not about the whole, as `size(item)` is."""
+    return bool(need.where and not need.each and expression(need.where).members_of("item"))
 
 
 def _key_parts(draft: Draft, producers: Mapping[str, Draft]) -> int:

@@ -203,3 +203,27 @@ def test_compile_says_that_a_match_with_no_index_scans(desk):
     needs = ["each `tickets` from `inbox`", "`accounts` from `crm` where `this.body.contains(item.id)`"]
     desk.node("triage", requires=needs, maintains=["`n` = `1`"])
     assert [(found["code"], found["severity"]) for found in desk.diagnostics()] == [("scans", "warning")]
+
+
+ORDERS = [{"id": "o1", "lines": [{"sku": "bolt", "qty": 2}, {"sku": "nut", "qty": 1}]}]
+
+
+async def test_a_where_picks_among_the_lines_of_all_orders_if_it_tests_a_field(project):
+    project.gateway()
+    lines = ["#### lines", "keyed by `sku`", "`lines` = `item.lines`"]
+    project.node("orders", requires=["each `items` from `feed`"], maintains=lines)
+    for name, where in (("lines", "item.qty > 1"), ("whole", "size(item) > 1")):
+        keys = "`keys` = `inputs['orders.lines'].map(k, k)`"
+        project.node(f"some-{name}", requires=[f"`lines` from `orders` where `{where}`"], maintains=[keys])
+    async with project.open() as r:
+        await r.ingest("feed", ORDERS)
+        assert (r.truth("some-lines"), r.truth("some-whole")) == ({"keys": ["o1/bolt"]}, {"keys": ["o1"]})
+    project.node("none", requires=["each `orders`", "each `lines` from `orders` only `qty`"], maintains=["`v` = `1`"])
+    assert [found["code"] for found in project.diagnostics()] == ["no_match"]
+
+
+@pytest.mark.parametrize(("goal", "codes"), [("The tickets.", ["unfiltered"]), ("The open tickets.", [])])
+def test_an_adjective_in_prose_is_said_to_filter_nothing(project, goal, codes):
+    project.gateway("inbox", goal=goal)
+    project.node("reader", requires=["the open tickets of `inbox`"], maintains=["`v` = `1`"])
+    assert [found["code"] for found in project.diagnostics()] == codes
