@@ -71,3 +71,16 @@ async def test_waste_suggests_parts_where_a_large_collection_is_sent_whole(proje
         await r.ingest("feed", {"id": "new", "score": 5000})
     (whole,) = project.cli("waste", "--json").json["wholes"]
     assert (whole["node"], whole["input"], whole["items"], whole["renders"]) == ("best", "feed.items", 1201, 1)
+
+
+async def test_the_model_in_a_script_is_told_of_the_part_that_it_is_given(project, endpoint):
+    script = '```prose\nlet best = session "Name the best."\n  context: items\nreturn { best }\n```'
+    project.gateway()
+    project.node("best", requires=["`items` from `feed` in parts"], maintains=["`best` (any)"], execution=script)
+    async with project.open() as r:
+        assert (await r.ingest("feed", [{"id": f"i{n}", "score": n} for n in range(400)])).failed == []
+    *parts, last = (seen.message for seen in endpoint.requests)
+    assert parts
+    assert all("You see one part" in part for part in parts)
+    assert sum(json.loads(re.search(r"<covers>\n(.*)\n", last)[1]).values()) == 400
+    assert project.replays()

@@ -227,3 +227,22 @@ def test_an_adjective_in_prose_is_said_to_filter_nothing(project, goal, codes):
     project.gateway("inbox", goal=goal)
     project.node("reader", requires=["the open tickets of `inbox`"], maintains=["`v` = `1`"])
     assert [found["code"] for found in project.diagnostics()] == codes
+
+
+@pytest.mark.parametrize(
+    "maintains",
+    [
+        ["#### lines", "keyed by `sku`", "`qty` (integer)", "`lines` = `item.lines`"],
+        ["#### lines", "keyed by `sku`", "`lines` = `item.lines.filter(l, key != '')`", "`qty` (integer): how many"],
+        ["`lines` = `item.lines`", "#### lines", "keyed by `sku`", "`qty` (integer)"],
+    ],
+)
+async def test_the_fields_of_a_computed_collection_are_checked_and_ask_no_model(project, endpoint, maintains):
+    project.gateway()
+    project.node("orders", requires=["each `items` from `feed`"], maintains=maintains)
+    project.node("line", requires=["each `lines` from `orders`"], maintains=["`qty` = `item.qty`"])
+    async with project.open() as r:
+        report = await r.ingest("feed", [*ORDERS, {"id": "o2", "lines": [{"sku": "bolt", "qty": "many"}]}])
+        assert report.failed == ["orders[o2]"]
+        assert r.truth("line") == {"o1/bolt": {"qty": 2}, "o1/nut": {"qty": 1}}
+    assert endpoint.requests == []
