@@ -114,7 +114,8 @@ def _download(name: str, revision: str | None) -> Path:
         cause = str(error).strip().partition("\n")[0].rstrip(".") or type(error).__name__
         raise ModelError(
             f"Could not download {name} of {REPOSITORY}: {cause}. Check the connection to huggingface.co "
-            "and run again (finished files are kept), use a GGUF file of your own, or set a provider's key."
+            "and run again (finished files are kept), use a GGUF file of your own, "
+            "or name another `model.provider` in reactor.yml."
         ) from error
 
 

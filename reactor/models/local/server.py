@@ -30,7 +30,7 @@ def require_packages(gguf: Path | None) -> None:
     if missing := [name for name in needed if not _installed(name)]:
         raise ModelError(
             f"The embedded model needs packages that are not installed: {', '.join(missing)}. "
-            'Run `pip install ".[local]"` in a clone of Reactor, or set a provider\'s key.'
+            'Run `pip install ".[local]"` in a clone of Reactor, or name another `model.provider` in reactor.yml.'
         )
 
 
@@ -94,7 +94,7 @@ class _Child:
         except OSError as error:
             raise ModelError(
                 f"Could not run {sys.executable} for the embedded model: {error}. "
-                "Check the machine's memory and process limits, or set a provider's key."
+                "Check the machine's memory and process limits, or name another `model.provider` in reactor.yml."
             ) from error
         return cls(process, launch)
 
