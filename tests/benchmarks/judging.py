@@ -1,4 +1,4 @@
-"""Scores a contract against people's labels, and then an improved one. docs/corrections.md has the results.
+"""Scores a contract against people's labels, and then an improved one. docs/measurements.md has the results.
 
     python tests/benchmarks/judging.py BANKING77.csv.xz FOLDER [--first-only]
 
