@@ -21,6 +21,7 @@ from reactor.core.secrets import scrub
 from reactor.dataflow.answers import answer_in
 from reactor.dataflow.corrections import is_correctable, leaves_nothing
 from reactor.dataflow.gate import Gate
+from reactor.dataflow.operators import cut_down
 from reactor.dataflow.world import World
 from reactor.engine.budget import Purse
 from reactor.engine.restore import restore
@@ -345,7 +346,8 @@ def _as_seen(case: Case, node: Node, key: str, current: Object) -> Context | Non
     inputs = current | stored
     if any(name not in inputs for name in names):
         return None
-    return Context({name: inputs[name] for name in names}, inputs[driver.name] if driver else None, key or None)
+    inputs = {need.name: cut_down(inputs[need.name], need) for need in node.needs}
+    return Context(inputs, inputs[driver.name] if driver else None, key or None)
 
 
 def _compared(rows: list[_Row], node: Node, tried: Node, least: float | None) -> Object:

@@ -278,6 +278,15 @@ def shown_of(item: Json, only: Iterable[str]) -> Json:
     return _only(item, [path_in(item, name) for name in only])
 
 
+def cut_down(value: Json, need: Need) -> Json:
+    """An input that did not come through `need`, without what its `only` leaves out."""
+    if not (need.only and value):
+        return value
+    if gives_many(need) and isinstance(value, dict):
+        return {key: shown_of(item, need.only) for key, item in value.items()}
+    return shown_of(value, need.only)
+
+
 def _text_at(value: Json, path: Path) -> str:
     for name in path:
         if not isinstance(value, dict) or name not in value:

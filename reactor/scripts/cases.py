@@ -14,7 +14,7 @@ from reactor.core.plan import ATOMIC, Need, Node
 from reactor.core.render import Context
 from reactor.core.yamltext import load_yaml
 from reactor.dataflow.gate import Gate
-from reactor.dataflow.operators import gives_many, key_levels, shown_of
+from reactor.dataflow.operators import cut_down, key_levels
 from reactor.scripts.library import literal
 from reactor.scripts.names import as_formula, input_named, input_names
 from reactor.scripts.questions import verdict_on
@@ -102,7 +102,7 @@ def context_for(draft: Draft, nodes: Mapping[str, Node], fixtures: Fixtures) -> 
         try:
             for target, part in _spread(names[name], value):
                 need = next((need for need in node.needs if need.name == target), None)
-                given[target] = _cut_down(_as_seen(part, need, nodes[need.node]), need) if need else part
+                given[target] = cut_down(_as_seen(part, need, nodes[need.node]), need) if need else part
         except Rejected as error:
             raise BadScript(f"`{name}` cannot be that input: {error}.", line, "bad_test") from None
     inputs = {
@@ -124,14 +124,6 @@ def _spread(target: Term, value: Json) -> Iterator[tuple[str, Json]]:
             yield from _spread(target.members[name], value[name])
     elif isinstance(target, Name):
         yield next((part.value for part in target.path if isinstance(part, Value)), target.name), value
-
-
-def _cut_down(value: Json, need: Need) -> Json:
-    if not (need.only and value):
-        return value
-    if gives_many(need) and isinstance(value, dict):
-        return {key: shown_of(item, need.only) for key, item in value.items()}
-    return shown_of(value, need.only)
 
 
 def _as_seen(value: Json, need: Need, producer: Node) -> Json:

@@ -178,3 +178,17 @@ async def test_with_enough_cases_a_candidate_that_does_as_well_is_called_alike(p
             found = await r.eval("triage", model="cheap")
             assert (found["right"], found["verdict"], found["tooFew"]) == (cases, verdict, cases == 10)
     assert "are alike" in project.cli("eval", "triage", "--model", "cheap").out
+
+
+async def test_an_old_case_is_sent_without_what_only_now_leaves_out(project, endpoint):
+    project.gateway()
+    project.node("triage", requires=["each `items` from `feed`"], maintains=[KIND])
+    async with project.open() as r:
+        await r.ingest("feed", {"id": "t1", "text": "No page loads", "iban": "DE02"})
+        await r.correct("triage", {"kind": "outage"}, key="t1")
+    project.node("triage", requires=["each `items` from `feed` only `text`"], maintains=[KIND])
+    del endpoint.requests[:]
+    async with project.open() as r:
+        assert (await r.eval("triage"))["cases"] == 1
+    assert endpoint.requests
+    assert all(seen.inputs == {"feed.items": {"text": "No page loads"}} for seen in endpoint.requests)
