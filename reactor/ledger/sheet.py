@@ -21,12 +21,14 @@ MOST_COLUMNS = 100  # the words of further fields are still found by a search
 NONE = ""  # the choice of a row that has none of those declared
 _BATCH, _SORTED_BY, _MOST_VALUES = 2000, 64, 30_000
 _MARKS = "mark || ' ' || label"
-_DIGITS = re.compile(r"[0-9]+")
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_DIGITS = re.compile(r"([0-9]+)")
+_LENGTHS = [f"{length:02}" for length in range(100)]
+_NUMBER = re.compile(r"[-+]?(?:([0-9]{1,19})|[0-9]*\.[0-9]+(?:[eE][-+]?[0-9]{1,2})?)")
+_YEAR = re.compile(r"[1-9][0-9]{3}")
 _COMPARISON = re.compile(r"([<>]=?|=)\s*(\S.*)|(\S+?)\s*\.\.\s*(\S+)")
 # What is sorted and counted stands apart from what is searched and shown, so that a scan of it reads few pages.
 _TABLES = """
-PRAGMA journal_mode = OFF; PRAGMA cache_size = -65536;
+PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA cache_size = -65536;
 CREATE TABLE rows (id INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, rank TEXT, lot INTEGER, mark TEXT, label TEXT);
 CREATE TABLE texts (id INTEGER PRIMARY KEY, rest TEXT);
 CREATE TABLE held (id INTEGER PRIMARY KEY, value BLOB);
@@ -74,12 +76,26 @@ def words_in(value: Json, name: str = "") -> str:
 
 def natural(words: str) -> str:
     """What text is sorted by, so that t2 stands before t10."""
-    return _DIGITS.sub(_counted, words.lower())
+    return _naturals([words])[0]
 
 
-def _counted(digits: re.Match[str]) -> str:
-    significant = digits[0].lstrip("0")
-    return f"{len(significant):02}{significant}"
+def _naturals(texts: Sequence[str]) -> list[str]:
+    """They are worked on as one text, which is much quicker."""
+    pieces = _DIGITS.split("\0".join([one.replace("\0", " ") for one in texts]).lower())
+    numbers = [digits.lstrip("0")[:99] for digits in pieces[1::2]]
+    pieces[1::2] = [_LENGTHS[len(digits)] + digits for digits in numbers]
+    return "".join(pieces).split("\0")
+
+
+def _number(value: Json) -> int | float | None:
+    """Text that is a plain number counts as one, since a spreadsheet's undeclared columns are all text."""
+    if isinstance(value, str):
+        if not (found := _NUMBER.fullmatch(value)):
+            return None
+        return float(value) if not found[1] else whole if abs(whole := int(value)) < 2**63 else None
+    if isinstance(value, (int, float)):
+        return value if abs(value) < 2**63 else float(max(min(value, 10**308), -(10**308)))
+    return None
 
 
 class Sheet:
@@ -88,7 +104,7 @@ class Sheet:
     def __init__(self, choices: Mapping[str, Sequence[Json]]) -> None:
         self._database = sqlite3.connect("", isolation_level=None, check_same_thread=False)
         self._database.executescript(_TABLES)
-        self._places = {field: {text(c): n for n, c in enumerate(listed)} for field, listed in choices.items()}
+        self._places = {field: {encode(c): n for n, c in enumerate(some)} for field, some in choices.items()}
         self.choices = {field: [c if isinstance(c, str) else text(c) for c in cs] for field, cs in choices.items()}
         self.columns: dict[str, int] = {}
         self.size = self._last_id = 0
@@ -106,7 +122,8 @@ class Sheet:
             while batch := list(islice(unread, _BATCH)):
                 if not was_empty:
                     self._remove([key for key, _ in batch])
-                self._insert([(key, fields) for key, fields in batch if fields is not None])
+                if kept := {key: fields for key, fields in batch if fields is not None}:
+                    self._insert(list(kept), list(kept.values()))
                 self._searched, self._tallied = None, (None, [])
 
     def mark(self, marks: Mapping[str, Sequence[str]], on_all: Sequence[str] = ()) -> None:
@@ -167,27 +184,37 @@ class Sheet:
     def close(self) -> None:
         self._database.close()
 
-    def _insert(self, batch: list[tuple[str, Object]]) -> None:
-        for _, fields in batch:
-            if not fields.keys() <= self.columns.keys():
-                self._add_columns(fields)
-        rows, texts, held, columns = [], [], [], list(self.columns)
-        for row_id, (key, fields) in enumerate(batch, self._last_id + 1):
-            lot = int.from_bytes(blake2b(key.encode(), digest_size=6).digest())
-            values = [(field, fields.get(field)) for field in columns]
-            rest = [words_in(v, f) for f, v in fields.items() if f not in self.columns] * (len(columns) >= MOST_COLUMNS)
-            ranks = [self._rank(*value) for value in values]
-            rows.append([row_id, key, natural(key), lot, self._marks.get(key, ""), "", *ranks])
-            texts.append([row_id, "\n".join([key.lower(), *rest]), *[words_in(v, f) for f, v in values]])
-            held.append([row_id, encode(fields)])
-        self._last_id += len(batch)
-        self.size += len(batch)
-        for table, made in (("rows", rows), ("texts", texts), ("held", held)):
-            # Many rows to a statement, since each one has to wait for the interpreter's lock again.
-            step = _MOST_VALUES // len(made[0]) if made else 1
-            for some in (made[start : start + step] for start in range(0, len(made), step)):
-                listed = ", ".join([f"({places(some[0])})"] * len(some))
-                self._database.execute(f"INSERT INTO {table} VALUES {listed}", list(chain.from_iterable(some)))
+    def _insert(self, keys: list[str], batch: list[Object]) -> None:
+        """It goes a column at a time, so that little is done in Python for each cell."""
+        if unseen := set().union(*batch) - self.columns.keys():
+            for fields in batch:
+                if not unseen.isdisjoint(fields):
+                    self._add_columns(fields)
+        ids = range(self._last_id + 1, self._last_id + 1 + len(keys))
+        lots = [int.from_bytes(blake2b(key.encode(), digest_size=6).digest()) for key in keys]
+        rows = [ids, keys, _naturals(keys), lots, [self._marks.get(key, "") for key in keys], [""] * len(keys)]
+        rest = [key.lower() for key in keys]
+        if len(self.columns) >= MOST_COLUMNS:
+            others = ({f: v for f, v in fields.items() if f not in self.columns} for fields in batch)
+            rest = [f"{key}\n{words_in(more)}" for key, more in zip(rest, others, strict=True)]
+        texts = [ids, rest]
+        for field in self.columns:
+            values = [fields.get(field) for fields in batch]
+            words = [v.lower() if isinstance(v, str) else words_in(v, field) for v in values]
+            texts.append(words)
+            rows.append(self._ranks(field, values, words))
+        self._append("rows", rows)
+        self._append("texts", texts)
+        self._append("held", [ids, list(map(encode, batch))])
+        self._last_id += len(keys)
+        self.size += len(keys)
+
+    def _append(self, table: str, columns: Sequence[Sequence[object]]) -> None:
+        """Many rows to a statement, since each one has to wait for the interpreter's lock again."""
+        cells = chain.from_iterable(zip(*columns, strict=True))
+        while some := list(islice(cells, _MOST_VALUES // len(columns) * len(columns))):
+            listed = ", ".join([f"({places(columns)})"] * (len(some) // len(columns)))
+            self._database.execute(f"INSERT INTO {table} VALUES {listed}", some)
 
     def _remove(self, keys: list[str]) -> None:
         ids = [row_id for (row_id,) in self._run(f"SELECT id FROM rows WHERE key IN ({places(keys)})", *keys)]
@@ -199,7 +226,7 @@ class Sheet:
         for field, value in fields.items():
             if field not in self.columns and value is not None and len(self.columns) < MOST_COLUMNS:
                 if isinstance(value, bool):
-                    self.choices[field], self._places[field] = ["true", "false"], {"true": 0, "false": 1}
+                    self.choices[field], self._places[field] = ["true", "false"], {b"true": 0, b"false": 1}
                 self._add_column(field)
 
     def _add_column(self, field: str) -> None:
@@ -208,15 +235,13 @@ class Sheet:
         self._run(f"ALTER TABLE rows ADD COLUMN c{number}")
         self._run(f"ALTER TABLE texts ADD COLUMN t{number} TEXT DEFAULT ''")
 
-    def _rank(self, field: str, value: Json) -> int | float | str | None:
-        """What a cell is sorted and compared by. For a choice, that is its place among those declared."""
+    def _ranks(self, field: str, values: list[Json], words: list[str]) -> list[Any]:
+        """What each cell is sorted and compared by. For a choice, that is its place among those declared."""
         if field in self._places:
-            return self._places[field].get(text(value))
-        if isinstance(value, str):
-            return natural(value[:_SORTED_BY]) or None
-        if isinstance(value, int | float):
-            return value if abs(value) < 2**63 else float(max(min(value, 10**308), -(10**308)))
-        return natural(words_in(value)[:_SORTED_BY]) or None
+            return list(map(self._places[field].get, map(encode, values)))
+        numbers = list(map(_number, values))
+        others = iter(_naturals([said[:_SORTED_BY] for said, n in zip(words, numbers, strict=True) if n is None]))
+        return [next(others) or None if n is None else n for n in numbers]
 
     def _search(self, wanted: Wanted) -> str:
         """Notes the rows that hold the words and pass the comparisons, and gives the condition that picks them."""
@@ -294,16 +319,17 @@ def _passing(number: int, said: str) -> list[tuple[str, Sequence[object]]]:
     """`>5`, `=open` and `2026-01..2026-03` compare. Anything else is words that the cell must hold."""
     if not (found := _COMPARISON.fullmatch(said)):
         return [_holding([f"t{number}"], word) for word in said.lower().split()]
+    if found[1] == "=" and _number(found[2]) is None:
+        return [(f"t{number} = ?", [found[2].lower()])]
     bounds = [(found[1], found[2])] if found[1] else [(">=", found[3]), ("<=", found[4])]
-    tests, values = [], list[object]()
+    cell, tests, values = f"c{number}", [], list[object]()
     for sign, bound in bounds:
-        # A column may hold numbers as text. Text is compared as far as the bound goes, so a month covers its days.
-        shown = f"c{number}" if sign == "=" else f"substr(c{number}, 1, {len(natural(bound))})"
-        as_text = f"{shown} {sign} ?"
-        is_number = _NUMBER.fullmatch(bound)
-        tests.append(f"CASE typeof(c{number}) WHEN 'text' THEN {as_text} ELSE c{number} {sign} ? END")
-        values += [
-            natural(bound),
-            (int(bound) if len(bound) < 19 and not is_number[1] else float(bound)) if is_number else None,
-        ]
+        # Text is compared as far as the bound goes, so a month covers its days. A number is compared with numbers,
+        # and if it is a year, with dates too.
+        amount, ranked = _number(bound), natural(bound)
+        is_year = sign != "=" and _YEAR.fullmatch(bound)
+        comparable = "true" if amount is None else f"{cell} GLOB '04????-*'" if is_year else "false"
+        as_text = f"{comparable} AND substr({cell}, 1, {len(ranked)}) {sign} ?"
+        tests.append(f"CASE typeof({cell}) WHEN 'text' THEN {as_text} ELSE {cell} {sign} ? END")
+        values += [ranked, amount]
     return [(f"id IN (SELECT id FROM rows WHERE {' AND '.join(tests)})", values)]

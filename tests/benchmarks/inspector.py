@@ -1,4 +1,4 @@
-"""What the inspector's views cost on a ledger with 100,000 instances. Prints a table in docs/inspector.md,
+"""What the inspector's views cost on a ledger with 100,000 instances. Prints a table in docs/measurements.md,
 and then opens that ledger and the wildfires' in Chromium.
 
 python tests/benchmarks/inspector.py [FOLDER]

@@ -1,4 +1,4 @@
-"""What the inspector's table costs at a million rows. Prints the table in docs/inspector.md.
+"""What the inspector's table costs at a million rows. Prints the table in docs/measurements.md.
 
 python tests/benchmarks/table.py [ROWS]
 

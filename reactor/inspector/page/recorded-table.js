@@ -4,6 +4,7 @@ import { member, write } from "./json.js";
 import { holds, wordsIn } from "./search.js";
 
 const COMPARISON = /^(?:([<>]=?|=)\s*(\S.*)|(\S+?)\s*\.\.\s*(\S+))$/s;
+const NUMBER = /^[-+]?(?:(\d{1,19})|\d*\.\d+(?:e[-+]?\d{1,2})?)$/i;
 const SORTED_BY = 64;
 
 export function tableOf(rows, { declared, choices: closed, keyedBy }, query) {
@@ -56,10 +57,13 @@ export function tableOf(rows, { declared, choices: closed, keyedBy }, query) {
 function passes(value, field, said) {
   const [, sign, bound, least, most] = said.match(COMPARISON) ?? [];
   if (!sign && !least) return holds(wordsIn(value, field), said);
+  if (sign === "=" && numberIn(bound) === null) return wordsIn(value, field) === bound.toLowerCase();
   const meets = (wanted, limit) => {
-    let [own, other] = [rank(value), /^-?\d+(\.\d+)?$/.test(limit) ? +limit : null];
-    if (typeof own === "string")
-      [own, other] = [wanted === "=" ? own : own.slice(0, natural(limit).length), natural(limit)];
+    let [own, other] = [rank(value), numberIn(limit)];
+    if (typeof own === "string") {
+      const isYear = wanted !== "=" && /^[1-9]\d{3}$/.test(limit) && /^04....-/.test(own);
+      [own, other] = [own.slice(0, natural(limit).length), other === null || isYear ? natural(limit) : null];
+    }
     return own !== null && other !== null && wanted.includes("<=>"[order(own, other) + 1]);
   };
   return sign ? meets(sign, bound) : meets(">=", least) && meets("<=", most);
@@ -70,8 +74,13 @@ function label(choice) {
 }
 
 function rank(value) {
-  if (["number", "bigint", "boolean"].includes(typeof value)) return Number(value);
-  return natural((typeof value === "string" ? value : wordsIn(value)).slice(0, SORTED_BY)) || null;
+  return numberIn(value) ?? (natural(wordsIn(value).slice(0, SORTED_BY)) || null);
+}
+
+function numberIn(value) {
+  if (typeof value !== "string") return ["number", "bigint", "boolean"].includes(typeof value) ? value : null;
+  const [text, digits] = value.match(NUMBER) ?? [];
+  return !text ? null : !digits ? Number(text) : BigInt(digits) < 2n ** 63n ? BigInt(text) : null;
 }
 
 function natural(text) {
