@@ -5,14 +5,18 @@ from itertools import islice
 import msgspec
 
 from reactor.core.jsonvalue import Object, decode
-from reactor.core.records import LEARNED, Entry, Question, Receipt
+from reactor.core.records import LEARNED, Entry, Question, Receipt, Unit
+from reactor.dataflow.corrections import CORRECTION
 from reactor.inspector.question import Clipper
+from reactor.ledger.corrections import of_unit
 from reactor.ledger.history import AsOf
 from reactor.ledger.rejections import rejection_of
+from reactor.queries.corrections import Filed, describe
 
 PAGE = 50
 _READ = PAGE + 1
 _ROOM = 8000
+_CORRECTED = "corrected by "
 
 
 def row(then: AsOf, entry: Entry) -> Object:
@@ -22,8 +26,9 @@ def row(then: AsOf, entry: Entry) -> Object:
     if isinstance(entry, Question):  # its key is a source, and no instance
         note = "asked whether to remove what its source no longer has" if entry.approval else "withdrew its question"
         return found | {"key": "", "note": note + f" (`{entry.key}`)" * (entry.key != entry.node)}
+    gist = _gist(then, entry, found["node"])
     if not isinstance(entry, Receipt):
-        return found | {"note": entry.gist}
+        return found | {"note": gist}
     if verdict := rejection_of(entry, then.ledger):
         found["rejected"] = {"by": verdict.by, "note": verdict.note}
     if entry.model == LEARNED:
@@ -33,8 +38,20 @@ def row(then: AsOf, entry: Entry) -> Object:
         "cause": entry.wake.source,
         "moved": [[facet, len(keys), keys[:3]] for facet, keys in sorted(entry.moved.items())],
         "tokens": entry.cost.fresh + entry.cost.reused,
-        "note": entry.gist.replace(f" {entry.approval}:", ":", 1) if entry.approval else entry.gist,
+        "note": gist.replace(f" {entry.approval}:", ":", 1) if entry.approval else gist,
     }
+
+
+def _gist(then: AsOf, entry: Entry, node: str) -> str:
+    """The ledger files a confirmation as a correction that changes nothing, and so does the receipt that follows."""
+    if not entry.gist.startswith(_CORRECTED):
+        return entry.gist
+    named = entry.inputs.get(CORRECTION) if isinstance(entry, Receipt) else None
+    filings = of_unit(then.history, Unit(node, entry.key))
+    own = next((filing for filing in filings if filing.entry.seq == entry.seq or filing.hash == named), None)
+    if own and own.data and describe(Filed(own.entry, own.case, True, False), None)["confirmed"]:
+        return "confirmed by " + entry.gist.removeprefix(_CORRECTED)
+    return entry.gist
 
 
 def listed(then: AsOf, node: str | None, key: str | None) -> Object:

@@ -29,7 +29,7 @@ from reactor.queries.truths import read_file
 
 MOST_ENTRIES = 10_000
 _MOST_EXPLAINED = 100
-_NO_WASTE = {"note": "This file holds a part of the ledger. `reactor waste` reads the whole."}
+_NO_WASTE = {"note": "This file holds a part of the ledger, and the report needs the whole."}
 
 
 def recording(inspector: Inspector) -> Object:

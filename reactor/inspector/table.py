@@ -63,15 +63,15 @@ class Sheets:
         self._kept: dict[object, _Follower] = {}
 
     @contextmanager
-    def of(self, then: AsOf, subject: Subject, patience: float | None = _PATIENCE) -> Iterator[Sheet]:
-        """As of `then`, and for this thread alone. Raises `Copying`."""
+    def of(self, then: AsOf, subject: Subject, waits: bool = False) -> Iterator[Sheet]:
+        """As of `then`, and for this thread alone. Raises `Copying`, unless it `waits` for that to end."""
         name = subject.node.name, subject.node.fingerprint, *subject[1:], then.is_now, then.history.horizon
         with self._lock:
             follower = self._kept.pop(name, None)
             if follower is None or follower.is_far_from(then):
                 follower = _Follower(self._reading, subject, then.at)
             self._kept = dict([*self._kept.items(), (name, follower)][-_KEPT:])
-        if not follower.filled.wait(patience):
+        if not follower.filled.wait(None if waits else _PATIENCE):
             raise Copying(follower.sheet.size, follower.first)
         try:
             with follower.lock:
@@ -263,6 +263,6 @@ class Chosen(Table):
         super().__init__(ledger, shaped, facet or ATOMIC, at=question.at)
 
     def rows(self) -> Iterator[Row]:
-        with self._sheets.of(self._then, self._subject, patience=None) as sheet:
+        with self._sheets.of(self._then, self._subject, waits=True) as sheet:
             for key, fields, marks in sheet.rows(self._wanted):
                 yield Row(key, fields, " ".join(marks))

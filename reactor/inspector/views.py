@@ -29,7 +29,6 @@ from reactor.queries.why.idle import Note, not_rendered
 _HOPS, _CHANGES, _CHANGE_ROOM = 25, 8, 2000
 _KEPT = ("id", "seq", "kind", "node", "label", "as_of", "cost")
 _APPROVAL_ID = re.compile(r"(?<=waiting for approval) [0-9a-f]{16}")
-_NO_EVIDENCE = "has had no evidence"
 
 
 def answer(inspector: Inspector, view: str, question: Question) -> Object:
@@ -95,9 +94,7 @@ def causes(then: AsOf, node: str, key: str | None, clip: Clipper) -> Object:
             notes = not_rendered(past, then, node, key, changed)
     shown = hops if clip.whole or len(hops) <= _HOPS else [*hops[: _HOPS - 1], hops[-1]]  # the root cause stays
     clip.cut |= len(shown) < len(hops)
-    # The page has a form for evidence, and has no use for the command.
-    said = ((note, _NO_EVIDENCE if note.reason.startswith(_NO_EVIDENCE) else note.reason) for note in notes)
-    idle = [{"node": str(n.unit), "seq": n.seq, "reason": _APPROVAL_ID.sub("", reason)} for n, reason in said]
+    idle = [{"node": str(n.unit), "seq": n.seq, "reason": _APPROVAL_ID.sub("", n.reason)} for n in notes]
     return {"hops": [_hop(hop, clip) for hop in shown], "more": len(hops) - len(shown), "notRendered": idle}
 
 

@@ -7,7 +7,7 @@ import sqlite3
 from contextlib import closing
 
 from support.asking import invoke
-from support.browser import devtools
+from support.browser import devtools, table
 from support.project import ROOT, eventually
 
 SOUND = (ROOT / "reactor/inspector/support-desk.jsonl").read_bytes()
@@ -33,7 +33,7 @@ def test_the_verdict_on_an_export_is_about_the_bytes_that_were_opened(tmp_path):
         export.write_bytes(SOUND)
         verdict = service.get("/inspector/views/proof")["result"]
         assert (verdict["ok"], verdict["error"]["seq"]) == (False, 3)
-        assert service.get("/inspector/views/table?node=inbox&facet=tickets")["rows"] == []
+        assert table(service, "node=inbox&facet=tickets")["rows"] == []
 
 
 def test_a_verdict_is_withdrawn_when_the_database_changes_under_it(project):

@@ -12,7 +12,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 from support.asking import audit, invoke
-from support.browser import body, box, card, click, devtools, keys, send, settled
+from support.browser import body, box, card, click, devtools, keys, send, settled, table
 from support.large import many_keys, tour_keys, tour_wildfires, wildfires
 from support.project import Project, cli, shared
 from support.receiver import Receiver
@@ -21,6 +21,7 @@ from support.reflexes import reflex
 from reactor.inspector.inspector import Inspector
 from reactor.inspector.question import Question
 from reactor.inspector.views import answer
+from reactor.ledger.sheet import Wanted
 from reactor.project.archives import opened
 
 MARKUP = "<img src=x onerror=alert(1)></script><script>alert(2)</script><b>bold</b>"
@@ -58,6 +59,8 @@ def test_evidence_moves_its_nodes_and_the_timeline_goes_back_to_the_old_truth(de
     with desk.serving() as service:
         page.goto(service.url)
         expect(box(page, "feed")).to_contain_text("waiting")
+        click(page, "Why")
+        expect(body(page).locator("li").last).to_have_text("feed has had no evidence.")
         send(page, {"id": "a", "text": "the first words", "seen": 1})
         expect(page.locator(".outcome")).to_contain_text("3 rendered")
         expect(box(page, "count").locator(".facet")).to_have_text("n")
@@ -308,20 +311,55 @@ def test_many_keys_open_a_page_at_a_time(project, page):
 
 def test_a_table_that_is_still_being_laid_out_gives_its_first_rows(desk, monkeypatch):
     fill(desk, "feed", [{"id": "a", "text": "said"}, {"id": "b", "text": "too"}])
-    may_end = threading.Event()
-    monkeypatch.setattr("reactor.inspector.table.every_label", lambda *_: may_end.wait() and [])
+    copied, may_end = threading.Event(), threading.Event()
+    monkeypatch.setattr("reactor.inspector.table.every_label", lambda *_: copied.set() or (may_end.wait() and []))
+    monkeypatch.setattr("reactor.inspector.table._PATIENCE", 0)
     with opened(desk.state) as reading:
         inspector = Inspector(desk.state, "desk", reading)
+        answer(inspector, "table", Question(node="echo"))
+        copied.wait()
         early = answer(inspector, "table", Question(node="echo"))
         may_end.set()
+        monkeypatch.setattr("reactor.inspector.table._PATIENCE", None)
         assert early == {"copying": 2, "first": answer(inspector, "table", Question(node="echo"))}
+
+
+AMOUNTS = ["-3", "-0.5", "5", "5.5", "9.25", "9.5", "12", "100.00", "9007199254740993", "2026-03-01", "n/a"]
+PASSING = {
+    ">5": AMOUNTS[3:9],
+    ">9.3": AMOUNTS[5:9],
+    "<-1": ["-3"],
+    "<=.5": ["-3", "-0.5"],
+    "5..9.25": ["5", "5.5", "9.25"],
+    "=100": ["100.00"],
+    "=9007199254740992": [],
+    "=N/A": ["n/a"],
+    "2026..2027": ["2026-03-01"],
+    "2026-01..2026-03": ["2026-03-01"],
+    "": AMOUNTS,
+}
+
+
+def test_numbers_that_a_spreadsheet_gives_as_text_are_sorted_and_compared_as_numbers(desk, page, tmp_path):
+    fill(desk, "feed", [{"id": f"k{len(AMOUNTS) - n}", "text": amount} for n, amount in enumerate(AMOUNTS)])
+    with opened(desk.state) as reading:
+        inspector = Inspector(desk.state, "desk", reading)
+        page.goto(single_page(desk.state, tmp_path / "one.html") + "#view=table&node=echo&sort=said")
+        for said, passing in PASSING.items():
+            question = Question(node="echo", wanted=Wanted(having={"said": said}, sort="said"))
+            while "copying" in (found := answer(inspector, "table", question)):
+                pass
+            assert [row["fields"]["said"] for row in found["rows"]] == passing, said
+            page.get_by_label("Filter said").fill(said)
+            expect(page.locator(".rows td > div")).to_have_text(passing)
 
 
 COMPARE = """async ([recorded, questions]) => {
     const recording = new (await import("./inspector/recording.js")).Recording(JSON.parse(recorded));
     const { ask } = await import("./inspector/data.js");
     const answers = [];
-    for (const [view, query] of questions) answers.push([await ask(view, query), recording.answer(view, query)]);
+    const whole = (...question) => ask(...question).then((found) => ("copying" in found ? whole(...question) : found));
+    for (const [view, query] of questions) answers.push([await whole(view, query), recording.answer(view, query)]);
     return JSON.stringify(answers);
 }"""
 
@@ -364,9 +402,9 @@ def test_every_moment_shows_what_was_true_then_when_served_and_when_recorded(pro
         start = service.get("/inspector/views/pulse")["horizon"]
         for at, (items, truths, ended) in chance.sample(list(then.items()), len(then)):
             if at >= start:
-                rows = service.get(f"/inspector/views/table?node=source&facet=items&at={at}")["rows"]
+                rows = table(service, f"node=source&facet=items&at={at}")["rows"]
                 assert {row["key"]: row["fields"] | {"id": row["key"]} for row in rows} == items
-                rows = service.get(f"/inspector/views/table?node=part&at={at}")["rows"]
+                rows = table(service, f"node=part&at={at}")["rows"]
                 assert {row["key"]: row["fields"] for row in rows if row["fields"]} == truths
                 marks = {key: ["failed"] * (status == "failed") for key, status in ended.items() if status != "retired"}
                 assert {row["key"]: row["marks"] for row in rows} == marks

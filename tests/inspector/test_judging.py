@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 from support.asking import invoke
-from support.browser import box, button, card, click, keys, settled
+from support.browser import body, box, button, card, click, keys, settled
 from support.project import eventually
 
 from reactor.inspector.inspector import Inspector
@@ -49,9 +49,9 @@ def desk(project, endpoint, **config):
 
 
 def tickets(service, count):
-    body = "Ticket {} wants money back 🙂. Do it"
+    text = "Ticket {} wants money back 🙂. Do it"
     service.post("/trigger/crm", [{"id": "bakery", "tier": "gold"}, {"id": "garage", "tier": "free"}])
-    service.post("/trigger/feed", [{"id": f"t{n}", "body": body.format(n), "account": "bakery"} for n in range(count)])
+    service.post("/trigger/feed", [{"id": f"t{n}", "body": text.format(n), "account": "bakery"} for n in range(count)])
 
 
 def opened(page, after=None):
@@ -74,6 +74,7 @@ def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not
             return {one["key"]: one for one in service.get("/corrections")["corrections"]}
 
         tickets(service, 6)
+        page.set_viewport_size({"width": 1000, "height": 700})
         page.goto(f"{service.url}/#view=review")
         first = opened(page)
         expect(page.locator(".input").last).to_contain_text(re.compile(r"lookup1 match.*gold"))
@@ -159,6 +160,74 @@ def test_answers_are_reviewed_by_keyboard_and_nobody_confirms_what_they_have_not
             page.goto(f"{address}#view=table&node=triage&state=corrected&state=confirmed&at={both}")
             expect(page.locator(".rows tbody th")).to_have_text(sorted([f"{first}confirmed", f"{second}corrected"]))
     assert project.replays()
+
+
+IN_ONE_FRAME = """(typed) => Object.entries(typed).forEach(([name, value]) => {
+    const field = Object.assign(document.querySelector(`[aria-label=${name}]`), { value });
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+})"""
+
+
+def test_no_key_records_what_was_not_seen_or_meant_and_what_is_not_recorded_is_named(project, endpoint, page):
+    project.gateway()
+    project.node(
+        "reply", requires=["each `feed.items`"], maintains=["`letter` (string)", FIELDS[1], "`sender` (string)"]
+    )
+    endpoint.script = lambda seen: {"letter": "Hello,\nwe are on it.", "hours": 8, "sender": "us"}
+    press, said, held = page.keyboard.press, page.locator(".said"), []
+    with project.serving() as service:
+
+        def judged():
+            return {one["key"]: one["values"] for one in service.get("/corrections")["corrections"]}
+
+        def release():
+            held.pop().continue_()
+            page.unroute_all()
+
+        service.post("/trigger/feed", [{"id": key, "body": "Long words. " * 99} for key in "ab"])
+        page.set_viewport_size({"width": 1000, "height": 700})
+        # The queue of a large table comes late, and must not take the keyboard out of a field.
+        page.route("**/views/queue*", lambda route: held.append(route), times=1)
+        page.goto(f"{service.url}/#view=review&node=reply&key=a")
+        page.get_by_label("Your name").fill("on call")
+        page.get_by_label("letter").press("Control+End")
+        release()
+        settled(page).keyboard.type("\nThe desk")
+        expect(page.get_by_label("letter")).to_have_value("Hello,\nwe are on it.\nThe desk")
+        page.evaluate(IN_ONE_FRAME, {"hours": "3", "sender": "desk", "Note": "Say `sorry`. Try `reactor run`"})
+        press("Escape")
+        press("j")
+        assert (opened(page, "a"), judged()) == ("b", {})
+        expect(said).to_have_text("Not recorded: a")
+
+        press("k")
+        opened(page, "b")
+        page.route("**/correct*", lambda route: held.append(route), times=1)
+        press("Enter")
+        expect(said).to_have_text("Recording…")
+        page.get_by_label("sender").fill("the desk")
+        while not held:
+            settled(page)
+        release()
+        expect(said).to_contain_text("Your correction is recorded. What you have typed since is not recorded.")
+        assert judged() == {"a": {"letter": "Hello,\nwe are on it.\nThe desk", "hours": 3, "sender": "desk"}}
+        click(page, "Correct")
+        expect(said).to_have_text("Your correction is recorded.")
+        assert judged()["a"]["sender"] == "the desk"
+
+        # On a phone the answer is below its evidence, and the button is always in sight.
+        page.set_viewport_size({"width": 360, "height": 640})
+        click(page, "Next")
+        expect(page.get_by_label("letter")).not_to_be_in_viewport()
+        click(page, "Confirm")
+        expect(said).to_contain_text("Nothing is recorded yet.")
+        expect(page.get_by_label("sender")).to_be_in_viewport()
+        assert "b" not in judged()
+        click(page, "Confirm")
+        expect(said).to_have_text("You confirmed this.")
+        page.goto(f"{service.url}/#node=reply&tab=history")
+        noted = "corrected by on call: Say `sorry`. Try `reactor run`"
+        expect(body(page).locator(".what")).to_contain_text(["confirmed by on call"] * 2 + [noted] * 2)
 
 
 def test_a_change_is_priced_tried_and_compared_and_a_dear_edit_waits_in_attention(project, endpoint, page):

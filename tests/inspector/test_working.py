@@ -90,6 +90,7 @@ def test_a_click_decides_only_the_draft_that_was_read_and_its_outcome_stays(proj
 
         # Someone else decides, and this page hears of it only from the answer to its own click.
         page.route("**/views/attention*", lambda route: route.abort())
+        settled(page)  # a question that was already on its way has been answered
         (late,) = (one["id"] for one in service.get("/approvals")["approvals"] if one["key"] == "c")
         service.post(f"/approvals/{late}/approve", {"by": "the lead"})
         button(c, "Reject").click()
@@ -97,18 +98,21 @@ def test_a_click_decides_only_the_draft_that_was_read_and_its_outcome_stays(proj
         page.unroute_all()
         expect(c).to_contain_text("Your rejection was not recorded. the lead had already approved it")
 
-        d.get_by_label("Note").fill("Too curt")
+        d.get_by_label("Note").fill("Too `curt`")
         button(d, "Reject").click()
-        expect(card(page, "on call rejected its draft: Too curt")).to_be_visible()
+        expect(card(page, "on call rejected its draft: Too `curt`")).to_be_visible()
+        expect(button(d, "Dismiss")).to_be_visible()
         assert not re.search(r"reactor \w|[0-9a-f]{16}", page.locator("main").inner_text())
         click(page, "Dismiss what is over")
         expect(page.locator(".matter.over")).to_have_count(0)
+        page.goto(f"{service.url}/#node=reply&key=b&tab=why")
+        expect(page.locator(".part", has_text="From before that")).to_contain_text("share[zero] failed")
         receipts = len(service.get("/receipts?node=reply")["receipts"])
         service.post("/trigger/reply?key=d")
     assert decided(project) == [
         ("reply[b]", True, "on call", ""),
         ("reply[c]", True, "the lead", ""),
-        ("reply[d]", False, "on call", "Too curt"),
+        ("reply[d]", False, "on call", "Too `curt`"),
     ]
 
     with project.serving() as service:
@@ -118,6 +122,8 @@ def test_a_click_decides_only_the_draft_that_was_read_and_its_outcome_stays(proj
         expect(box(page, "reply")).to_contain_text("1 held · 1 rejected")
         expect(body(page)).to_contain_text("on call rejected its last draft")
         expect(button(page, "Retry")).to_have_count(0)
+        page.goto(f"{service.url}/#node=reply&key=d&tab=history")
+        expect(body(page)).to_contain_text("rejected by on call: Too `curt`")
         page.goto(f"{service.url}/#view=attention&kind=rejected")
         click(page, "Render again")
         expect(page.locator(".matter")).to_contain_text("It has a new draft, which waits for approval.")
@@ -284,11 +290,14 @@ def test_a_table_is_searched_filtered_sorted_and_downloaded_and_keeps_its_place(
 
         # A new row would come first, and waits for the pointer to leave.
         keys(page).first.hover()
+        places = [part.bounding_box() for part in (keys(page).first, page.locator(".facets"))]
         service.post("/trigger/feed", {"id": "t42b", "n": 42, "note": "New"})
         expect(page.locator(".table-foot")).to_contain_text("Newer rows wait")
         page.mouse.down()
         page.mouse.up()
         expect(page.locator(".panel h2")).to_have_text("triaget42")
+        assert [part.bounding_box() for part in (keys(page).first, page.locator(".facets"))] == places
+        assert page.locator(".panel").bounding_box()["y"] >= places[1]["y"] + places[1]["height"]
         page.mouse.move(0, 0)
         expect(keys(page)).to_have_count(5)
         page.keyboard.press("j")

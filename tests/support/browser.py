@@ -52,6 +52,13 @@ def devtools(*arguments):
         assert (process.stderr.read(), process.wait()) == ("", 0)
 
 
+def table(service, query):
+    """On a busy machine, the first answers may only say how far the table has been laid out."""
+    while "copying" in (found := service.get(f"/inspector/views/table?{query}")):
+        pass
+    return found
+
+
 def box(page, node):
     return page.locator(f'.box[data-node="{node}"]')
 

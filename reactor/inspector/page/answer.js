@@ -8,11 +8,13 @@ import { control, isChanged, pillsOf, textOf, valueOf } from "./field.js";
 import { member, write } from "./json.js";
 import { at, provenance } from "./judgement.js";
 import { badge, keyHint, notice, prose, quiet, section, shown, statusOf } from "./parts.js";
-import { draft, drawNow, link, nodeLink, redraw } from "./state.js";
+import { draft, drawNow, kept, link, nodeLink, redraw } from "./state.js";
 import { toAttention } from "./truth.js";
 import { value } from "./value.js";
 
 const FIRST_CONTROL = ".control :is(textarea, select, input:not([type=radio]), input:checked)";
+const SEEN = 48; // pixels of a control, which hold its name and its first line
+const UNSEEN = "Nothing is recorded yet. Here is more of the answer.";
 const MOVED = "It has changed since you opened it.";
 
 export const answerKeys = {
@@ -22,7 +24,7 @@ export const answerKeys = {
   ...Object.fromEntries([..."123456789"].map((digit) => [digit, () => choose(digit)])),
 };
 
-/** `steps` has the addresses of the rows before and after. `unrecorded` are the keys whose decisions were refused. */
+/** `steps` has the addresses of the rows before and after. `unrecorded` are the keys that `isUnrecorded` finds. */
 export function answerToJudge(node, key, steps, unrecorded) {
   const name = `${node.name} ${key}`;
   const doing = action(`judge ${name}`);
@@ -38,11 +40,14 @@ export function answerToJudge(node, key, steps, unrecorded) {
   const edit = (change) => (change(), doing.last.words && doing.tell({ mark: doing.last.mark }));
 
   const record = (body, mark, words) => {
-    const by = signature();
+    const [by, sent] = [signature(), typing(name)];
     const send = async () => {
       const said = write({ ...body(), key: key || null, by, note });
       await post(`nodes/${encodeURIComponent(node.name)}/correct`, { wait: "false" }, said);
-      return { tone: mark ?? "note", mark, words, read: answer.read, recorded: Boolean(mark) };
+      const isAll = typing(name) === sent;
+      if (isAll && !mark) (setEdits(undefined), setNote(undefined));
+      const more = !isAll && " What you have typed since is not recorded.";
+      return { tone: mark ?? "note", mark, words: [words, more], read: answer.read, recorded: Boolean(mark) && isAll };
     };
     const refused = (error) => {
       const unknown = error.passing && !error.status;
@@ -52,6 +57,7 @@ export function answerToJudge(node, key, steps, unrecorded) {
     if (by) doing.run(() => send().catch(refused));
   };
   const save = () => {
+    if (showUnseen()) return doing.tell({ ...doing.last, tone: "waiting", words: UNSEEN });
     const body = () => ({ values: nested(fields.map((f) => [f.path, valueOf(f, typedIn(f))])), seen: answer.seen });
     const mark = markFor(answer, typedIn);
     record(body, mark, h("strong", mark === "corrected" ? "Your correction is recorded." : "You confirmed this."));
@@ -66,7 +72,7 @@ export function answerToJudge(node, key, steps, unrecorded) {
   const form = () => [
     h(
       "div.controls",
-      { key: "controls" },
+      { key: "controls", placed: () => queueMicrotask(noteSeen) },
       fields.map((field) => control(field, typedIn(field), type(field), field === hinted)),
     ),
     Object.keys(answer.computed).length > 0 &&
@@ -95,6 +101,7 @@ export function answerToJudge(node, key, steps, unrecorded) {
           ),
         ];
   const marks = [answer?.judgement?.mark, answer?.learned && "learned", evidence?.data?.missing && "partial"];
+  if (answer) left(name).isTyped = changed || (note !== "" && note !== answer.judgement?.note);
   // What was typed has become the answer, and would hide a later one.
   if (doing.last.recorded && answer && !changed && Object.keys(edits).length) setEdits(undefined);
   return [
@@ -133,12 +140,7 @@ export function answerToJudge(node, key, steps, unrecorded) {
         { role: "status", "data-tone": moved && !doing.last.unrecorded ? "waiting" : doing.last.tone },
         doing.busy ? "Recording…" : (doing.last.words ?? (moved && MOVED)),
         moved && button("Look again", lookAgain, { class: "link" }),
-        others.length > 0 &&
-          h(
-            "p",
-            "Not recorded: ",
-            others.map((one) => [h("a", { href: link({ key: one }) }, one), " "]),
-          ),
+        notRecorded(others),
       ),
       answer?.judgement &&
         button("Withdraw", withdraw, {
@@ -148,6 +150,48 @@ export function answerToJudge(node, key, steps, unrecorded) {
     ),
   ];
 }
+
+/** Whether a decision on a row was refused, or the row was left with a change or a note that was never sent. */
+export function isUnrecorded(node, key, isOpen) {
+  const name = `${node.name} ${key}`;
+  const { unrecorded, busy, recorded } = action(`judge ${name}`).last;
+  return unrecorded || (!isOpen && left(name).isTyped && !busy && !recorded);
+}
+
+export function notRecorded(keys) {
+  const anchor = (key) => [h("a", { href: link({ key }) }, key), " "];
+  return keys.length > 0 && h("p", "Not recorded: ", keys.map(anchor));
+}
+
+function left(name) {
+  return kept(`left ${name}`, () => ({}));
+}
+
+function typing(name) {
+  return write([draft(`edits ${name}`, {})[0], draft(`judging ${name}`)[0]]);
+}
+
+/** A decision is on all the fields, so one that has never been on the screen is brought there first. */
+function showUnseen() {
+  noteSeen();
+  const next = controls().find((one) => !one.wasSeen);
+  next?.scrollIntoView({ block: "start" });
+  return Boolean(next);
+}
+
+function noteSeen() {
+  for (const one of controls()) {
+    const [{ top, bottom }, body] = [one, within(".panel-body")].map((part) => part.getBoundingClientRect());
+    const floor = Math.min(body.bottom, within(".verdict").getBoundingClientRect().top);
+    one.wasSeen ||= bottom > Math.max(body.top, 0) && Math.min(top + SEEN, bottom) <= floor + 1;
+  }
+}
+
+function controls() {
+  return [...document.querySelectorAll(".review .control")];
+}
+
+addEventListener("scroll", noteSeen, true);
 
 /** The answer stays as it was opened, so that nobody confirms what they have not read. Only their own decision moves it. */
 function asOpened(name, now, doing) {
@@ -208,7 +252,7 @@ function onkeydown(event) {
 }
 
 function decide() {
-  drawNow(); // so that the button knows of the key before this one
+  drawNow(); // so that the button knows of a decision that is on its way
   within(".verdict .primary")?.click();
 }
 
@@ -216,7 +260,6 @@ function decide() {
 function choose(digit) {
   const group = document.activeElement.closest(".pills") ?? within("[role=radiogroup]");
   group?.querySelectorAll("input")[digit - 1]?.click();
-  drawNow();
 }
 
 function within(selector) {

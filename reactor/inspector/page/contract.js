@@ -2,13 +2,13 @@
 
 import { h } from "./dom.js";
 import { write } from "./json.js";
-import { badge, facts, fold, prose, quiet, section } from "./parts.js";
+import { badge, coded, facts, fold, quiet, section } from "./parts.js";
 import { nodeLink } from "./state.js";
 
 export function contract(node) {
   const need = ({ node: producer, words }) => h("li", h("a", { href: nodeLink(producer) }, h("code", words)));
   const check = ({ words, cel }) =>
-    h("li", cel ? h("code", cel) : [prose(words), h("span.quiet", " (attested by the model)")]);
+    h("li", cel ? h("code", cel) : [coded(words), h("span.quiet", " (attested by the model)")]);
   return [
     facts([
       ["Body", [node.body, node.runs && ` (${node.runs})`, node.keyed && ", one for each key", node.pure && ", pure"]],
@@ -39,7 +39,7 @@ export function wording(sections) {
 
 function line(words) {
   const [, mark = "", rest] = words.match(/^(#+ |[-*] )?(.*)$/s);
-  return h(mark.startsWith("#") ? "h4" : mark ? "p.text.bullet" : "p.text", prose(rest));
+  return h(mark.startsWith("#") ? "h4" : mark ? "p.text.bullet" : "p.text", coded(rest));
 }
 
 function decision({ outcome, origin, words, pin, open }) {
@@ -48,8 +48,8 @@ function decision({ outcome, origin, words, pin, open }) {
     open ? badge("waiting", "open") : badge(origin),
     h(
       "div",
-      h("p", prose(outcome)),
-      words && h("p.quiet", "From “", prose(words), "”"),
+      h("p", coded(outcome)),
+      words && h("p.quiet", "From “", coded(words), "”"),
       pin && h("p.quiet", "To pin it: ", h("code", pin)),
     ),
   );

@@ -1,6 +1,7 @@
 // Asking the server, or the recording inside the page. A view says what it needs as it is drawn, and gets the
 // last answer to that question until the new one is here.
 
+import { forThePage } from "./format.js";
 import { parse } from "./json.js";
 import { Recording } from "./recording.js";
 import { parameters, redraw, remembered, stored } from "./state.js";
@@ -136,10 +137,4 @@ async function beat() {
 
 function unanswered() {
   throw Object.assign(new Error(OFFLINE), { passing: true });
-}
-
-/** The service's messages are written for a terminal too. Their advice on which command to run is left out. */
-function forThePage(message) {
-  const sentences = message.replace(/ \(`--[a-z]+` for \w+\)/g, "").split(/(?<=[.?]) (?=[A-Z`])/);
-  return sentences.filter((sentence, index) => !index || !/`(reactor|GET|POST) /.test(sentence)).join(" ");
 }

@@ -6,10 +6,10 @@ import { h } from "./dom.js";
 import { count, number, unitOf } from "./format.js";
 import { isObject } from "./json.js";
 import {
+  coded,
   entryAnchor,
   fold,
   notice,
-  prose,
   quiet,
   section,
   shown,
@@ -113,7 +113,7 @@ function input({ name, node, how, roles, keyed, large, value: held }, id, light)
       roles.map((role) => h("span.role", role)),
       size !== null && h("span.quiet", count(size, one, many)),
     ),
-    how && h("p.how", prose(how)),
+    how && h("p.how", coded(how)),
     large
       ? quiet("It comes from so many items that it is shown only if you ask for all.")
       : size === 0

@@ -15,7 +15,11 @@ const KINDS = {
   choices: { shows: (value) => write(value ?? []), reads: parse, draws: choices },
   number: { shows: (value) => String(value ?? ""), reads: numberIn, draws: line({ inputmode: "decimal" }) },
   date: { shows: (value) => value ?? "", reads: (text) => text || null, draws: line({ type: "date" }) },
-  text: { shows: (value) => value ?? "", reads: (text, { required }) => text || (required ? "" : null), draws: area() },
+  text: {
+    shows: (value) => value ?? "",
+    reads: (text, { required }) => text || (required ? "" : null),
+    draws: paragraphs,
+  },
   lines: {
     shows: (value) => (value ?? []).join("\n"),
     reads: (text) => text.split("\n").filter((one) => one.trim()),
@@ -111,6 +115,12 @@ function line(more) {
 function area(more) {
   return ({ name, text, type }) =>
     h("textarea", { "aria-label": name, rows: 2, value: text, oninput: ({ target }) => type(target.value), ...more });
+}
+
+/** In a text that runs to several lines, Enter starts another, and decides nothing. */
+function paragraphs(drawn) {
+  const isLong = drawn.text.includes("\n") || /\n|.{80}/.test(drawn.field.value ?? "");
+  return area({ class: isLong && "many" })(drawn);
 }
 
 function choice({ field, name, text, type, hinted }) {

@@ -64,3 +64,10 @@ export function price({ calls, tokens, usd }, roughly = "") {
   const dollars = usd ? ` or $${usd.toFixed(usd < 0.1 ? 4 : 2)}` : "";
   return calls ? `${count(calls, "call")}, ${roughly}${count(tokens, "token")}${dollars}` : "no model calls";
 }
+
+/** The runtime's messages are written for a terminal too. Their advice on which command to run is left out. */
+export function forThePage(message) {
+  const asides = / \(`--[a-z]+` for \w+\)|; `reactor [^`]+`[^()]*(?=\))/g;
+  const sentences = message.replace(asides, "").split(/(?<=[.?]) (?=[A-Z`])/);
+  return sentences.filter((sentence, index) => !index || !/`(reactor|GET|POST) /.test(sentence)).join(" ");
+}

@@ -9,7 +9,7 @@ import { feed } from "./feed.js";
 import { number } from "./format.js";
 import { graph, useShape } from "./graph.js";
 import { closeRow, nodePanel } from "./node.js";
-import { iconButton, notice, prose, quiet, shown } from "./parts.js";
+import { coded, iconButton, notice, prose, quiet, shown } from "./parts.js";
 import { breach, proofPage, seal } from "./proof.js";
 import { REVIEW_KEYS, reviewView } from "./review.js";
 import { spendPage } from "./spend.js";
@@ -164,7 +164,7 @@ function banners() {
         h("strong", "The last edit is not taken up, and the plan before it goes on."),
         h("p.text", prose(reloadError)),
       ),
-    waitingFor && notice("waiting", "Renders wait for ", prose(waitingFor), "."),
+    waitingFor && notice("waiting", "Renders wait for ", coded(waitingFor), "."),
     head > 0 &&
       !signed &&
       notice("waiting", "This ledger is unsigned: nothing shows who wrote it, or that it was not rewritten."),
@@ -217,12 +217,14 @@ function lead() {
   const now = [route.view === "review" ? route.view : "", route.node, route.key, route.item, route.receipt].join("");
   const heading = document.querySelector(".panel h2");
   if (!heading && route.view === "table") opened = now;
-  if (now === opened || !heading || isBusy()) return;
+  if (now === opened || !heading || (isBusy() && route.view !== "review")) return;
   opened = now;
   const stacked = matchMedia("(max-width: 860px)").matches;
-  if (route.view === "review") return (heading.focus({ preventScroll: true }), scrollTo(0, 0));
-  if (document.activeElement?.closest(".tabs, .timeline, form, input, .rows") && !(stacked && route.view)) return;
-  heading.focus({ preventScroll: true });
+  const isIn = (places) => document.activeElement?.closest(places);
+  if (route.view !== "review" && isIn(".tabs, .timeline, form, input, .rows") && !(stacked && route.view)) return;
+  // Out of its field, what a person goes on typing would be taken for keys that choose and confirm.
+  if (!isIn("input, textarea")) heading.focus({ preventScroll: true });
+  if (route.view === "review") return scrollTo(0, 0);
   if (now) heading.closest(".panel").scrollIntoView({ block: stacked ? "start" : "nearest" });
 }
 
@@ -253,12 +255,17 @@ addEventListener("keydown", (event) => {
     if (key !== "Escape" || (target.type === "search" && target.value)) return;
     if (target.type !== "search") return target.blur();
   }
+  if (key === "Escape" && target.closest(".pills")) return target.blur();
   const arrows = target.closest(".rows") ? { ArrowDown: OF_A_MOMENT.j, ArrowUp: OF_A_MOMENT.k } : {};
   const keys = { "/": toSearch, Escape: stepOut, ...arrows, ...VIEWS[viewName()].keys };
   if (!Object.hasOwn(keys, key) || (key === "Enter" && target.closest("a, button, summary"))) return;
   event.preventDefault();
   keys[key](event);
 });
+
+// A handler knows what was typed as of the last drawing, so the next event must not come before another.
+addEventListener("input", ({ target }) => target.oninput && drawNow());
+addEventListener("change", ({ target }) => target.matches("select, [type=radio], [type=checkbox]") && drawNow());
 
 const asOpened = new URLSearchParams(`${location.search.slice(1)}&${location.hash.slice(1)}`);
 root.dataset.theme = stored("localStorage", "theme") ?? "";

@@ -6,7 +6,19 @@ import { h } from "./dom.js";
 import { lackNotice, lacked, useEvidence, whatItRead } from "./evidence.js";
 import { count, dateTime, number, unitOf } from "./format.js";
 import { isObject, write } from "./json.js";
-import { badge, entryAnchor, facts, fold, notice, prose, quiet, section, statusOf, unitAnchor } from "./parts.js";
+import {
+  badge,
+  coded,
+  entryAnchor,
+  facts,
+  fold,
+  notice,
+  prose,
+  quiet,
+  section,
+  statusOf,
+  unitAnchor,
+} from "./parts.js";
 import { lighting, wordsOf } from "./search.js";
 import { draft, entryLink, link, route, unlisted, viewLink } from "./state.js";
 import { some, value } from "./value.js";
@@ -63,9 +75,9 @@ function stamp(seq, time) {
   return h("span.quiet", entryAnchor(seq), time && ` · ${dateTime(time)}`);
 }
 
-function said(text) {
+function said(text, set = prose) {
   const light = lighting(wordsOf(route.find));
-  return prose(text).map((piece) => (piece.tag ? piece : light(piece)));
+  return set(text).map((piece) => (piece.tag ? piece : light(piece)));
 }
 
 function approval(asked, doing, ended) {
@@ -114,7 +126,7 @@ function approval(asked, doing, ended) {
       stamp(asked.seq, asked.as_of),
     ],
     body: [
-      h("p.text.question", said(asked.question)),
+      h("p.text.question", said(asked.question, coded)),
       found.data
         ? asked.edit
           ? bill(found.data)
@@ -201,9 +213,9 @@ function stopped(row, doing, ended) {
     ],
     body: h(
       "p.text",
-      said(
-        force ? `${row.rejected.by} rejected its draft${row.rejected.note ? `: ${row.rejected.note}` : "."}` : row.note,
-      ),
+      force
+        ? said(`${row.rejected.by} rejected its draft${row.rejected.note ? `: ${row.rejected.note}` : "."}`, Array.of)
+        : said(row.note),
     ),
     buttons: (disabled) =>
       button(force ? "Render again" : "Retry", () => renderAgain(doing, row.node, row.key, force), {

@@ -1,9 +1,10 @@
 // The small pieces that every view is made of.
 
 import { h } from "./dom.js";
-import { number, unit } from "./format.js";
+import { forThePage, number, unit } from "./format.js";
 import { entryLink, kept, nodeLink, redraw, remembered } from "./state.js";
 
+const SIGNED = /\b(corrected|confirmed|withdrawn|approved|rejected) by /;
 const ICONS = {
   play: "M5 3.2v9.6L13 8z",
   pause: "M5.5 3.5v9M10.5 3.5v9",
@@ -60,8 +61,14 @@ export function card(title, ...content) {
   return h("section.card", { key: title }, h("h2", title), content);
 }
 
-/** The runtime's sentences, with what they put in backticks set as code. */
+/** The runtime's sentences. A person's name and note may end them, and those stay as they were typed. */
 export function prose(words) {
+  const end = SIGNED.exec(words)?.index ?? words.length;
+  return [...coded(forThePage(words.slice(0, end))), words.slice(end)];
+}
+
+/** With what stands in backticks set as code. */
+export function coded(words) {
   return words.split(/`([^`\n]+)`/).map((piece, index) => (index % 2 ? h("code", piece) : piece));
 }
 

@@ -84,11 +84,7 @@ function verdict({ ok, error, entries, receipts, head, signers, pruned, nodes, n
         `Entries 1 to ${number(pruned.until)} are pruned, so only their hashes, links and signatures were checked.`,
       ),
     session.recorded &&
-      quiet(
-        prose(
-          "That was found when this file was written, and a file can be edited. For proof, ask for the export and run `reactor replay` on it.",
-        ),
-      ),
+      quiet("That was found when this file was written, and a file can be edited. For proof, ask for an export."),
     signers.length > 0 && signedBy(signers, ok ? "Last entry" : "Last sound entry", head),
     card(
       "Receipts by node",
@@ -111,10 +107,6 @@ function signedBy(signers, last, head) {
       ["Signed by", h("ul.bare", keys)],
       [last, head && h("code.hash", head)],
     ]),
-    quiet(
-      prose(
-        "Anyone can sign with a new key. Compare this one with the key that you expect, or pass that to `reactor receipts verify --trust`.",
-      ),
-    ),
+    quiet("Anyone can sign with a new key, so compare this one with the key that you expect."),
   );
 }

@@ -1,7 +1,7 @@
 // Review: a queue of a node's answers, and the share of them that was found right.
 
 import { action } from "./actions.js";
-import { answerKeys, answerToJudge } from "./answer.js";
+import { answerKeys, answerToJudge, isUnrecorded, notRecorded } from "./answer.js";
 import { session, use, whileShown } from "./data.js";
 import { h } from "./dom.js";
 import { count, number, percent } from "./format.js";
@@ -16,6 +16,7 @@ const LEGEND = [
   ["n", "add a note"],
   ["j", "next"],
   ["k", "back"],
+  ["Ctrl ↵", "save from a long text"],
 ];
 
 export const REVIEW_KEYS = { ...answerKeys, j: () => follow("next"), k: () => follow("prev") };
@@ -41,7 +42,7 @@ export function reviewView() {
     const start = Math.floor(Math.min(place, order.length - 1) / SHOWN) * SHOWN;
     const lapsed = new Set(queue.data?.rows.filter((row) => row.lapsed).map((row) => row.key));
     const row = (one) => queued(node, one, one === key, lapsed.has(one));
-    const unrecorded = order.filter((one) => action(`judge ${node.name} ${one}`).last.unrecorded);
+    const unrecorded = order.filter((one) => isUnrecorded(node, one, one === key));
     return h(
       "main.review",
       { key: "review" },
@@ -62,7 +63,9 @@ export function reviewView() {
         "section.panel",
         { "aria-label": "Answer" },
         key === undefined
-          ? queue.data && first === undefined && theEnd(node, queue.data, steps, () => ((trail.length = 0), redraw()))
+          ? queue.data &&
+              first === undefined &&
+              theEnd(node, queue.data, steps, unrecorded, () => ((trail.length = 0), redraw()))
           : answerToJudge(node, key, steps, unrecorded),
       ),
     );
@@ -89,7 +92,7 @@ function follow(way) {
 }
 
 function queued(node, key, isOpen, hasLapsed) {
-  const { mark, unrecorded } = action(`judge ${node.name} ${key}`).last;
+  const [{ mark }, unrecorded] = [action(`judge ${node.name} ${key}`).last, isUnrecorded(node, key, isOpen)];
   return h(
     "li",
     { key: `row ${key}` },
@@ -123,12 +126,13 @@ function share({ sample: { right, of, interval }, judged, all, lapsed }) {
   ];
 }
 
-function theEnd(node, { rows, all }, { prev }, startAgain) {
+function theEnd(node, { rows, all }, { prev }, unrecorded, startAgain) {
   const words = all ? "Every answer has been judged." : "It has no instances yet.";
   return h(
     "div.empty",
     h("h2", { tabindex: -1 }, "That is the end of the queue"),
     quiet(rows.length ? `You passed over ${count(rows.length, "answer")}.` : words),
+    notRecorded(unrecorded),
     h(
       "div.buttons",
       prev && h("a.button", { href: prev, rel: "prev" }, "Back", keyHint("k")),

@@ -21,11 +21,19 @@ export function why(node, key, last) {
           h("ol.hops", hops.map(hop)),
           more > 0 && quiet(`And ${count(more, "more cause")}.`),
         ),
-      notRendered.length > 0 && section("Since then", h("ul.hops", notRendered.map(idle))),
+      others(notRendered, hops[0]?.seq),
       !hops.length && (last ? wake(last) : !notRendered.length && quiet("It has not run yet.")),
     ]),
     wholeButton(found),
   ];
+}
+
+/** What failed or was held before the last change may still be missing from it. */
+function others(notes, changed) {
+  const untold = notes.filter(({ seq }) => seq !== changed);
+  const { true: before, false: since } = Object.groupBy(untold, ({ seq }) => Boolean(seq) && seq < changed);
+  const list = (title, some) => some && section(title, h("ul.hops", some.map(idle)));
+  return [list(changed ? "Since then" : "What has happened", since), list("From before that", before)];
 }
 
 function hop({ id, seq, kind, node, label, summary, as_of, changes, moreChanges: more, cost }) {
