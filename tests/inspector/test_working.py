@@ -231,7 +231,7 @@ def test_what_is_sent_is_what_the_form_shows_and_removals_are_confirmed(project,
         stored = [re.compile("Stored")] * 3
         expect(outcome.locator(".notice > div")).to_have_text([*stored, re.compile("locked.pdf.*password"), stored[0]])
         expect(page.locator(".chosen .name")).to_have_text(["locked.pdf"])
-        assert {"policy", "1@example.org"} < service.get("/nodes/papers/truth")["items"].keys()
+        assert {"policy.pdf", "policy.docx", "1@example.org"} < service.get("/nodes/papers/truth")["items"].keys()
         file.write_bytes("id,town\nx,Łódź\n".encode("windows-1250"))
         choose(file)
         click(page, "Send evidence")

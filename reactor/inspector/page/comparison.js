@@ -24,6 +24,7 @@ const TONES = {
 const VERDICTS = {
   better: ["ok", "The change is better, by more than chance would give."],
   worse: ["failed", "The change is worse, by more than chance would give."],
+  alike: ["note", "Neither is better by more than 10 cases in 100."],
   "too few": ["note", "Too few judged answers differ to tell which is better."],
 };
 
