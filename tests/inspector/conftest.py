@@ -42,6 +42,7 @@ def page(tab):
     tab.mouse.move(0, 0)
     tab.emulate_media(color_scheme="light")
     tab.goto("about:blank")
+    tab.unroute_all(behavior="ignoreErrors")
     for event, listener in listeners.items():
         tab.remove_listener(event, listener)
     assert (faults, origins - {"127.0.0.1"}) == ([], set())

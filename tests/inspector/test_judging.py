@@ -181,13 +181,15 @@ def test_no_key_records_what_was_not_seen_or_meant_and_what_is_not_recorded_is_n
             return {one["key"]: one["values"] for one in service.get("/corrections")["corrections"]}
 
         def release():
+            while not held:
+                page.title()  # Playwright hears of a request only during a call
             held.pop().continue_()
-            page.unroute_all()
 
         service.post("/trigger/feed", [{"id": key, "body": "Long words. " * 99} for key in "ab"])
         page.set_viewport_size({"width": 1000, "height": 700})
         # The queue of a large table comes late, and must not take the keyboard out of a field.
-        page.route("**/views/queue*", lambda route: held.append(route), times=1)
+        for late in ("**/views/queue*", "**/reply/correct*"):
+            page.route(late, lambda route: held.append(route), times=1)
         page.goto(f"{service.url}/#view=review&node=reply&key=a")
         page.get_by_label("Your name").fill("on call")
         page.get_by_label("letter").press("Control+End")
@@ -202,12 +204,9 @@ def test_no_key_records_what_was_not_seen_or_meant_and_what_is_not_recorded_is_n
 
         press("k")
         opened(page, "b")
-        page.route("**/correct*", lambda route: held.append(route), times=1)
         press("Enter")
         expect(said).to_have_text("Recording…")
         page.get_by_label("sender").fill("the desk")
-        while not held:
-            settled(page)
         release()
         expect(said).to_contain_text("Your correction is recorded. What you have typed since is not recorded.")
         assert judged() == {"a": {"letter": "Hello,\nwe are on it.\nThe desk", "hours": 3, "sender": "desk"}}

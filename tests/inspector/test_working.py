@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import signal
+import threading
 from contextlib import closing
 
 from playwright.sync_api import expect
@@ -32,6 +33,13 @@ def middle(target):
     target.scroll_into_view_if_needed()
     place = target.bounding_box()
     return place["x"] + place["width"] / 2, place["y"] + place["height"] / 2
+
+
+def cable(page, pattern):
+    """Gives an event that cuts these requests off. Load the page after this, or the first of them may slip past."""
+    cut = threading.Event()
+    page.route(pattern, lambda route: route.abort() if cut.is_set() else route.continue_())
+    return cut
 
 
 def decided(project):
@@ -71,6 +79,7 @@ def test_a_click_decides_only_the_draft_that_was_read_and_its_outcome_stays(proj
         page.keyboard.type("on call")
         page.go_back()
         page.go_forward()
+        cut = cable(page, "**/views/attention*")
         page.reload()
         expect(a.get_by_label("Note")).to_have_value("Looks right")
         expect(d).to_be_visible()
@@ -89,13 +98,13 @@ def test_a_click_decides_only_the_draft_that_was_read_and_its_outcome_stays(proj
         expect(b).to_contain_text("You approved this.")
 
         # Someone else decides, and this page hears of it only from the answer to its own click.
-        page.route("**/views/attention*", lambda route: route.abort())
+        cut.set()
         settled(page)  # a question that was already on its way has been answered
         (late,) = (one["id"] for one in service.get("/approvals")["approvals"] if one["key"] == "c")
         service.post(f"/approvals/{late}/approve", {"by": "the lead"})
         button(c, "Reject").click()
         expect(c.locator('[data-tone="failed"].said')).to_contain_text("Your rejection was not recorded.")
-        page.unroute_all()
+        cut.clear()
         expect(c).to_contain_text("Your rejection was not recorded. the lead had already approved it")
 
         d.get_by_label("Note").fill("Too `curt`")
@@ -317,12 +326,13 @@ def test_the_past_is_shown_whole_or_called_pruned_and_a_silent_server_offline(pr
     monkeypatch.setenv("REACTOR_TOKEN", "sesame")
     with project.serving() as service:
         token = {"authorization": "Bearer sesame"}
+        cut = cable(page, "**/views/**")
         page.goto(f"{service.url}/#node=echo&key=a&tab=changes")
         page.get_by_label("Token").fill("sesame")
-        page.route("**/views/**", lambda route: route.abort())
+        cut.set()
         page.keyboard.press("Enter")
         expect(page.locator(".notice")).to_contain_text("Offline")
-        page.unroute_all()
+        cut.clear()
         expect(body(page)).to_contain_text("were pruned. Its last change was among them")
         page.goto(f"{service.url}/#node=echo&at=4")
         expect(page.get_by_text("Entry #4 has been pruned")).to_be_visible()
