@@ -193,7 +193,7 @@ def _print_trial(found: dict[str, Any]) -> None:
     if not found["rows"]:
         say(f"`{name}` has no cases yet. Each `reactor correct {name}` makes one, also where it confirms an answer.")
     elif baseline:
-        say((name, "bold"), f": {_right(found)}, from {baseline['right']:,}. ", _interval(found))
+        say((name, "bold"), f": {_right(found)}, against {baseline['right']:,} now. ", _interval(found))
         say(f"{found['mended']:,} mended and {found['broke']:,} broke.")
     elif found["cases"]:
         say((name, "bold"), f": {_right(found)}. ", _interval(found))

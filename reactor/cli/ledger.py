@@ -162,7 +162,7 @@ def receipt_row(entry: dict[str, Any]) -> list[Any]:
     change = f"moved {what}" if entry["status"] == "rendered" else ""
     note = "; ".join(filter(None, [change, entry.get("reason")]))
     tokens = "?" if entry["cost"]["unmetered"] else f"{entry['cost']['fresh']:,}"
-    status = badge(entry["status"])
+    status = badge("removed" if entry.get("retired") else entry["status"])
     return [
         f"#{entry['seq']}",
         (when(entry["as_of"]), "dim"),

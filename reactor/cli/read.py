@@ -35,7 +35,7 @@ def show(
 
     if form is not None and shared.json:
         raise UsageError("Give --format or --json, and not both.")
-    with shared.project().reading() as ledger:
+    with (project := shared.project()).reading() as ledger:
         _require_truths(ledger.state)
         seq, plan = None if at is None else ledger.find(at).seq, recorded_plan(ledger)
         if form is not None:
@@ -54,6 +54,11 @@ def show(
         failures = [r for r in behind if r.node == found.name and key in (None, r.key)]
         missing = gaps_in(ledger, plan).missing(found.name, key if found.keyed else None) if at is None else {}
         earlier = made_earlier(ledger, found, key) if at is None else 0
+        if at is None and project.config.gateways:
+            from reactor.queries.status import source_states
+
+            above = plan.above(found.name)
+            say_sources((s for s in source_states(ledger, project, plan) if s["node"] in above and s["error"]), True)
     say_earlier(found.name, earlier, key if found.keyed else None, err=True)
     if missing:
         say(badge("partial"), f": `{found.name}` {lacking(missing)}. See `reactor status`.", err=True)

@@ -28,7 +28,8 @@ def serve_project(
     if shared.json:
         log.handlers = [_JsonWarnings()]
     ready, reloaded = (_ready_json, _plan_json) if shared.json else (_ready, _reloaded)
-    asyncio.run(serve(project, options, Service(host, port, every, ready, reloaded)))
+    settled = (lambda: None) if shared.json else _settled
+    asyncio.run(serve(project, options, Service(host, port, every, ready, reloaded, settled)))
 
 
 def _ready(url: str, runtimes: dict[str, Runtime]) -> None:
@@ -42,6 +43,11 @@ def _ready(url: str, runtimes: dict[str, Runtime]) -> None:
         for node in [node for node in nodes if node.gateway][:1]:
             say(("  send  ", "dim"), f"curl {address}/trigger/{node.name} --data @evidence.json")
         runtime.engine.listeners.append(partial(_receipt, f"{runtime.project.name}/" if len(runtimes) > 1 else ""))
+
+
+def _settled() -> None:
+    with suppress(OSError):
+        say("Caught up, and waiting for changes.")
 
 
 def _reloaded(runtime: Runtime) -> None:

@@ -1,7 +1,9 @@
 """The fields that a node's CEL reads, and those among them that it can never find."""
 
+import re
 from collections.abc import Iterator, Mapping
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from cel_expr_python import cel as library
@@ -69,6 +71,8 @@ def check_reads(draft: Draft, nodes: Mapping[str, Node]) -> None:
         for cel in expressions(need):
             for left, right in check(cel, line, member, driver and _unhidden(driver)).compared:
                 _check_types(draft, line, left, right)
+                for side in (left, right) if need.this else ():
+                    _check_present(draft, line, cel, side)
         for name in filter(None, (need.sections, *(name for name in need.only if name != KEY))):
             _check(draft, line, member._replace(path=(*member.path, *name.split("."))))
 
@@ -113,6 +117,22 @@ def _check_types(draft: Draft, line: int, left: _Place, right: _Place) -> None:
         text, number = (f"`{p.path[-1]}` of `{p.node.name}`" for p in ((left, right) if is_text[0] else (right, left)))
         remedy = "Declare both with one type, or put `string(…)` around the number."
         draft.error("bad_need", line, f"{text} is text and {number} is a number, so they are never equal. {remedy}")
+
+
+def _check_present(draft: Draft, line: int, cel: str, place: _Place) -> None:
+    """One blank cell among the producer's items would fail every instance."""
+    if place.path and schema_at(place.node, place.path):
+        name, holder = place.path[-1], schema_at(place.node, place.path[:-1])
+        is_tested = re.search(rf"has\([^)]*\b{re.escape(name)}\b|['\"]{re.escape(name)}['\"] in\b", cel)
+        if (
+            place.node.gateway
+            and name not in (*holder.get("required", ()), *chain(*place.node.collections.values()))
+            and not is_tested
+        ):
+            cause = (
+                f"`{name}` of `{place.node.name}` is optional, and an item that lacks it fails whoever would match it."
+            )
+            draft.warn("optional_match", line, f"{cause} Start the `where` with `has(….{name}) &&`.")
 
 
 def is_set_aside(node: Node, path: Path) -> bool:

@@ -302,6 +302,13 @@ class Plan(_Frozen, frozen=True):
         """Whether the two differ only in what compile noted on its way, or in their edition."""
         return other is not None and [n.as_run for n in self.nodes] == [n.as_run for n in other.nodes]
 
+    def above(self, name: str) -> set[str]:
+        """The node, and all that it rests on."""
+        found = {name}
+        for node in reversed(self.nodes):
+            found.update(need.node for need in node.needs if node.name in found)
+        return found
+
     def renames(self, earlier: "Plan") -> dict[str, str]:
         """Old name → new, for each node that kept its id."""
         was = {node.identity: node.name for node in earlier.nodes}

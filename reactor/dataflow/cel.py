@@ -188,7 +188,7 @@ def _storable(value: Any) -> Any:
 
 def _explain(message: str) -> str:
     if missing := re.search(r'Key not found in map : "(.*)"', message):
-        return f"there is no field `{missing[1]}` (an expression sees material fields only; test with has())"
+        return f"there is no field `{missing[1]}` (if it may be absent, test with has(); an immaterial one always is)"
     if "SELECT to non-message" in message:
         return "it picks a field of a value that has none, such as an input that is null since no item has its key"
     if loops.OUT_OF_ITERATIONS in message:  # in edition 2

@@ -21,13 +21,14 @@ _DRAIN, _TO_DELIVER = 30.0, 2.0
 
 @dataclass(frozen=True, slots=True)
 class Service:
-    """`ready` is given the address, and each runtime with its own."""
+    """`ready` is given the address, and each runtime with its own. It is `settled` once it has caught up."""
 
     host: str
     port: int
     poll_every: float
     ready: Callable[[str, dict[str, Runtime]], None]
     reloaded: Callable[[Runtime], None]
+    settled: Callable[[], None]
 
 
 async def serve(project: Project, options: Options, service: Service) -> None:
@@ -57,6 +58,8 @@ async def _run(runtimes: list[Runtime], listener: socket.socket, token: str, ser
     for call in first:
         await call.stored()
     web = asyncio.create_task(server.serve([listener]))
+    settled = asyncio.gather(*(call.settled() for call in first))
+    settled.add_done_callback(lambda done: done.cancelled() or done.exception() or service.settled())
     daemons = [asyncio.create_task(attend(runtime, service.poll_every, service.reloaded)) for runtime in runtimes]
     try:
         watched = [web, *daemons, *(runtime.engine.loop for runtime in runtimes)]

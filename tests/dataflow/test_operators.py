@@ -246,3 +246,11 @@ async def test_the_fields_of_a_computed_collection_are_checked_and_ask_no_model(
         assert report.failed == ["orders[o2]"]
         assert r.truth("line") == {"o1/bolt": {"qty": 2}, "o1/nut": {"qty": 1}}
     assert endpoint.requests == []
+
+
+@pytest.mark.parametrize(("guard", "codes"), [("", ["optional_match"]), ("has(item.email) && ", [])])
+def test_compile_says_that_a_match_on_an_optional_field_may_fail(desk, guard, codes):
+    desk.gateway("crm", ["#### accounts", "keyed by `id`", "`email` (string, optional)"])
+    needs = ["each `tickets` from `inbox`", f"`accounts` from `crm` where `{guard}item.email == this.sender`"]
+    desk.node("triage", requires=needs, maintains=["`n` = `1`"])
+    assert [found["code"] for found in desk.diagnostics()] == codes

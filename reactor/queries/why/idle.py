@@ -182,12 +182,10 @@ def _stopped(past: Past, reader: Unit, need: Need, producer: Node, last: Event, 
             )
         return Note(last.unit, receipt.seq, "unread", f"{_moved_only(last)}, and `{reader}` has not rendered on that")
     if any(arrivals(past, replace(asked.bare(), each=in_lane(asked)), producer, reader.key, [last])):
-        return Note(
-            last.unit,
-            receipt.seq,
-            "filtered",
-            f"{_moved_only(last)}, which `{described(need)}` leaves out of `{reader}`",
-        )
+        said = f"{_moved_only(last)}, which `{described(need)}` leaves out of `{reader}`"
+        if producer.keyed and not need.only:  # it is the instance that is left out, and none of its fields
+            said = f"moved, but is not among what `{described(need)}` gives `{reader}`"
+        return Note(last.unit, receipt.seq, "filtered", said)
     return Note(last.unit, receipt.seq, "unread", f"{_moved_only(last)}, which `{reader}` does not read")
 
 
