@@ -16,7 +16,8 @@ def say_learning(node: str, found: dict[str, Any] | None) -> None:
     low, high = found["interval"]
     say(
         (node, "bold"),
-        f" has saved {_saved(found)}. By {count(found['audited'], 'audit')}, {found['agreement']:.1%} of its answers",
+        f" has given {found['learned']:,} of {count(found['answers'], 'answer')} by itself ({found['saved']:.0%}).",
+        f" By {count(found['audited'], 'audit')}, {found['agreement']:.1%} of its answers",
         f" agree with the model ({low:.1%} to {high:.1%}), against a promise of {promise}.",
     )
     if not found["met"]:
@@ -36,6 +37,8 @@ def say_hindsight(found: dict[str, Any]) -> None:
     if left_out["learned"]:
         easy = count(left_out["learned"], "learned answer")
         say(badge("note"), f": this leaves out {easy}. Those are the easy ones, so it understates the saving.")
+    if left_out["repeated"]:
+        say(badge("note"), f": this leaves out {count(left_out['repeated'], 'repeated request')}, which cost no call.")
     if left_out["other"]:
         others = count(left_out["other"], "truth")
         say(badge("note"), f": this leaves out {others} that the latest model did not give for the inputs that stand.")

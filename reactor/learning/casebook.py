@@ -7,6 +7,7 @@ from typing import NamedTuple
 from reactor.core.jsonvalue import Object
 from reactor.core.plan import Node
 from reactor.dataflow.corrections import applicable
+from reactor.dataflow.operators import cut_down
 from reactor.learning.cases import KEPT, Wording
 from reactor.learning.index import Index, Near, Vector
 from reactor.learning.vectors import Vectors
@@ -62,5 +63,7 @@ class Casebook:
         inputs, key, wording = dict(case.inputs), filing.entry.key, self._wording
         if (driver := self._node.driver) and driver.name not in inputs and case.each in inputs:
             inputs[driver.name] = inputs[case.each]  # its producer has another name now
+        # An edit may have kept fields from the model since the correction was made.
+        inputs = {need.name: cut_down(inputs[need.name], need) for need in self._node.needs if need.name in inputs}
         own, shared = wording.own(inputs), wording.shared(inputs)
         return Entered(filing.entry.seq, key, wording.text(inputs, key), own, shared, values) if own else None

@@ -48,6 +48,7 @@ class _Decision:
     course: _Course
     learning: Learning
     guess: Guess | None = None
+    scope: str = ""
 
 
 class Learns:
@@ -74,6 +75,7 @@ class Learns:
         self._labels, self._gate = Labels(node), Gate(node)
         self._course: _Course | None = None
         self._decided: dict[str, _Decision] = {}
+        self._owed: dict[str, _Decision] = {}  # audits whose call failed, for the next try
         self._ended, self._model_answers = asyncio.Event(), True
 
     async def __call__(self, render: Render) -> Outcome:
@@ -91,22 +93,36 @@ class Learns:
         self._model_answers = isinstance(outcome, Rendered)
         return outcome
 
-    def members(self, key: str, truth: Object) -> Object:
-        """For the receipt of the render that has just ended. It is counted here, in the order of the ledger."""
-        decision = self._decided[key]
+    def members(self, key: str, truth: Object | None) -> Object:
+        """For the receipt of the render that has just ended. It is counted here, in the order of the ledger.
+
+        With no `truth`, the model's answer was refused. The guess had passed the gate, so an audit has disagreed.
+        """
+        decision = self._decided.get(key)
+        if decision is None or (truth is None and decision.learning.how != "audited"):
+            return {}
         course, one, guess = decision.course, decision.learning, decision.guess
         if self._course is None or self._course.id != course.id:  # another has begun meanwhile
             return {"model": LEARNED} if one.how == "learned" else {}
         said: Object = {"model": LEARNED, "reason": LEARNED} if one.how == "learned" else {}
         if guess and one.how == "audited":
-            one = replace(one, guess=mark(guess.label), agreed=guess.label == self._labels.of(truth))
-            said = {"reason": f"audited, and the model {'agreed' if one.agreed else 'disagreed'}"}
+            one = replace(
+                one, guess=mark(guess.label), agreed=truth is not None and guess.label == self._labels.of(truth)
+            )
+            if truth is not None:
+                said = {"reason": f"audited, and the model {'agreed' if one.agreed else 'disagreed'}"}
         self._course.tally = followed(self._course.tally, one, self._node.learn)
         return said | {"learning": replace(one, tally=self._course.tally)}
 
     def observe(self, commit: Commit) -> None:
         """Keeps each new answer of the model's, also one that is taken over from a trial or from before an edit."""
         receipt, context, decision = commit.receipt, commit.work.context, self._end(commit.receipt.key)
+        if decision or commit.patch or receipt.retired:
+            self._owed.pop(receipt.key, None)
+        if decision and not commit.patch:
+            self._model_answers = False
+            if decision.learning.how == "audited" and not receipt.learning:
+                self._owed[receipt.key] = decision
         is_the_models = receipt.model != LEARNED if commit.rendered else receipt.model == self._model
         is_new = receipt.contract == self._node.fingerprint and not (receipt.reuses or commit.work.corrected)
         if commit.patch and is_the_models and is_new and (text := self._wording.text(context.inputs, receipt.key)):
@@ -123,6 +139,8 @@ class Learns:
         # A tick asks for the model's word anew, and a person's correction is compared with nothing else.
         if render.fresh or self._ledger.read.head("correction", Unit(self._node.name, key)):
             return asked
+        if (owed := self._owed.get(key)) and (owed.course.id, owed.scope) == (course.id, render.scope):
+            return owed
         await prepare(self._offline)
         new = lessons(self._ledger.read, course.id, course.read_to, KEPT)
         course.read_to = new[-1].entry.seq if new else course.read_to
@@ -134,10 +152,12 @@ class Learns:
             self._ended.clear()
             await self._ended.wait()
         chance = chance_of_asking(course.tally, self._node.learn, guess.risk, guess.unrest)
-        if chance == 1 or course is not self._course or not self._model_answers or not self._passes(guess, render):
+        unanswered_audits = (one.learning.chance for one in self._owed.values() if one.course.id == course.id)
+        is_blind = not self._model_answers or must_wait(course.tally, self._node.learn, unanswered_audits)
+        if chance == 1 or course is not self._course or is_blind or not self._passes(guess, render):
             return _Decision(course, asked.learning, guess)
         if draw(course.id, render.scope) < chance:
-            return _Decision(course, Learning(course.id, "audited", chance, guess.risk), guess)
+            return _Decision(course, Learning(course.id, "audited", chance, guess.risk), guess, render.scope)
         nearest = tuple((near.case.seq, round(near.similarity, 2)) for near in guess.nearest[:_NEAREST])
         return _Decision(course, Learning(course.id, "learned", chance, guess.risk, nearest=nearest), guess)
 

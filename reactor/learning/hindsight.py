@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from reactor.core.errors import ReactorError, Rejected, UsageError
-from reactor.core.jsonvalue import Object
+from reactor.core.jsonvalue import Object, fingerprint
 from reactor.core.plan import Node, Plan
 from reactor.core.records import LEARNED, Unit
+from reactor.dataflow.operators import shown_key
 from reactor.dataflow.world import Derivations, World
 from reactor.engine.restore import restore
 from reactor.engine.reuse import Answers
@@ -44,21 +45,27 @@ def hindsight(project: Project, plan: Plan, node: Node, target: float, derivatio
     share = 1 - len(wrong) / max(tally.answers, 1)
     found = described(tally, target) | {"agreement": round(share, 4), "wrong": len(wrong), "met": share >= target}
     del found["interval"]  # every answer of the model's is known here, so nothing is estimated
-    return {"node": node.name, "leftOut": {why: left_out[why] for why in (LEARNED, "other")}} | found
+    return {"node": node.name, "leftOut": {why: left_out[why] for why in (LEARNED, "repeated", "other")}} | found
 
 
 def _stream(ledger: Reader, world: World, node: Node, left_out: Counter[str]) -> Iterator["Known"]:
-    """The latest model's own answers to the inputs that stand."""
+    """The latest model's own answers to the inputs that stand. A request that was made before cost no call."""
     from reactor.learning.rehearsal import Known
 
     answers, wording, labels = Answers(world, ledger), Wording(node, world.plan), Labels(node)
     standing = answered_last(ledger, node.name, _MOST)
     model = next((model for _, model in reversed(standing) if model not in ("", LEARNED)), None)
+    paid: set[str] = set()
     for key, _ in standing:
         unit = Unit(node.name, key)
         work = world.work(unit, anyway=True) if world.inputs.wanted(unit) else None
         given = answers.own(work) if work else None
         if work and given and given.model != LEARNED and model in (given.model, None):
+            request = fingerprint([work.context.inputs, shown_key(node.needs, key) if node.pure else key])
+            if request in paid:
+                left_out["repeated"] += 1
+                continue
+            paid.add(request)
             text = wording.text(work.context.inputs, key)
             yield Known(key, text, MODEL.embed(text), labels.of(given.answer))
         else:

@@ -34,9 +34,9 @@ class Learners(Annotator):
             bodies[name] = body
         self.program = replace(program, bodies=bodies, observers=(self, *program.observers))
 
-    def members(self, unit: Unit, truth: Object) -> Object:
+    def members(self, unit: Unit, truth: Object | None) -> Object:
         members = learns.members(unit.key, truth) if (learns := self._learns.get(unit.node)) else {}
-        if (showing := self._showing.get(unit.node)) and members.get("model") != LEARNED:
+        if (showing := self._showing.get(unit.node)) and truth is not None and members.get("model") != LEARNED:
             members["examples"] = tuple(case.seq for case in showing.shown[unit.key])
         return members
 

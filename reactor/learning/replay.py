@@ -26,7 +26,11 @@ class Tallies:
         if one is None:
             is_taken_over = receipt.reuses or work.corrected or world.head(receipt.unit).truth
             return "its learned answer is in no tally" if receipt.model == LEARNED and not is_taken_over else None
-        if not node.learn or patch is None or not 0 < one.chance <= 1:
+        if (
+            not node.learn
+            or (patch is None and not (receipt.stands and one.how == "audited"))
+            or not 0 < one.chance <= 1
+        ):
             return "it counts towards learning, and is no answer of a node that learns"
         if (one.how == "learned") != (receipt.model == LEARNED):
             return "it says both that it was learned and that it was not"
@@ -47,11 +51,11 @@ class Tallies:
         }
 
 
-def _unfair(one: Learning, before: Tally, node: Node, scope: str, patch: Patch) -> str | None:
+def _unfair(one: Learning, before: Tally, node: Node, scope: str, patch: Patch | None) -> str | None:
     if one.chance < least_chance(before, node.learn):
         return f"its chance of an audit, {one.chance}, is under the least that was allowed"
     if (draw(one.course, scope) < one.chance) != (one.how == "audited"):
         return f"it was {one.how}, and the draw for an audit says otherwise"
-    if one.how == "audited" and one.agreed != (one.guess == mark(Labels(node).of(patch.fields))):
+    if one.how == "audited" and one.agreed != (patch is not None and one.guess == mark(Labels(node).of(patch.fields))):
         return "what it says of the audit is not what its guess and its truth give"
     return None

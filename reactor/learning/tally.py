@@ -88,10 +88,13 @@ def _room(tally: Tally, target: float) -> float:
 def _spare(tally: Tally, target: float) -> float:
     """How many more disagreements the promise has room for, by the worse of the audits and the guesses' own risks.
 
-    The error of an estimate grows with the stream, so a reserve grows with it too.
+    The error of an estimate grows with the stream, so a reserve grows with it too. Where the audits have found far
+    more than the risks foretold, only they can be trusted, and they are taken at the worse end of their error.
     """
     allowed = _allowed(tally, target)
-    return allowed - _RESERVE * max(0, allowed - _MOST_ROOM) - max(tally.missed, tally.expected) - tally.forfeited
+    surprise = max(0, 1 - 1.5 * tally.expected / tally.missed) if tally.missed else 0
+    spent = max(tally.expected, tally.missed + surprise * _Z * sqrt(tally.variance))
+    return allowed - _RESERVE * max(0, allowed - _MOST_ROOM) - spent - tally.forfeited
 
 
 def _gamma(mean: float, variance: float, z: float) -> float:

@@ -1,4 +1,4 @@
-"""What `learn` saves and how well it agrees, and what `examples` does. docs/learning.md has the results.
+"""What `learn` saves and how well it agrees, and what `examples` does. docs/measurements.md has the results.
 
     python tests/benchmarks/learning.py MESSAGES.csv.xz FOLDER shuffles [STREAM ...] [--target 0.98] [--count 10]
     python tests/benchmarks/learning.py MESSAGES.csv.xz FOLDER run [STREAM] [--target 0.98]

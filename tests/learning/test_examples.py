@@ -68,3 +68,16 @@ async def test_a_trial_never_shows_a_case_its_own_answer_and_pays_once(project, 
     project.cli("run")
     assert len(endpoint.requests) == 6  # only the twins, each of which may now be shown the other
     assert project.replays()
+
+
+async def test_an_example_lacks_what_only_has_since_left_out(project, endpoint):
+    sorter(project, "`examples`: 2")
+    endpoint.script = lambda seen: {"kind": "card"}
+    async with project.open() as r:
+        await r.ingest("feed", {"id": "a", "text": TEXTS["b"], "iban": "DE00"})
+        await r.correct("sorter", {"kind": "refund"}, key="a")
+    sorter(project, "`examples`: 2", requires=["each `items` from `feed` only `text`"])
+    async with project.open() as r:
+        await r.ingest("feed", {"id": "b", "text": TEXTS["c"], "iban": "DE01"})
+    (example,) = (one for seen in endpoint.requests for one in shown(seen))
+    assert example["inputs"] == {"feed.items": {"text": TEXTS["b"]}}

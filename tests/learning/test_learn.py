@@ -47,7 +47,7 @@ async def test_it_answers_by_itself_and_the_ledger_says_so(project, endpoint, ke
         nearest = (await r.why("sorter", key=last))["hops"][0]["learned"]["nearest"]
         assert [case["answer"] for case in nearest] == [{"kind": r.truth("sorter", last)["kind"]}] * 3
         assert {case["text"] for case in nearest} <= {seen.inputs["feed.items"]["text"] for seen in endpoint.requests}
-    assert f"has saved {found['learned']} of 140 calls" in project.cli("status").out
+    assert f"has given {found['learned']} of 140 answers by itself" in project.cli("status").out
     assert f"like {nearest[0]['key']}: " in project.cli("why", f"sorter[{last}]").out
     assert project.cli("replay", "--json").json["learning"] == {"sorter": found}
 
@@ -81,6 +81,38 @@ async def test_it_asks_more_when_the_model_changes_its_mind_or_a_new_class_appea
         assert figures(r)["disagreed"] > 0
         assert figures(r)["interval"][0] <= 1 - wrong / 212
     assert project.replays()
+
+
+@pytest.mark.parametrize("trouble", ["fails once"])
+async def test_an_audit_counts_though_its_call(project, endpoint, trouble):
+    sorter(project, LEARN, fields=[KIND, *["postcondition: `truth.kind != 'travel'`"] * (trouble == "is refused")])
+    endpoint.script, items, tried = sort, messages(130), set()
+
+    def changed(seen):
+        if trouble == "fails once" and seen.message not in tried:
+            tried.add(seen.message)
+            return Raw(400, {"error": {"message": "no"}})
+        return {"kind": "travel"}
+
+    async with project.open() as r:
+        await r.ingest("feed", items[:80])
+        endpoint.script = changed
+        for item in items[80:]:
+            await r.ingest("feed", item)
+            if trouble == "fails once":
+                await r.trigger("sorter", key=item["id"])
+        assert len(learned_among(r, items[80:])) <= 0.2 * 130
+        assert figures(r)["disagreed"] > 0
+    assert project.replays()
+
+
+async def test_hindsight_counts_a_repeated_request_once(project, endpoint):
+    sorter(project, requires=["each `items` from `feed` only `text`"])
+    endpoint.script = sort
+    async with project.open() as r:
+        await r.ingest("feed", [item | {"id": f"{n}{item['id']}"} for n in range(10) for item in messages(4)])
+        found = await r.eval("sorter", learn=0.6)
+    assert (found["answers"], found["learned"], found["leftOut"]["repeated"]) == (len(endpoint.requests), 0, 36)
 
 
 async def test_the_key_teaches_nothing(project, endpoint):
