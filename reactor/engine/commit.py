@@ -42,8 +42,8 @@ class Annotator(ABC):
     """An observer that also has a say in the receipt of a body's answer."""
 
     @abstractmethod
-    def members(self, unit: Unit, truth: Object) -> Object:
-        """`truth` has the plain facets. The receipt is committed straight after."""
+    def members(self, unit: Unit, truth: Object | None) -> Object:
+        """`truth` has the plain facets, or is None if a model's answer would not do. The receipt follows at once."""
 
     @abstractmethod
     def __call__(self, commit: Commit) -> None: ...
@@ -75,9 +75,9 @@ class Committer:
             # A refused output is kept so that replay can refuse it again, which is not worth a secret.
             data = None if isinstance(data, dict) and scrub(output := text(data)) != output else data
         patch = data if isinstance(data, Patch) else None
-        if rendered and patch:
+        if (rendered and patch) or members.get("stands"):
             for annotator in self._annotators:
-                members |= annotator.members(unit, patch.fields)
+                members |= annotator.members(unit, patch.fields if patch else None)
             reason = members.pop("reason", reason)
         arrived = tuple(arrival.hash for arrival in work.arrivals)
         receipt = Receipt(
