@@ -125,7 +125,9 @@ class _Follower:
             with reading() as ledger:
                 then = History(ledger).as_of(self._at)
                 # The present is read from the tables, and `move_to` goes back from there if it must.
-                then = then if then.head - then.at > _RECENT else then.history.as_of()
+                # They have nothing of a node whose name another has taken.
+                if then.head - then.at <= _RECENT and "@" not in self._subject.node.name:
+                    then = then.history.as_of()
                 self._at = then.at
                 rows = _every(then, self._subject)
                 self.first = list(islice(rows, ROWS))
