@@ -71,7 +71,7 @@ class Expression:
 
     def __call__(self, variables: Object) -> Json:
         if self.path and self._inward is _inward and (value := member_at(variables, self.path)) is not None:
-            return normal(value)
+            return normal(_storable(value))  # a total may be carried
         value = self.exactly(variables)
         try:
             return normal(_convert(value, _storable))

@@ -95,6 +95,20 @@ async def test_tallies_of_a_collection_and_of_its_groups_are_exact_after_any_his
     assert project.replays()
 
 
+@pytest.mark.parametrize("values", [[1 / 3, 1 / 7000], [2**62, 2**62, 2**70], [1e-30, 5]])
+async def test_a_total_with_more_digits_than_a_float_is_what_plain_cel_gives(project, values):
+    project.gateway()
+    tally = "sum(values(inputs['feed.items']).map(x, x.v))"
+    fields = {"alone": tally, "listed": f"[{tally}]", "half": f"{tally} / 2", "most": tally.replace("sum", "max")}
+    project.node("all", requires=["`feed.items`"], maintains=[f"`{name}` = `{cel}`" for name, cel in fields.items()])
+    items = {str(n): {"id": n, "v": v} for n, v in enumerate(values)}
+    async with project.open() as r:
+        await r.ingest("feed", list(items.values()))
+        assert r.truth("all") == {
+            name: expression(cel)({"inputs": {"feed.items": items}}) for name, cel in fields.items()
+        }
+
+
 async def test_a_tally_names_the_item_that_it_cannot_take_and_recovers(project):
     project.gateway()
     project.node(
