@@ -173,9 +173,10 @@ class Inputs:
             driver = self._selections[node.name][node.driver.name]
             instances = self._instances[node.name] = Instances(node, driver, matches, self._cache)
             if not instances.is_built:
-                for need, found_for in matches.items():
-                    self._build(found_for.selection.source.keys(), partial(instances.follow_matches, need))
-                self._build(driver.picks(), lambda picks: instances.follow_driver(dict.fromkeys(picks, True)))
+                with instances.counting_first():
+                    for need, found_for in matches.items():
+                        self._build(found_for.selection.source.keys(), partial(instances.follow_matches, need))
+                    self._build(driver.picks(), lambda picks: instances.follow_driver(dict.fromkeys(picks, True)))
 
     def _select(self, node: Node, need: Need, tallies: Sequence[Tally]) -> Selection:
         """Needs with the same chain share one, but for lookups and joins."""

@@ -4,6 +4,7 @@ Pairs are not stored. They follow from the picks and their matches, so they can 
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cache as remembered
 from functools import reduce
 from itertools import product
@@ -71,6 +72,16 @@ class Instances:
             above = need.spare - len(self._joins)
             for own in self._under.keys(f"{above}/{pick}") if above > 0 else [without_last(pick, -above)]:
                 yield from (key for key in self._made_of(own) if need.picks(key) == pick)
+
+    @contextmanager
+    def counting_first(self) -> Iterator[None]:
+        """While it is built. No pair is tried until all are counted, so that too many are refused quickly."""
+        for found in self.matches.values():
+            found.is_held = True
+        yield
+        for found in self.matches.values():
+            found.release()
+        self._recount((), was_refused=True)
 
     def follow_driver(self, touched: dict[str, bool]) -> Iterable[str]:
         """Takes the picks that were touched, and whether each moved in what its instances are shown."""

@@ -104,7 +104,7 @@ class Matches:
 
     def __init__(self, selection: StoredSelection, edition: int, cache: Cache) -> None:
         self.selection, self.condition, name = selection, Condition(selection.chain, edition), selection.name
-        self._cache = cache
+        self._cache, self.is_held = cache, False
         self._scopes = cache.index(f"scope of asker {name}", str)
         self._askers = cache.index(f"askers of scope {name}", bool)
         self._probes = cache.index(f"probes {name}", _Probe)
@@ -165,7 +165,7 @@ class Matches:
         """Tries what was noted. Returns the picks that moved, by scope, apart from those of new scopes."""
         scopes, items, self._new_scopes, self._moved_items = self._new_scopes, self._moved_items, {}, {}
         was_refused = self.is_refused
-        is_refused = self.count("tries") > max(MOST_TRIES, 10 * (self.count("probes") + self.count("items")))
+        is_refused = self.is_held or self._has_too_many()
         self._add("refused", is_refused - was_refused)
         if is_refused:
             return {}
@@ -178,6 +178,17 @@ class Matches:
                 if scope not in scopes and (probe := self._probes.get("", scope)):
                     self.selection.place(key, row, touched.setdefault(scope, {}), scope, probe.this)
         return {scope: moved for scope, picks in touched.items() if (moved := [p for p in picks if picks[p]])}
+
+    def release(self) -> None:
+        """Tries all that was noted while it was held, in bounded memory."""
+        self.is_held = False
+        if self.is_refused and not self._has_too_many():
+            self._add("refused", -1)
+            for scope in self._cache.in_turn(self._probes.keys("")):
+                self._fill(scope)
+
+    def _has_too_many(self) -> bool:
+        return self.count("tries") > max(MOST_TRIES, 10 * (self.count("probes") + self.count("items")))
 
     def _open(self, scope: str, this: Json) -> _Probe:
         try:
