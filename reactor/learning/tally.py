@@ -88,12 +88,12 @@ def _room(tally: Tally, target: float) -> float:
 def _spare(tally: Tally, target: float) -> float:
     """How many more disagreements the promise has room for, by the worse of the audits and the guesses' own risks.
 
-    The error of an estimate grows with the stream, so a reserve grows with it too. Where the audits have found far
-    more than the risks foretold, only they can be trusted, and they are taken at the worse end of their error.
+    The error of an estimate grows with the stream, so a reserve grows with it too. In a short stream a few finds say
+    little, so the estimate's own error counts as spent, until the allowance has outgrown it.
     """
     allowed = _allowed(tally, target)
-    surprise = max(0, 1 - 1.5 * tally.expected / tally.missed) if tally.missed else 0
-    spent = max(tally.expected, tally.missed + surprise * _Z * sqrt(tally.variance))
+    uncovered = max(0, _Z * sqrt(tally.variance) - 2 * max(0, allowed - _ENOUGH_AUDITS) / 3)
+    spent = max(tally.expected, tally.missed + uncovered)
     return allowed - _RESERVE * max(0, allowed - _MOST_ROOM) - spent - tally.forfeited
 
 

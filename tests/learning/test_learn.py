@@ -83,7 +83,7 @@ async def test_it_asks_more_when_the_model_changes_its_mind_or_a_new_class_appea
     assert project.replays()
 
 
-@pytest.mark.parametrize("trouble", ["fails once"])
+@pytest.mark.parametrize("trouble", ["fails once", "is refused"])
 async def test_an_audit_counts_though_its_call(project, endpoint, trouble):
     sorter(project, LEARN, fields=[KIND, *["postcondition: `truth.kind != 'travel'`"] * (trouble == "is refused")])
     endpoint.script, items, tried = sort, messages(130), set()
