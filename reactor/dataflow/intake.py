@@ -37,7 +37,8 @@ Where: TypeAlias = object  # its `str` says where an item stood, which may be sl
 class Offered:
     """An item on its way in. `place` is where it stood, and `origin` its file. With a `cause`, it is refused.
 
-    One that is `unread` was refused by its reader, and `item` is as much as could be made of it.
+    One that is `unread` was refused by its reader, and `item` is as much as could be made of it. One that
+    `is_normal` is already a copy in the form that is hashed.
     """
 
     place: Where
@@ -45,6 +46,7 @@ class Offered:
     origin: str = ""
     cause: str = ""
     unread: bool = False
+    is_normal: bool = False
     routed: list[Routed] = field(default_factory=list)
 
     @property
@@ -179,7 +181,7 @@ def _unpacked(gate: Gate, one: Offered) -> Iterator[Offered]:
 
 def _examine(gate: Gate, one: Offered) -> None:
     node, raw, one.item = gate.node, one.item, None
-    one.item = item = normal(raw)
+    one.item = item = raw if one.is_normal else normal(raw)
     if not isinstance(item, dict):
         raise Rejected(f"it must be an object, not {brief(item)}")
     if node.body.kind == "latest":

@@ -18,6 +18,7 @@ _PLAIN |= {"description", "title", "$defs"}
 class Schema:
     def __init__(self, schema: Object, edition: int = EDITION) -> None:
         self._schema, self._edition = schema, edition
+        self._takes_any_object = schema in ({}, {"type": "object"})
 
     @cached_property
     def _validator(self) -> Any:
@@ -25,7 +26,7 @@ class Schema:
 
     def require(self, value: Json, at: Path = ()) -> None:
         """Raises `Rejected` unless `value`, which stands at `at`, conforms."""
-        if _plainly_fits(value, self._schema):
+        if (self._takes_any_object and type(value) is dict) or _plainly_fits(value, self._schema):
             return
         from referencing.exceptions import Unresolvable
 

@@ -30,6 +30,7 @@ class Items(Struct, frozen=True):
     places: list[Where] = []
     single: bool = False
     refused: list[Unread] = []
+    are_normal: bool = False  # and copies, so that intake need not make them so again
 
     @property
     def as_sent(self) -> Json:
