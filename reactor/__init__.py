@@ -1,4 +1,7 @@
-"""Reactor keeps model-derived facts true over time. `__all__` is the whole public surface; see docs/python.md."""
+"""Reactor keeps model-derived facts true over time.
+
+`__all__` is the whole public surface; see docs/reference/python.md.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

@@ -101,7 +101,7 @@ def test_flags_that_stand_alone_exist():
 
 
 def test_the_table_of_commands_is_whole_and_right():
-    rows = re.findall(r"^\| (`[a-z].*?) \| ", (ROOT / "docs/commands.md").read_text(), re.MULTILINE)
+    rows = re.findall(r"^\| (`[a-z].*?) \| ", (ROOT / "docs/reference/commands.md").read_text(), re.MULTILINE)
     calls = [call.replace("\\|", "|") for row in rows for call in re.findall(r"`([a-z].*?)`", row)]
     assert {call: faults for call in calls if (faults := unknown(call))} == {}
     assert set(CLI.commands) - {call.split()[0] for call in calls} == {"telemetry"}

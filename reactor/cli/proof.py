@@ -96,7 +96,9 @@ def require_ours(state: Path, what: str) -> None:
     from reactor.ledger.locating import is_openprose
 
     if is_openprose(state):
-        raise ReactorError(f"{state} holds the TypeScript Reactor's state, which has no {what}. See docs/openprose.md.")
+        raise ReactorError(
+            f"{state} holds the TypeScript Reactor's state, which has no {what}. See docs/reference/openprose.md."
+        )
 
 
 def _say_notes(notes: list[str]) -> None:

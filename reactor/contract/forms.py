@@ -1,4 +1,4 @@
-"""The exact forms: lines that mean one thing, and so cost no model call. docs/contracts.md lists them."""
+"""The exact forms: lines that mean one thing, and so cost no model call. docs/reference/contracts.md lists them."""
 
 import re
 from dataclasses import dataclass

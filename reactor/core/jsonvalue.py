@@ -1,4 +1,4 @@
-"""Canonical JSON and its hash. The encoding is specified in docs/ledger.md."""
+"""Canonical JSON and its hash. The encoding is specified in docs/reference/ledger.md."""
 
 import math
 from collections.abc import Mapping

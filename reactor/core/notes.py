@@ -1,4 +1,7 @@
-"""Reasoning as it is written down: the notes that a render, an agent or a person makes. See docs/memory.md."""
+"""Reasoning as it is written down: the notes that a render, an agent or a person makes.
+
+See docs/reference/memory.md.
+"""
 
 from typing import Annotated, Literal, TypeAlias
 
@@ -79,7 +82,7 @@ def read_notes(plain: object) -> list[Note]:
     try:
         notes = msgspec.convert(normal(plain), list[Note])
     except msgspec.ValidationError as error:
-        raise ReactorError(f"This note is malformed: {error}. docs/memory.md lists the types and limits.") from None
+        raise ReactorError(f"This note is malformed: {error}. See docs/reference/memory.md.") from None
     if len(notes) > MOST_NOTES:
         raise ReactorError(f"One write takes at most {MOST_NOTES:,} notes. Send them in parts.")
     for note in notes:

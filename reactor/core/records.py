@@ -1,4 +1,4 @@
-"""The entries of the ledger, and the data that each carries. The format is in docs/ledger.md."""
+"""The entries of the ledger, and the data that each carries. The format is in docs/reference/ledger.md."""
 
 from typing import ClassVar, Literal, NamedTuple, TypeAlias, TypeVar
 

@@ -1,4 +1,4 @@
-"""The `executor` section of `reactor.yml`. The keys are in docs/workers.md."""
+"""The `executor` section of `reactor.yml`. The keys are in docs/reference/workers.md."""
 
 from importlib.util import find_spec
 from typing import Annotated, Literal

@@ -1,1 +1,1 @@
-"""Tools for agents: as plain functions, and behind an MCP server. See docs/mcp.md."""
+"""Tools for agents: as plain functions, and behind an MCP server. See docs/reference/mcp.md."""

@@ -1,4 +1,7 @@
-"""A project's reasoning memory, for the commands, the routes, the Python handle and agents. See docs/memory.md."""
+"""A project's reasoning memory, for the commands, the routes, the Python handle and agents.
+
+See docs/reference/memory.md.
+"""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress

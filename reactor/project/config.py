@@ -1,4 +1,4 @@
-"""`reactor.yml`. The keys are in docs/configuration.md."""
+"""`reactor.yml`. The keys are in docs/reference/configuration.md."""
 
 import re
 from collections.abc import Iterator
@@ -24,7 +24,7 @@ class State(Struct, frozen=True):
 
 
 class ConnectorSettings(Struct, frozen=True):
-    """A gateway's `connector`. The keys are in docs/sources.md."""
+    """A gateway's `connector`. The keys are in docs/reference/sources.md."""
 
     type: str
     id_field: str | None = None
@@ -62,7 +62,7 @@ class Gateway(Struct, frozen=True):
 
 
 class Notify(Struct, frozen=True):
-    """An entry of `notify`. The keys are in docs/notify.md."""
+    """An entry of `notify`. The keys are in docs/reference/notify.md."""
 
     node: str = ""
     facet: str = ""
@@ -150,7 +150,7 @@ class ConfigFile:
         except msgspec.ValidationError as error:
             cause, _, where = str(error).partition(" - at `$")
             path = tuple(int(step) if step.isdigit() else step for step in re.findall(r"\w+", where))
-            raise self.error(path, f"{cause[0].lower()}{cause[1:]}. See docs/configuration.md.") from None
+            raise self.error(path, f"{cause[0].lower()}{cause[1:]}. See docs/reference/configuration.md.") from None
         for name in ("connectors.js", "connectors.cjs"):
             if (project / name).exists():
                 self.warn(("gateways",), f"{name} is not run. Write it in Python, as a `type: python` connector.")

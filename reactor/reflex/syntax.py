@@ -1,4 +1,4 @@
-"""The grammar of CX. docs/reflexes.md gives it."""
+"""The grammar of CX. docs/reference/reflexes.md gives it."""
 
 import json
 import re

@@ -15,7 +15,10 @@ from reactor.sources.items import Items
 def offers(found: Items, name: str = "", origin: str = "") -> list[Offered]:
     """`name` is what held the items, and `origin` their file in a watched folder."""
     places = found.places or [f"{name}, item {n + 1}".removeprefix(", ") for n in range(len(found.items))]
-    offered = [Offered(place, item, origin, "", False, found.are_normal) for place, item in zip(places, found.items, strict=True)]
+    offered = [
+        Offered(place, item, origin, "", False, found.are_normal)
+        for place, item in zip(places, found.items, strict=True)
+    ]
     return offered + [Offered(bad.place, bad.item, origin, bad.cause, unread=True) for bad in found.refused]
 
 
@@ -23,7 +26,9 @@ def given(evidence: object, guide: Guide) -> Items:
     """One item or a list, as a program passes them."""
     listed = evidence if isinstance(evidence, list | tuple) else [evidence]
     found = read_values(listed, guide)
-    return Items(found.items, found.places, listed is not evidence and not found.refused, found.refused, are_normal=True)
+    return Items(
+        found.items, found.places, listed is not evidence and not found.refused, found.refused, are_normal=True
+    )
 
 
 @uncollected()

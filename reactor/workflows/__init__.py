@@ -1,4 +1,4 @@
-"""Guarded workflows in the Reflex format. `__all__` is the whole public surface; see docs/workflows.md."""
+"""Guarded workflows in the Reflex format. `__all__` is the whole public surface; see docs/reference/workflows.md."""
 
 from reactor.workflows.blackboard import Blackboard
 from reactor.workflows.deciders import Advance, Complete, Suspend, Turn, by_rule

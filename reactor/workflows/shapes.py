@@ -109,7 +109,7 @@ def shaped(value: Json, shape: type[_T], place: Place = ()) -> _T:
         place += tuple(int(step) if step.isdigit() else step for step in re.findall(r"\w+", where))
         if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
             raise Misshapen((*place, unknown[1]), "the format has no such key. Correct it, or remove it.") from None
-        raise Misshapen(place, f"{cause[0].lower()}{cause[1:]}. See docs/workflows.md.") from None
+        raise Misshapen(place, f"{cause[0].lower()}{cause[1:]}. See docs/reference/workflows.md.") from None
 
 
 def parts(written: Json) -> tuple[Outline, dict[str, Node]]:

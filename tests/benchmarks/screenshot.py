@@ -1,4 +1,4 @@
-"""Serves the example from its cassettes, and draws the pictures in docs/inspector.md. Needs Chromium.
+"""Serves the example from its cassettes, and draws the pictures in docs/reference/inspector.md. Needs Chromium.
 
 python tests/benchmarks/screenshot.py [--example]
 

@@ -23,7 +23,7 @@ def test_the_examples_tests_pass_from_its_cassettes():
 
 
 def test_the_manuals_example_runs_as_a_windows_editor_would_save_it(project):
-    example = re.search(r"````markdown\n(.*?)````", (ROOT / "docs/scripts.md").read_text(), re.DOTALL)[1]
+    example = re.search(r"````markdown\n(.*?)````", (ROOT / "docs/reference/scripts.md").read_text(), re.DOTALL)[1]
     (project.folder / "reviews.prose.md").write_bytes(example.replace("\n", "\r\n").encode("utf-16"))
     assert project.ingest("inbox", {"id": "r1", "text": "Fast and quiet"}).named("rendered") == ["inbox", "reviews"]
     assert project.show("reviews") == {"lengths": [3]}

@@ -11,7 +11,7 @@ def canonical(value):
 
 
 def signed_again(export, key, edit):
-    """What someone who holds the key could write, following docs/ledger.md alone."""
+    """What someone who holds the key could write, following docs/reference/ledger.md alone."""
     private = load_pem_private_key(key.read_bytes(), None)
     header, *lines, _ = export.read_text().splitlines()
     records, head = [json.loads(line) for line in lines], ""
