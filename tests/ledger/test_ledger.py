@@ -131,6 +131,17 @@ def test_what_each_format_version_stored_still_opens_whole(kept, tmp_path):
         assert cli("--project", project, "approve", asked["id"], "--json").named("rendered") == [asked["node"]]
 
 
+def test_stored_joins_sections_totals_corrections_and_trials_still_open_whole(tmp_path):
+    project = shutil.copytree(FORMATS / "v3-operators", tmp_path / "kept")
+    assert [cli("replay", project / kept, "--json").json["unsettled"] for kept in ("ledger.jsonl", "state")] == [[], []]
+    assert cli("run", project, "--offline", "--json").named("rendered") == []
+    assert cli("--project", project, "eval", "triage", "--offline", "--json").json["cases"] == 4
+    account = '{"number": "007", "company": "Example Bakery", "yearly_value": 100}'
+    moved = cli("--project", project, "ingest", "crm", "-", "--offline", "--json", stdin=account).named("rendered")
+    assert {"duty[t4]", "parts[terms/2026/Scope/007]", "total"} < set(moved)
+    assert cli("replay", project / "state", "--json").json["unsettled"] == []
+
+
 def test_a_prune_cannot_slip_in_another_truth(project, tmp_path, monkeypatch):
     key, export = tmp_path / "key.pem", tmp_path / "pruned.jsonl"
     monkeypatch.setenv("REACTOR_SIGNING_KEY", str(key))
