@@ -34,7 +34,7 @@ class Selection:
         return self.source.keys()
 
     def has(self, pick: str, scope: str = "") -> bool:
-        return self.source.row(pick) is not None
+        return self.source.has(pick)
 
     def fingerprint(self, pick: str | None, scope: str = "") -> str | None:
         """Of one pick, or with None of all."""

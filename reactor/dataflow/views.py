@@ -48,6 +48,9 @@ class Items(Mapping[str, Json]):
             return row.value
         raise KeyError(key)
 
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, str) and self._view.members.get(self._facet, key) is not None
+
     def __iter__(self) -> Iterator[str]:
         return self._view.members.keys(self._facet)
 
@@ -238,6 +241,9 @@ class Source:
         if not (self._last and self._last.key == key and self._last.fingerprint == version):
             self._last = None if (value := view.value(self._facet)) is None else Row(key, value, version)
         return self._last
+
+    def has(self, key: str) -> bool:
+        return self.row(key) is not None if self.keyed else (items := self.items) is not None and key in items
 
     def keys(self) -> Iterator[str]:
         if not self.keyed:

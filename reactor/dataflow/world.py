@@ -213,7 +213,9 @@ class World:
             yield from (Unit(node.name, key) for key in self._marks.keys(f"behind {node.name}"))
         else:
             yield from self.inputs.units(node.name) if node.keyed else ()
-            yield from (unit for unit in self.heads.units(node.name) if not self.inputs.wanted(unit))
+            yield from (
+                unit for unit in self.cache.in_turn(self.heads.units(node.name)) if not self.inputs.wanted(unit)
+            )
 
     def _is_due(self, unit: Unit) -> bool:
         action = self._decide(unit)[0]

@@ -24,7 +24,9 @@ WORDS = "lorem ipsum " * 80
 
 def command(project, *arguments):
     """The CPU seconds and the peak megabytes of one command."""
-    process = subprocess.Popen([*REACTOR, *map(str, arguments)], cwd=project.folder, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [*REACTOR, *map(str, arguments)], cwd=project.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, used = os.wait4(process.pid, 0)
     process.returncode = status
     assert not status

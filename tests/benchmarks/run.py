@@ -201,7 +201,8 @@ def growth(scratch):
             *(statistics.median(times[side][name] for times in rounds) for side in (0, 1)),
             2,
         )
-    against(f"one change through the totals, {versus}", *(alone(scale.one_change, p.folder) for p in (large, small)), 2)
+    rounds = [[alone(scale.one_change, project.folder, n) for project in (large, small)] for n in range(3)]
+    against(f"one change through the totals, {versus}", *map(statistics.median, zip(*rounds, strict=True)), 2)
 
 
 def held(scratch, count, most, totals):

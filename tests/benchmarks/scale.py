@@ -69,7 +69,7 @@ def commands(project, round_):
     }
 
 
-def one_change(folder):
+def one_change(folder, round_):
     """The median seconds in a process that is running, through the keyed node and both totals."""
 
     async def run():
@@ -77,7 +77,7 @@ def one_change(folder):
         async with reactor(folder, offline=True) as r:
             for n in range(200):
                 start = time.perf_counter()
-                assert len((await r.ingest("feed", order(n * 7, price=n + 0.25))).rendered) == 4
+                assert len((await r.ingest("feed", order(n * 7, price=n + round_ + 0.25))).rendered) == 4
                 times.append(time.perf_counter() - start)
         return statistics.median(times)
 
