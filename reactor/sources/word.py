@@ -12,7 +12,7 @@ from itertools import chain
 from typing import Any
 
 import mammoth
-from lxml import etree  # type: ignore[import-untyped]
+from lxml import etree
 
 from reactor.sources.documents import Document, as_markdown, parsed, reads_as_heading
 from reactor.sources.packed import reading, too_large

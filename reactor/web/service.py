@@ -59,7 +59,7 @@ async def _run(runtimes: list[Runtime], listener: socket.socket, token: str, ser
         await call.stored()
     web = asyncio.create_task(server.serve([listener]))
     settled = asyncio.gather(*(call.settled() for call in first))
-    settled.add_done_callback(lambda done: done.cancelled() or done.exception() or service.settled())
+    settled.add_done_callback(lambda done: None if done.cancelled() or done.exception() else service.settled())
     daemons = [asyncio.create_task(attend(runtime, service.poll_every, service.reloaded)) for runtime in runtimes]
     try:
         watched = [web, *daemons, *(runtime.engine.loop for runtime in runtimes)]
