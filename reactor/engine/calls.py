@@ -85,7 +85,6 @@ class _Signal:
     def __init__(self) -> None:
         self._event = asyncio.Event()
         self._error: BaseException | None = None
-        self.is_awaited = False
 
     def set(self, error: BaseException | None = None) -> None:
         if not self._event.is_set():
@@ -93,7 +92,6 @@ class _Signal:
             self._event.set()
 
     async def wait(self) -> None:
-        self.is_awaited = True
         await self._event.wait()
         if self._error:
             raise self._error
@@ -164,9 +162,7 @@ class Callers:
         return list(self._calls)
 
     def any_to_answer(self) -> bool:
-        """Whether any is settled, or waits to be stored."""
-        is_awaited = any(call._stored.is_awaited for call in self._heard)
-        return is_awaited or not all(call.open or call.repeats for call in self._calls)
+        return bool(self._heard) or not all(call.open or call.repeats for call in self._calls)
 
     def answer(self, missing: Callable[[], dict[str, Object]]) -> None:
         """To be called after a sync."""

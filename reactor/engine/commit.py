@@ -54,6 +54,7 @@ class Committer:
         self._plan, self._world, self._ledger, self._agenda, self._observers = plan, world, ledger, agenda, observers
         self._annotators = [observer for observer in observers if isinstance(observer, Annotator)]
         self._unsynced: list[Receipt] = []
+        self.unsynced_nodes: set[str] = set()
 
     def commit(
         self,
@@ -106,6 +107,7 @@ class Committer:
         for subscriber in woken:
             self._agenda.wake(subscriber, "input", [receipt_hash], job.calls)
         self._unsynced.append(receipt)
+        self.unsynced_nodes.add(unit.node)
         if not world.nodes[unit.node].watches:
             self.commit_owed("input", receipt_hash, job.calls)
         return receipt
@@ -127,5 +129,5 @@ class Committer:
     def sync(self) -> list[Receipt]:
         """Makes all that was committed durable, and returns those receipts."""
         self._ledger.commit()
-        receipts, self._unsynced = self._unsynced, []
+        receipts, self._unsynced, self.unsynced_nodes = self._unsynced, [], set()
         return receipts

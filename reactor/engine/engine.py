@@ -189,7 +189,7 @@ class Engine:
 
     def _sync_if_wanted(self, patience: float) -> None:
         """What cost nothing, and what nobody waits for, can share a later sync."""
-        is_due = time.monotonic() >= self._synced + patience or self._reconciler.renders.has_paid
+        is_due = time.monotonic() >= self._synced + patience or self._reconciler.renders.wants_sync
         if is_due or self._callers.any_to_answer() or any(self._ledger.outbox.targets()):
             self._sync()
         elif not self._timer:

@@ -121,7 +121,7 @@ class Renders:
         self.running: dict[Unit, tuple[Flight, asyncio.Task[None]]] = {}
         self.retries = Retries()
         self.paused = False
-        self.has_paid = False  # for anything since the last sync
+        self.wants_sync = False  # since a model was paid, or a render is about to read what is not yet durable
         self._begun = unfinished(self._ledger.read)
 
     def has_room(self, node: Node) -> bool:
@@ -135,7 +135,7 @@ class Renders:
         begun = {unit: AGAIN if self._world.head(unit).alive else FIRST for unit in self.running}
         news = {unit: begun.get(unit) for unit in self._begun | begun if begun.get(unit) != self._begun.get(unit)}
         self._ledger.move_cursor(*as_cursor(news))
-        self._begun, self.has_paid = begun, False
+        self._begun, self.wants_sync = begun, False
 
     def take(self, work: Work, job: Job) -> None:
         """Calls `done` once the unit has a receipt, or is found to have nothing to add to its last."""
@@ -266,6 +266,7 @@ class Renders:
         )
         now = self._clock.now()
         flight = Flight(work, job, render, self._ledger.seq, now, earlier, tab, self._purse.tomorrow if tab else now)
+        self.wants_sync |= bool(self._committer.unsynced_nodes - {unit.node})
         self.running[unit] = flight, asyncio.create_task(self._run(flight))
 
     async def _run(self, flight: Flight) -> None:
@@ -283,7 +284,7 @@ class Renders:
         work, job, unit = flight.work, flight.job, flight.work.unit
         if not self.running.pop(unit, None):  # abandoned
             return
-        self.has_paid |= flight.tab is not None
+        self.wants_sync |= flight.tab is not None
         self._agenda.overtook(unit, flight.started)
         commit = partial(self._committer.commit, work, job, pinned=flight.pinned, cost=flight.earlier + result.cost)
         if isinstance(result, Admitted):
